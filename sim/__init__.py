@@ -1,0 +1,1 @@
+"""Runs programs, and prices and reports what they did."""

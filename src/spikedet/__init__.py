@@ -1,0 +1,1 @@
+"""Train, compile, simulate and generate hardware for the SpikeDet spiking detector."""

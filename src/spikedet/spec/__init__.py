@@ -1,0 +1,1 @@
+"""What the compiler, the simulator and the hardware agree on, each stated once."""

@@ -1,0 +1,1 @@
+"""The networks and their training, datasets, and the host's side of a run."""
