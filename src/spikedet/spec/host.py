@@ -1,0 +1,102 @@
+"""The host's side of a run: how an image becomes a frame, and how the outputs become named boxes.
+
+One `Host` travels as JSON, under `METADATA_KEY`, in checkpoints, ONNX files and programs. It holds no code.
+"""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from spikedet.spec.errors import SpikedetError
+
+METADATA_KEY = "spikedet.host"
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Intensity(_Frozen):
+    """How a 16-bit or float image becomes 0 to 255: 255 · ((value − black) / (white − black)) ^ gamma, clipped.
+
+    A level that is not stated comes from each image: `white` is its `percentile`; `black` is zero or, where values
+    are negative (decibels), the opposite percentile. 8-bit images are never remapped.
+    """
+
+    black: float | None = None
+    white: float | None = None
+    percentile: float = Field(default=99.99, gt=50, le=100)
+    gamma: PositiveFloat = 1.0
+
+    @model_validator(mode="after")
+    def _black_below_white(self) -> Self:
+        if self.black is not None and self.white is not None and self.black >= self.white:
+            raise ValueError("black must be below white")
+        return self
+
+
+class Preprocessing(_Frozen):
+    """A frame is (pixel / divisor − mean) / std, with pixels from 0 to 255, at the size that the network takes.
+
+    `letterbox` keeps the aspect ratio and pads evenly; `stretch` does not keep it. `native` never resizes: it pads a
+    small image on the right and below, and cuts a large one into tiles that share at least `overlap` of their side.
+    """
+
+    resize: Literal["letterbox", "stretch", "native"] = "letterbox"
+    pad_value: int = Field(default=114, ge=0, le=255)
+    overlap: float = Field(default=0.125, ge=0.01, le=0.75)
+    channel_order: Literal["rgb", "bgr"] = "rgb"
+    divisor: PositiveFloat = 255.0
+    mean: tuple[float, ...] = Field(default=(0.0,), min_length=1)  # one for all channels, or one each in frame order
+    std: tuple[PositiveFloat, ...] = Field(default=(1.0,), min_length=1)
+    intensity: Intensity = Intensity()
+
+    @model_validator(mode="after")
+    def _mean_among_pixels(self) -> Self:
+        if max(self.mean) > 255 / self.divisor:
+            raise ValueError("the mean is brighter than any pixel / divisor; for a mean in pixels, set divisor to 1")
+        return self
+
+
+class Level(_Frozen):
+    """One stride of SpikeDet's head, with the names of its two outputs."""
+
+    stride: PositiveInt
+    boxes: str  # N × (4 · bins) × H × W logits: all bins of left, then of top, right and bottom
+    scores: str  # N × classes × H × W logits
+
+
+class Head(_Frozen):
+    """SpikeDet's head: a side lies stride · Σ j · softmax(bins)[j] from the cell's centre; scores are sigmoids."""
+
+    levels: tuple[Level, ...] = Field(min_length=1)
+    bins: int = Field(default=16, ge=2)
+    nms_iou: float = Field(default=0.7, gt=0, le=1)
+
+
+class Host(_Frozen):
+    """Without `preprocessing` nothing is known of the input; without `head` the outputs need the user's decoder."""
+
+    version: Literal[1] = 1
+    preprocessing: Preprocessing | None = None
+    head: Head | None = None
+    names: tuple[str, ...] = ()
+
+    def to_json(self) -> str:
+        return self.model_dump_json()
+
+    @classmethod
+    def from_json(cls, text: str | bytes, source: object = "the model") -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise SpikedetError(
+                f"The description of the input and head in {source} is damaged or from a newer spikedet "
+                f"({describe(error)}). Export the model again, or upgrade."
+            ) from error
+
+
+def describe(error: ValidationError) -> str:
+    """pydantic's first few complaints on one line."""
+    complaints = ((".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")) for e in error.errors()[:5])
+    return "; ".join(f"{key}: {message}" if key else message for key, message in complaints)
