@@ -1,7 +1,7 @@
 """What every dataset format is read into."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
@@ -53,6 +53,33 @@ class Dataset:
     train: Sequence[Sample] = ()
     val: Sequence[Sample] = ()
 
+    def val_for(self, names: Sequence[str]) -> Sequence[Sample]:
+        """The validation split in the class numbers of a model with these names: by name, else by position."""
+        used = {int(number) for sample in self.val for number in sample.classes}
+        theirs = {_plain(name): number for number, name in enumerate(names) if name != str(number)}
+        ours = {number: _plain(name) for number, name in enumerate(self.names) if name != str(number)}
+        if all(ours.get(number) in theirs for number in used):
+            table = np.array([theirs.get(ours.get(number, ""), -1) for number in range(len(self.names))])
+            return [replace(s, classes=table[s.classes], crowd_classes=table[s.crowd_classes]) for s in self.val]
+        if theirs and ours:  # the same list in other spellings?
+            fits = len(names) == len(self.names) and all(theirs.get(name, n) == n for n, name in ours.items())
+        else:
+            fits = not names or max(used) < len(names)
+        if not fits:
+            raise SpikedetError(
+                f"The dataset's classes ({_some(self.names)}) are not the model's ({_some(names)}). "
+                "Rename the dataset's classes, or score a model that was trained on them."
+            )
+        return self.val
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold().replace("_", " ").replace("-", " ")
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+
 
 class Mistakes(SpikedetError):
     """Several mistakes in a dataset, so that the user can mend them in one go."""
@@ -76,10 +103,20 @@ def parse_all(parse: Callable[[Item], Parsed], items: Iterable[Item]) -> list[Pa
     return parsed
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise SpikedetError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise SpikedetError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not blank, stripped."""
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]

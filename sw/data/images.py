@@ -41,8 +41,8 @@ def with_channels(image: np.ndarray, channels: int) -> np.ndarray:
 def image_size(path: Path) -> tuple[int, int]:
     """The upright width and height, from the header."""
     width, height = imagesize.get(path)
-    if width <= 0 or height <= 0:
-        raise _unreadable(path)
+    if width <= 0 or height <= 0:  # a header that imagesize does not know; the decoder has the last word
+        height, width = _decode(path).shape[:2]
     return width, height
 
 

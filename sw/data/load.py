@@ -1,21 +1,144 @@
 """From the path that a user gives to a dataset."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
-import yaml
-
-from spikedet.sw.data import yolo
-from spikedet.sw.data.dataset import Dataset
+from spikedet.spec.errors import SpikedetError
+from spikedet.sw.data import coco, config, voc, yolo
+from spikedet.sw.data.dataset import Dataset, Sample, read_lines
 from spikedet.sw.data.images import list_images
+from spikedet.sw.data.layout import SPLIT_WORD, label_file, label_places, split_of, written_path
+
+HELD_OUT = 10  # one image in this many validates, where a dataset has no validation split
+NAME_FILES = ("classes.txt", "*.names", "labels/classes.txt", "labels/*/classes.txt", "*/classes.txt")
+YAML = (".yaml", ".yml")
+Splits = tuple[tuple[str, ...], dict[str, list[Sample]]]
+Source = TypeVar("Source")
+log = logging.getLogger(__name__)
 
 
 def load_dataset(path: Path | str, splits: Sequence[str] = ("train", "val")) -> Dataset:
-    """Read and check every label of the given splits."""
-    path = Path(path)
-    file = path / "data.yaml" if path.is_dir() else path
-    config = yaml.safe_load(file.read_bytes())
-    names = config["names"]
-    names = tuple(names.values() if isinstance(names, dict) else names)
-    samples = {split: yolo.read_samples(list_images(file.parent / config[split]), len(names)) for split in splits}
+    """Read a `data.yaml`, a COCO JSON file or a folder, and check every label of the given splits."""
+    path = Path(path).absolute()
+    if not path.exists():
+        raise SpikedetError(f"There is no dataset at {path}. Give a data.yaml, a COCO JSON file or a folder.")
+    if path.is_dir():
+        names, samples = _from_folder(path, splits)
+    elif path.suffix.lower() in YAML:
+        names, samples = _from_yaml(path, splits)
+    elif path.suffix.lower() == ".json":
+        names, samples = coco.read(_choose(path, _with_siblings(path), splits))
+    else:
+        raise SpikedetError(f"{path} is not a dataset. Give a data.yaml, a COCO JSON file or a folder.")
+    if empty := [split for split in samples if not samples[split]]:
+        raise SpikedetError(f"The {empty[0]} split of {path} has no images.")
+    if "val" in splits and "val" not in samples:
+        log.warning("%s has no validation split, so one image in %d is held out as one.", path, HELD_OUT)
+        samples["val"] = samples["train"][::HELD_OUT]
+        del samples["train"][::HELD_OUT]
     return Dataset(names, **samples)
+
+
+def _choose(path: Path, found: Mapping[str | None, Source], splits: Sequence[str]) -> dict[str, Source]:
+    """Which of the parts found serve as the splits wanted. `None` is the part that names no split."""
+    chosen = {split: found[split] for split in splits if split in found}
+    if "train" in splits and "train" not in chosen:
+        if None not in found:
+            raise SpikedetError(f"{path} has no training split. Name its folder or file `train`.")
+        chosen = {"train": found[None], **chosen}
+    if "val" in splits and "val" not in chosen:
+        if "test" in found:
+            log.warning("%s has no validation split, so its test split serves as one.", path)
+            chosen["val"] = found["test"]
+        elif "train" not in splits:
+            if "train" in found or None not in found:
+                raise SpikedetError(f"{path} has no validation split. Name its folder or file `val`.")
+            log.warning("%s is not split, so all of it is scored.", path)
+            chosen["val"] = found[None]
+    return chosen
+
+
+def _with_siblings(file: Path) -> dict[str | None, Path]:
+    """A COCO file, and those whose paths differ from its own only in the split."""
+
+    def pattern(path: Path) -> str:
+        return SPLIT_WORD.sub("*", str(path))
+
+    near = [*coco.files_in(file.parent.parent), *coco.files_in(file.parent)]
+    found = {coco.split_of_file(other): other for other in [*near, file] if pattern(other) == pattern(file)}
+    if len(found) == 1:
+        return {None: file}
+    return {**found, "val": file} if coco.split_of_file(file) == "test" else found
+
+
+def _from_yaml(file: Path, splits: Sequence[str]) -> Splits:
+    described = config.read_config(file)
+    entries: dict[str | None, list[str]] = {s: getattr(described, s) for s in ("train", "val") if getattr(described, s)}
+    root = file.parent / described.path
+    images = {
+        split: [image for entry in listed for image in config.images_at(config.locate(file, described, entry), root)]
+        for split, listed in _choose(file, entries, splits).items()
+    }
+    count = min(described.nc or 0, yolo.MAX_CLASSES)
+    return _read_labels(file, images, tuple(described.names or map(str, range(count))))
+
+
+def _from_folder(folder: Path, splits: Sequence[str]) -> Splits:
+    yamls = sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in YAML)
+    if yamls := [file for file in yamls if file.stem.lower() in ("data", "dataset")] or yamls:
+        return _from_yaml(_only(folder, yamls), splits)
+    images = list_images(folder)
+    if not images:
+        raise SpikedetError(f"There are no images in {folder}. Give a data.yaml, a COCO JSON file or a dataset folder.")
+    jsons = coco.files_in(folder)
+    if jsons and not _label_suffix(images):
+        by_split = {
+            split: [f for f in jsons if coco.split_of_file(f) == split] for split in map(coco.split_of_file, jsons)
+        }
+        return coco.read({split: _only(folder, files) for split, files in _choose(folder, by_split, splits).items()})
+    name_file = next((file for pattern in NAME_FILES for file in sorted(folder.glob(pattern))), None)
+    names = tuple(read_lines(name_file)) if name_file else ()
+    return _read_labels(folder, _choose(folder, _split_images(folder, images), splits), names)
+
+
+def _only(folder: Path, files: list[Path]) -> Path:
+    if len(files) > 1:
+        raise SpikedetError(f"{folder} holds both {files[0].name} and {files[1].name}. Give the file that you mean.")
+    return files[0]
+
+
+def _split_images(folder: Path, images: list[Path]) -> dict[str | None, list[Path]]:
+    """By the names of their folders or else by lists, such as VOC's `ImageSets/Main/train.txt`."""
+    listed = {
+        stem: split_of(name)
+        for name in ("test", "trainval", "train", "valid", "val")  # a later list overrules an earlier one
+        for file in [*folder.glob(f"{name}.txt"), *folder.glob(f"**/ImageSets/Main/{name}.txt")]
+        for line in read_lines(file)
+        for stem in (line, written_path(line).stem)
+    }
+    found: dict[str | None, list[Path]] = {}
+    for image in images:
+        found.setdefault(split_of(*image.relative_to(folder).parent.parts) or listed.get(image.stem), []).append(image)
+    return found
+
+
+def _label_suffix(images: list[Path]) -> str | None:
+    return next((suffix for image in images for suffix in (".txt", ".xml") if label_file(image, suffix)), None)
+
+
+def _read_labels(source: Path, images: dict[str, list[Path]], names: tuple[str, ...]) -> Splits:
+    for split, files in images.items():
+        if files and not _label_suffix(files):
+            raise SpikedetError(
+                f"No image of the {split} split of {source} has a label file. For {files[0]}, "
+                f"expected {next(label_places(files[0], '.txt'))} (YOLO) or a .xml in its place (Pascal VOC)."
+            )
+    every_image = [image for files in images.values() for image in files]
+    if _label_suffix(every_image) == ".xml":
+        names = names or voc.read_names(every_image)
+        return names, {split: voc.read_samples(files, names) for split, files in images.items()}
+    samples = {split: yolo.read_samples(files, len(names) or yolo.MAX_CLASSES) for split, files in images.items()}
+    highest = max((sample.classes.max(initial=0) for split in samples.values() for sample in split), default=0)
+    return names or tuple(map(str, range(highest + 1))), samples

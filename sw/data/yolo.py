@@ -9,6 +9,7 @@ from pathlib import Path
 from spikedet.spec.errors import SpikedetError
 from spikedet.sw.data.dataset import Label, Sample, parse_all, read_text
 from spikedet.sw.data.images import image_size
+from spikedet.sw.data.layout import label_file
 
 MAX_CLASSES = 10_000
 SLACK = 0.01  # labelling tools let a box stray a little past the edge
@@ -16,28 +17,12 @@ SLACK = 0.01  # labelling tools let a box stray a little past the edge
 
 def read_samples(images: Sequence[Path], class_count: int = MAX_CLASSES) -> list[Sample]:
     """An image without a label file is background; a label file without an image is never looked at."""
-    if not any(label_file(image) for image in images):
-        raise SpikedetError(
-            f"No image has a label file. For {images[0]}, expected {_label_places(images[0])[0]}, "
-            "with a line `class x y width height` for each box."
-        )
     return parse_all(partial(_read_sample, class_count=class_count), images)
-
-
-def label_file(image: Path) -> Path | None:
-    return next((place for place in _label_places(image) if place.is_file()), None)
-
-
-def _label_places(image: Path) -> list[Path]:
-    places = [image]
-    if root := next((folder for folder in image.parents if folder.name.lower() == "images"), None):
-        places = [root.with_name(name) / image.relative_to(root) for name in ("labels", "Labels")] + places
-    return [place.with_suffix(suffix) for place in places for suffix in (".txt", ".TXT")]
 
 
 def _read_sample(image: Path, class_count: int) -> Sample:
     width, height = image_size(image)
-    file = label_file(image)
+    file = label_file(image, ".txt")
 
     def parse(numbered: tuple[int, str]) -> Label:
         try:
@@ -46,7 +31,7 @@ def _read_sample(image: Path, class_count: int) -> Sample:
             raise SpikedetError(f"{file}:{numbered[0]}: {error}.") from error
         return Label(category, x1 * width, y1 * height, x2 * width, y2 * height)
 
-    lines = (line.partition("#")[0].strip() for line in read_text(file).split("\n")) if file else ()
+    lines = (line.partition("#")[0].strip() for line in read_text(file).splitlines()) if file else ()
     labels = parse_all(parse, ((number, line) for number, line in enumerate(lines, 1) if line))
     return Sample.from_labels(image, width, height, labels)
 
@@ -68,4 +53,6 @@ def _parse_line(line: str, class_count: int) -> tuple[int, float, float, float, 
     if len(values) > 4:
         return int(category), min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
     x, y, width, height = values
+    if min(width, height) < 0:
+        raise ValueError("the width or height is negative")
     return int(category), x - width / 2, y - height / 2, x + width / 2, y + height / 2

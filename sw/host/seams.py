@@ -39,7 +39,7 @@ def _matches(tiles: Sequence[Detections], regions: np.ndarray) -> Iterator[tuple
     starts = np.cumsum([0, *map(len, tiles)])
     for a, first in enumerate(tiles):
         shared = intersection(regions[a], regions[:a])
-        for b in np.flatnonzero(area(shared) > 0):
+        for b in np.flatnonzero(area(shared) > 0).tolist():
             second = tiles[b]
             agreement = iou(clip(first.boxes, shared[b]), clip(second.boxes, shared[b]))
             rows, columns = np.nonzero((agreement > SAME_OBJECT_IOU) & (first.classes[:, None] == second.classes))
@@ -49,7 +49,7 @@ def _matches(tiles: Sequence[Detections], regions: np.ndarray) -> Iterator[tuple
 
 def _combine(sightings: Detections, cut: np.ndarray) -> Detections:
     """The surest whole sighting or, if every tile cut the object, the bounds of the pieces."""
-    whole = ~cut.any(axis=1)
+    whole = cut.sum(axis=1) == 0
     if whole.any():
         return sightings[whole].best(1)
     surest = sightings.best(1)

@@ -1,0 +1,72 @@
+"""`data.yaml`: class names, and where each split's images are. Its `download` script is never run."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_validator
+
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.host import describe
+from spikedet.sw.data.dataset import read_bytes, read_lines
+from spikedet.sw.data.images import list_images
+from spikedet.sw.data.layout import written_path
+from spikedet.sw.data.yolo import MAX_CLASSES
+
+
+class Config(BaseModel):
+    path: str = ""
+    train: list[str] = []
+    val: list[str] = Field(default=[], validation_alias=AliasChoices("val", "valid", "validation"))
+    names: list[str] = Field(default=[], max_length=MAX_CLASSES)
+    nc: int | None = None
+
+    @field_validator("train", "val", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("names", mode="before")
+    @classmethod
+    def _in_order(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        if set(value) != set(map(str, range(len(value)))):
+            raise ValueError(f"the class numbers must be 0 to {len(value) - 1}, without gaps")
+        return [value[str(number)] for number in range(len(value))]
+
+
+def read_config(file: Path) -> Config:
+    try:
+        # BaseLoader builds only text, lists and mappings, so a class named `no` or `007` keeps its name.
+        content = yaml.load(read_bytes(file), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise SpikedetError(f"Cannot read {file} as YAML: {' '.join(str(error).split())}.") from error
+    if not isinstance(content, dict):
+        raise SpikedetError(f"{file} is not a dataset file. It needs the keys `train`, `val` and `names`.")
+    try:
+        config = Config.model_validate({k.lower(): v for k, v in content.items() if v not in ("", "null", "~")})
+    except ValidationError as error:
+        raise SpikedetError(f"{file}: {describe(error)}.") from error
+    if config.names and config.nc not in (None, len(config.names)):
+        raise SpikedetError(f"{file}: `nc` is {config.nc}, but there are {len(config.names)} names. Make them agree.")
+    return config
+
+
+def locate(file: Path, config: Config, entry: str) -> Path:
+    """The folder or list that a split names."""
+    written = written_path(entry)
+    # `path` is often left over from another machine, and Roboflow writes `../train/images` for `train/images`.
+    places = [file.parent / written_path(config.path) / written, file.parent / written]
+    places.append(file.parent / entry.removeprefix("../"))
+    if place := next((place for place in places if place.exists()), None):
+        return place
+    raise SpikedetError(f"{file} names {entry}, but {places[0]} does not exist. Paths start from the file's folder.")
+
+
+def images_at(place: Path, root: Path) -> list[Path]:
+    """The images in a folder, or those that a text file lists, from its own folder or from `root`."""
+    if place.is_dir():
+        return list_images(place)
+    listed = map(written_path, read_lines(place))
+    return [place.parent / path if (place.parent / path).exists() else root / path for path in listed]
