@@ -1,0 +1,158 @@
+"""The instruction set: one layout each for the assembler, the simulator, the decoder and the manual."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+INSTRUCTION_BYTES = 64
+CHECK_BITS = 16  # an instruction's last two bytes make the XOR of all its 16-bit words zero
+ADDRESS_BITS = 22  # within a buffer
+BIAS_ROWS = 4
+HEADER_ROWS = BIAS_ROWS + 2  # before a block's weights: the bias bytes, lowest first, the left and the right shifts
+
+
+class Op(IntEnum):
+    BEGIN = 1
+    END = 2
+    LOAD_WEIGHTS = 3
+    LOAD_SPIKES = 4
+    STORE_SPIKES = 5
+    COMPUTE = 6
+
+
+class Combine(IntEnum):
+    """What the neuron bank does with the array's sum `s`, the unfinished sum `u` and the bias."""
+
+    START = 0  # bias + (s << left shift)
+    ADD = 1  # u + (s << left shift)
+    MAXIMUM = 2  # max(u, s), on 8 bits
+    GATE = 3  # bias + u·s, one step of s in each beat
+
+
+class Field(NamedTuple):
+    name: str
+    bits: int
+    meaning: str
+    signed: bool = False
+    least: int = 0  # a count is stored less one, so that no encoding means an empty loop
+
+
+def _count(name: str, bits: int, meaning: str) -> Field:
+    return Field(name, bits, meaning, least=1)
+
+
+OPCODE = Field("op", 4, "The operation")
+
+TRANSFER = (
+    OPCODE,
+    Field("overlap", 1, "LOAD_WEIGHTS only: do not wait for the running COMPUTE"),
+    Field("packing", 2, "Spikes only: log2 of the values in a byte of memory, which have 8, 4 or 2 steps"),
+    Field("address", 32, "Of the first beat, from the program's base"),
+    Field("address_step", 32, "From row to row"),
+    _count("rows", 16, "Rows to move"),
+    _count("beats", 20, "Bus beats in a row"),
+    Field("buffer", ADDRESS_BITS, "Buffer address of the first beat"),
+    Field("buffer_step", ADDRESS_BITS, "From row to row"),
+    Field("skip_head", 6, "STORE_SPIKES only: bytes of a row's first beat that are not written"),
+    Field("skip_tail", 6, "STORE_SPIKES only: bytes of a row's last beat that are not written"),
+)
+
+COMPUTE = (
+    OPCODE,
+    Field("combine", 2, "START, ADD, MAXIMUM or GATE"),
+    Field("lanewise", 1, "Each column takes the spikes of its own channel, as in a depthwise convolution"),
+    Field("fire", 1, "Fire and write the spike buffer; otherwise write the sum buffer"),
+    _count("width", 8, "Columns in use"),
+    _count("rows", 14, "Rows of positions"),
+    _count("columns", 14, "Positions in a row"),
+    _count("taps_y", 14, "Kernel rows"),
+    _count("taps_x", 14, "Runs of consecutive bytes in a kernel row"),
+    _count("words", 12, "Words in a run"),
+    _count("tail_bytes", 8, "Bytes in a run's last word"),
+    Field("tail_lines", 9, "Weight lines that a run's last word uses up; 0 gives every tap the same weights"),
+    _count("word_beats", 3, "Lanewise only: cycles for a word"),
+    Field("weights", 16, "First line of the weight block"),
+    Field("source", ADDRESS_BITS, "Buffer address of byte 0 in row `first_y`"),
+    Field("source_step", ADDRESS_BITS, "From one row of positions to the next"),
+    Field("source_tap", ADDRESS_BITS, "From one kernel row to the next"),
+    Field("first_y", 16, "Source row of the first tap", signed=True),
+    Field("step_y", 14, "Rows from one row of positions to the next"),
+    Field("tap_y", 14, "Rows from one kernel row to the next"),
+    Field("height", 15, "Rows from here on are padding, like those before 0"),
+    Field("wrap_y", 15, "Rows from here on have wrapped round their ring"),
+    Field("wrap_bytes", ADDRESS_BITS, "Size of that ring"),
+    Field("first_x", ADDRESS_BITS + 1, "Byte of the first tap within its row", signed=True),
+    Field("step_x", ADDRESS_BITS, "Bytes from one position to the next"),
+    Field("tap_x", ADDRESS_BITS, "Bytes from one run to the next"),
+    Field("row_bytes", ADDRESS_BITS, "Bytes from here on are padding, like those before 0"),
+    Field("pad", 8, "The value of padding"),
+    _count("gate_beats", 3, "GATE only: steps of the gating spike trains"),
+    _count("value_bytes", 2, "Bytes in an output value"),
+    Field("ceiling", 24, "The greatest output value"),
+    Field("output", ADDRESS_BITS, "Buffer address of the first output"),
+    Field("output_step_y", ADDRESS_BITS, "From one row of positions to the next"),
+    Field("output_step_x", 18, "From one position to the next"),
+    Field("output_step_byte", 16, "From one byte of a value to the next"),
+)
+
+LAYOUTS: dict[Op, tuple[Field, ...]] = {
+    Op.BEGIN: (OPCODE, Field("signature", 32, "Of the target that the program was built for")),
+    Op.END: (OPCODE,),
+    Op.LOAD_WEIGHTS: TRANSFER,
+    Op.LOAD_SPIKES: TRANSFER,
+    Op.STORE_SPIKES: TRANSFER,
+    Op.COMPUTE: COMPUTE,
+}
+
+
+class FieldOverflowError(ValueError):
+    def __init__(self, field: Field, index: int, value: int) -> None:
+        super().__init__(f"{field.name} = {value} does not fit the instruction's {field.bits} bits")
+        self.index = index
+
+
+def header_lines(ports: int) -> int:
+    return -(-HEADER_ROWS // ports)
+
+
+def offsets(layout: tuple[Field, ...]) -> list[int]:
+    """The lowest bit of each field; an instruction is one little-endian number."""
+    return [sum(field.bits for field in layout[:index]) for index in range(len(layout))]
+
+
+def encode(layout: tuple[Field, ...], values: Mapping[str, ArrayLike]) -> NDArray[np.uint8]:
+    """Instructions, one in each row, from a column of values for each field."""
+    words = np.zeros((np.size(values["op"]), INSTRUCTION_BYTES // 8), "<u8")
+    for field, offset in zip(layout, offsets(layout), strict=True):
+        stored = np.atleast_1d(np.asarray(values[field.name], np.int64)) - field.least
+        outside = (stored + (field.signed << field.bits - 1)) >> field.bits != 0
+        if outside.any():
+            index = int(outside.argmax())
+            raise FieldOverflowError(field, index, int(stored[index]) + field.least)
+        bits = (stored & (1 << field.bits) - 1).astype(np.uint64)
+        word, shift = divmod(offset, 64)
+        words[:, word] |= bits << shift
+        if shift + field.bits > 64:
+            words[:, word + 1] |= bits >> 64 - shift
+    halves = words.view("<u2")
+    halves[:, -1] = np.bitwise_xor.reduce(halves, axis=1)
+    return words.view(np.uint8)
+
+
+def decode(layout: tuple[Field, ...], instructions: NDArray[np.uint8]) -> dict[str, NDArray[np.int64]]:
+    """A column of values for each field, reading every row as if it had this layout."""
+    words = instructions.view("<u8")
+    values = {}
+    for field, offset in zip(layout, offsets(layout), strict=True):
+        word, shift = divmod(offset, 64)
+        bits = words[:, word] >> shift
+        if shift + field.bits > 64:
+            bits |= words[:, word + 1] << 64 - shift
+        sign = field.signed << field.bits - 1
+        values[field.name] = ((bits & (1 << field.bits) - 1).astype(np.int64) ^ sign) - sign + field.least
+    return values

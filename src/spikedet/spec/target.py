@@ -1,0 +1,159 @@
+"""The one description of a core, from which the compiler, the simulator and the hardware all work."""
+
+from __future__ import annotations
+
+import difflib
+import tomllib
+import zlib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from spikedet.spec.errors import SpikedetError
+
+PAGE_BYTES = 4096  # no AXI burst crosses a multiple of this
+SUM_BYTES = 4
+MAX_PORTS = 8
+MAX_FILE_BYTES = 2**20
+
+
+def _power_of_two(value: int) -> int:
+    if value & (value - 1):
+        below = _round_down(value)
+        raise ValueError(f"must be a power of two, such as {below} or {2 * below}")
+    return value
+
+
+def _round_down(value: float) -> int:
+    return 1 << max(int(value), 1).bit_length() - 1
+
+
+PowerOfTwo = Annotated[int, AfterValidator(_power_of_two)]
+
+
+def _derived(rule: Any, **limits: Any) -> Any:
+    """A key whose default follows from the keys above it."""
+    return Field(default_factory=rule, validate_default=True, **limits)
+
+
+class Target(BaseModel):
+    """A core and the memory behind it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    lanes: PowerOfTwo = Field(128, ge=16, le=1024, description="The most accumulates in one cycle")
+    clock_mhz: float = Field(100, gt=0, description="Turns cycles into time")
+    sram_kib: int = Field(400, ge=4, le=8192, description="The most that the three buffers may hold together")
+    dram_bytes_per_cycle: PowerOfTwo = Field(8, ge=1, le=64, description="Bandwidth of the external memory")
+    dram_latency: int = Field(32, ge=1, le=10_000, description="Cycles before the external memory answers")
+    bus_bytes: PowerOfTwo = _derived(
+        lambda keys: max(8, keys["dram_bytes_per_cycle"]), ge=4, le=64, description="Width of the AXI4 data bus"
+    )
+    burst_beats: PowerOfTwo = Field(16, ge=1, le=256, description="Longest AXI4 burst")
+    columns: PowerOfTwo = _derived(
+        lambda keys: max(min(keys["lanes"], max(32, keys["bus_bytes"])), keys["lanes"] // MAX_PORTS),
+        ge=4,
+        le=256,
+        description="Output channels summed at once; lanes ÷ columns spikes enter in a cycle",
+    )
+    neurons: PowerOfTwo = _derived(
+        lambda keys: min(keys["columns"], keys["lanes"] // 8), ge=1, description="Neurons that fire in one cycle"
+    )
+    accumulator_bits: int = Field(32, ge=16, le=32, description="Width of a sum")
+    spike_buffer_bytes: PowerOfTwo = _derived(
+        lambda keys: _round_down(keys["sram_kib"] * 1024 / 1.375), ge=256, le=2**22, description="Holds tensors"
+    )
+    weight_buffer_bytes: PowerOfTwo = _derived(
+        lambda keys: keys["spike_buffer_bytes"] // 4, ge=64, le=2**20, description="Holds weights and biases"
+    )
+    sum_buffer_bytes: PowerOfTwo = _derived(
+        lambda keys: keys["spike_buffer_bytes"] // 8, ge=32, le=2**19, description="Holds unfinished sums"
+    )
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        buffers = self.spike_buffer_bytes + self.weight_buffer_bytes + self.sum_buffer_bytes
+        rules = {
+            f"columns must be from lanes ÷ {MAX_PORTS} to lanes": 1 <= self.ports <= MAX_PORTS,
+            "neurons cannot exceed columns": self.neurons <= self.columns,
+            "dram_bytes_per_cycle cannot exceed bus_bytes": self.dram_bytes_per_cycle <= self.bus_bytes,
+            f"a bus of {self.bus_bytes} bytes needs as many lanes and columns": self.bus_bytes <= self.columns,
+            f"burst_beats × bus_bytes cannot exceed {PAGE_BYTES}": self.burst_beats * self.bus_bytes <= PAGE_BYTES,
+            f"the buffers hold {buffers} bytes: raise sram_kib": buffers <= self.sram_kib * 1024,
+            "the spike buffer needs 4 bytes a column: raise sram_kib": self.spike_buffer_bytes >= 4 * self.columns,
+            "the weight buffer needs 16 bytes a lane: raise sram_kib": self.weight_lines >= 16,
+            "the sum buffer needs 8 bytes a column: raise sram_kib": self.sum_positions >= 2,
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise ValueError(rule)
+        return self
+
+    @property
+    def ports(self) -> int:
+        """Spikes that enter the array in one cycle, each through a weight bank of its own."""
+        return self.lanes // self.columns
+
+    @property
+    def weight_lines(self) -> int:
+        """A line is one row of `columns` weights in each bank."""
+        return self.weight_buffer_bytes // self.lanes
+
+    @property
+    def sum_positions(self) -> int:
+        return self.sum_buffer_bytes // (SUM_BYTES * self.columns)
+
+    @property
+    def max_packing(self) -> int:
+        """The most values of a short window that share a byte of external memory."""
+        return min(4, self.columns // self.bus_bytes)
+
+    @property
+    def signature(self) -> int:
+        """Equal for targets whose cores run the same programs."""
+        ignored = {"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "burst_beats"}
+        return zlib.crc32(self.model_dump_json(exclude=ignored).encode())
+
+
+NAMED_TARGETS: dict[str, dict[str, int]] = {
+    "default": {},
+    "small": {"lanes": 32, "sram_kib": 96},
+    "large": {"lanes": 512, "sram_kib": 1536, "dram_bytes_per_cycle": 32},
+}
+
+
+def load_target(target: Target | Path | str) -> Target:
+    """A target given as itself, by name or as a TOML file."""
+    if isinstance(target, Target):
+        return target
+    if isinstance(target, str) and target.lower() in NAMED_TARGETS:
+        return Target.model_validate(NAMED_TARGETS[target.lower()])
+    try:
+        if Path(target).stat().st_size > MAX_FILE_BYTES:
+            raise ValueError("it is over 1 MiB")
+        keys = tomllib.loads(Path(target).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        names = ", ".join(NAMED_TARGETS)
+        raise SpikedetError(f"Target {target}: {error.strerror}. Give a TOML file or one of: {names}.") from error
+    except (ValueError, RecursionError) as error:
+        raise SpikedetError(f"{target} is not a target file: {error}. Write UTF-8 lines like `lanes = 64`.") from error
+    folded = {key.lower(): value for key, value in keys.items()}
+    if len(folded) < len(keys):
+        raise SpikedetError(f"{target} sets a key twice, in different letter case. Keep one.")
+    try:
+        return Target.model_validate(folded)
+    except ValidationError as error:
+        raise SpikedetError(f"{target}: {_explain(error)}.") from error
+
+
+def _explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    cause = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if not first["loc"]:
+        return cause
+    key = str(first["loc"][0])
+    if first["type"] != "extra_forbidden":
+        return f"{key} is {first['input']!r} but {cause}"
+    known = difflib.get_close_matches(key, Target.model_fields) or Target.model_fields
+    return f"unknown key {key!r}. Use one of: {', '.join(known)}"

@@ -1,0 +1,35 @@
+"""How long the core takes. Nothing depends on anything but spike counts and these fixed latencies.
+
+The sequencer's clock `t` starts at 0. For each instruction in turn:
+
+    t += FETCH_CYCLES + transfer_cycles(beats of an instruction)
+    t = max(t, free)       unless it is a LOAD_WEIGHTS with `overlap`; the instruction issues at t
+    COMPUTE:  free = t + COMPUTE_CYCLES + f + Σ over its positions of max(c, f)
+    loads:    t += LOAD_CYCLES + transfer_cycles(rows · beats)
+    stores:   t += STORE_CYCLES + transfer_cycles(rows · beats)
+
+and the frame takes END's t plus END_CYCLES. Here f is `firing_cycles`, and c is the sum over the position's words of
+`word_beats` if lanewise, or else of the spikes of the word's busiest port, and at least 1. Byte i of a word belongs
+to port i mod `ports`.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikedet.spec.target import Target
+
+FETCH_CYCLES = 8
+LOAD_CYCLES = 8
+STORE_CYCLES = 16
+COMPUTE_CYCLES = 40
+END_CYCLES = 1
+
+
+def transfer_cycles(target: Target, beats: NDArray[np.int64] | int) -> NDArray[np.int64] | int:
+    """The memory's share of a transfer: its latency once, since bursts overlap, and then its bandwidth."""
+    return target.dram_latency + beats * (target.bus_bytes // target.dram_bytes_per_cycle)
+
+
+def firing_cycles(target: Target, compute: dict[str, NDArray[np.int64]]) -> NDArray[np.int64]:
+    """What the neuron bank needs for one position, for each decoded COMPUTE."""
+    return -(-compute["width"] // target.neurons) * (compute["gate_beats"] + compute["value_bytes"] - 1)
