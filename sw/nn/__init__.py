@@ -1,0 +1,1 @@
+"""Spiking networks in PyTorch. Users import them from `spikedet.nn`."""

@@ -1,0 +1,133 @@
+"""SpikeDet: the paper's network at scales n to x, and the smaller scale t, which a CPU can train."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from spikedet.spec.errors import SpikedetError
+from spikedet.sw.nn.attention import Attention, AttentionBlock, Pooling
+from spikedet.sw.nn.head import DetectionHead
+from spikedet.sw.nn.layers import Aggregation, C3k, Residual, SpikingConv
+from spikedet.sw.nn.neuron import TELIF
+
+
+@dataclass(frozen=True)
+class Scale:
+    repeats: int
+    width: float
+    widest: int
+    mlp_ratio: float
+    deep_units: bool = False
+    attention_shortcut: bool = False
+
+    def channels(self, nominal: int) -> int:
+        return math.ceil(min(nominal, self.widest) * self.width / 8) * 8
+
+
+SCALES = {
+    "n": Scale(1, 0.25, 1024, 2.5),
+    "s": Scale(1, 0.5, 1024, 2.5),
+    "m": Scale(1, 1.0, 512, 4, deep_units=True),
+    "l": Scale(2, 1.0, 512, 4, deep_units=True, attention_shortcut=True),
+    "x": Scale(2, 1.5, 512, 4, deep_units=True, attention_shortcut=True),
+}
+
+
+class SpikeDet(nn.Module):
+    """Pixels ÷ 255 in; box and class logits at each stride out.
+
+    Scales n to x follow YOLOv12's layout. Scale t has plain residual stages whose widths fill a 32-output array,
+    no bottom-up neck, and light heads at strides 8 and 16.
+    """
+
+    def __init__(
+        self,
+        scale: str = "n",
+        classes: int = 80,
+        channels: int = 3,
+        *,
+        window: int = 8,
+        attention: Attention = "full",
+        pooling: Pooling = "mean",
+    ) -> None:
+        super().__init__()
+        block = partial(AttentionBlock, variant=attention, pooling=pooling, window=window)
+        self.upsample = nn.Upsample(scale_factor=2)
+        self.downs, self.bottom_up = nn.ModuleList(), nn.ModuleList()
+        if scale == "t":
+            self._build_tiny(classes, channels, block, window)
+        elif scale in SCALES:
+            self._build(SCALES[scale], classes, channels, block, window)
+        else:
+            raise SpikedetError(f"There is no scale {scale!r}. Choose t, {', '.join(SCALES)}.")
+
+    def _build(self, scale: Scale, classes: int, channels: int, block: Callable[..., nn.Module], window: int) -> None:
+        c64, c128, c256, c512, c1024 = (scale.channels(nominal) for nominal in (64, 128, 256, 512, 1024))
+        down = partial(SpikingConv, kernel=3, stride=2, window=window)
+        chain = partial(Aggregation, window=window)
+        c3k = partial(C3k, window=window)
+
+        def early_unit(width: int) -> nn.Module:
+            return c3k(width) if scale.deep_units else Residual(width, width // 2, window=window)
+
+        def attention_unit(width: int) -> nn.Module:
+            return nn.Sequential(block(width, scale.mlp_ratio), block(width, scale.mlp_ratio))
+
+        def early(inputs: int, outputs: int) -> nn.Module:
+            return chain(inputs, outputs, outputs // 4, early_unit, scale.repeats, split=True)
+
+        def attend(width: int) -> nn.Module:
+            return chain(width, width, width // 2, attention_unit, 2 * scale.repeats, shortcut=scale.attention_shortcut)
+
+        def fuse(inputs: int, outputs: int, split: bool = False) -> nn.Module:
+            return chain(inputs, outputs, outputs // 2, c3k, scale.repeats, split=split)
+
+        self.stem = down(channels, c64)
+        self.stages = nn.ModuleList(
+            [
+                nn.Sequential(
+                    down(c64, c128, groups=2), early(c128, c256), down(c256, c256, groups=4), early(c256, c512)
+                ),
+                nn.Sequential(down(c512, c512), attend(c512)),
+                nn.Sequential(down(c512, c1024), attend(c1024)),
+            ]
+        )
+        self.top_down = nn.ModuleList([fuse(c1024 + c512, c512), fuse(c512 + c512, c256)])
+        self.downs.extend([down(c256, c256), down(c512, c512)])
+        self.bottom_up.extend([fuse(c256 + c512, c512), fuse(c512 + c1024, c1024, split=True)])
+        self.head = DetectionHead((c256, c512, c1024), (8, 16, 32), classes, window=window)
+
+    def _build_tiny(self, classes: int, channels: int, block: Callable[..., nn.Module], window: int) -> None:
+        conv, residual = partial(SpikingConv, window=window), partial(Residual, window=window)
+        self.stem = conv(channels, 16, 3, 2)
+        self.stages = nn.ModuleList(
+            [
+                nn.Sequential(conv(16, 32, 3, 2), conv(32, 32, 3), conv(32, 64, 3, 2), residual(64, 32)),
+                nn.Sequential(conv(64, 96, 3, 2), residual(96, 64)),
+                nn.Sequential(conv(96, 128, 3, 2), residual(128, 64), block(128, 2)),
+            ]
+        )
+        self.top_down = nn.ModuleList(
+            [nn.Sequential(conv(128 + 96, 96), residual(96, 64)), nn.Sequential(conv(96 + 64, 64), residual(64, 32))]
+        )
+        self.head = DetectionHead((64, 96), (8, 16), classes, bins=12, light=True, window=window)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        spikes, maps = self.stem(pixels), []
+        for stage in self.stages:
+            spikes = stage(spikes)
+            maps.append(spikes)
+        for level, fuse in zip((1, 0), self.top_down, strict=True):
+            maps[level] = fuse(torch.cat([self.upsample(maps[level + 1]), maps[level]], 1))
+        for level, (down, fuse) in enumerate(zip(self.downs, self.bottom_up, strict=True), start=1):
+            maps[level] = fuse(torch.cat([down(maps[level - 1]), maps[level]], 1))
+        return self.head(maps[: len(self.head)])
+
+
+def firing_norms(network: nn.Module) -> list[nn.BatchNorm2d]:
+    """The batch norms that feed a TE-LIF neuron directly, and so set its effective threshold."""
+    return [m.norm for m in network.modules() if isinstance(m, SpikingConv) and isinstance(m.neuron, TELIF)]

@@ -1,0 +1,72 @@
+"""Neurons that fire step by step as their input arrives: vanilla LIF, and TE-LIF's equation read literally.
+
+The compiler takes neither. They are here to be compared with `TELIF`, which integrates its whole window first.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from spikedet.sw.nn.neuron import step_weights, train_value
+
+
+class _Fire(torch.autograd.Function):
+    """A step at zero, whose surrogate derivative is 1 within ½ of it."""
+
+    @staticmethod
+    def forward(ctx: Any, excess: Tensor) -> Tensor:
+        ctx.save_for_backward(excess)
+        return (excess > 0).to(excess.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return torch.ops.aten.hardtanh_backward(gradient, ctx.saved_tensors[0], -0.5, 0.5)
+
+
+class LIF(nn.Module):
+    """V = leak·H + I;  S = [V > threshold];  H = V − threshold·S.
+
+    Currents and 0/1 spikes have their steps one after another along the batch axis, as `TimeStepped` arranges.
+    """
+
+    def __init__(self, window: int = 4, leak: float = 0.5, threshold: float = 1.0, start: float = 0.0) -> None:
+        super().__init__()
+        self.window, self.leak, self.threshold, self.start = window, leak, threshold, start
+
+    def weights(self, currents: Tensor) -> Tensor:
+        return currents.new_ones(self.window)
+
+    def forward(self, currents: Tensor) -> Tensor:
+        held: Tensor | float = self.start
+        spikes = []
+        for current, weight in zip(currents.chunk(self.window), self.weights(currents).tolist(), strict=True):
+            membrane = torch.add(self.leak * held, current, alpha=weight)
+            spikes.append(_Fire.apply(membrane / weight - self.threshold))
+            held = membrane.sub(spikes[-1], alpha=self.threshold * weight)
+        return torch.cat(spikes)
+
+
+class StreamingTELIF(LIF):
+    """LIF whose current and threshold at step t are both weighted by 2^(T−t)."""
+
+    def __init__(self, window: int = 8, leak: float = 1.0, threshold: float = 1.0, start: float = 0.0) -> None:
+        super().__init__(window, leak, threshold, start)
+
+    def weights(self, currents: Tensor) -> Tensor:
+        return step_weights(self.window, currents).flatten()
+
+
+class TimeStepped(nn.Module):
+    """Shows a detector of stepping neurons its image at every step, and averages its outputs over the steps.
+
+    With `weighted`, for `StreamingTELIF`, step t counts 2^(T−t) times. Training this is backpropagation through time.
+    """
+
+    def __init__(self, network: nn.Module, window: int, weighted: bool = False) -> None:
+        super().__init__()
+        self.network, self.window, self.weighted = network, window, weighted
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        outputs = [output.unflatten(0, (self.window, -1)) for output in self.network(torch.cat([pixels] * self.window))]
+        return tuple(train_value(steps) / (2**self.window - 1) if self.weighted else steps.mean(0) for steps in outputs)

@@ -1,0 +1,1 @@
+"""Training, checkpoints and ONNX export. `recipes` is free of PyTorch."""

@@ -1,0 +1,155 @@
+"""Training pictures: mosaics of crops or of resized images, flipped, zoomed and recoloured."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+
+from spikedet.sw.data import Sample, read_image
+from spikedet.sw.training.focus import FocusPicker
+from spikedet.sw.training.framing import Framing
+from spikedet.sw.training.loss import Targets
+from spikedet.sw.training.recipes import Recipe
+
+CACHE_BYTES = 2 << 30
+UNZOOMED_SHARE = 0.35  # of native crops: interpolation smooths the speckle that the model will meet
+PADDING_SHARE = 0.2  # how much of a native tile may lie beyond its image
+
+
+class Picture(NamedTuple):
+    pixels: np.ndarray  # uint8, height × width × channels
+    boxes: np.ndarray
+    classes: np.ndarray
+
+
+def transformed(boxes: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """Boxes under a zoom, a flip or a quarter turn."""
+    return np.sort(boxes.reshape(-1, 2, 2) @ linear.T, axis=1).reshape(-1, 4)
+
+
+class Pictures(torch.utils.data.Dataset[Picture]):
+    """An endless series of pictures. Each depends only on the seed and its number, so a resumed run sees the same."""
+
+    def __init__(self, samples: Sequence[Sample], recipe: Recipe, framing: Framing) -> None:
+        self.samples, self.recipe, self.framing = samples, recipe, framing
+        self.side = recipe.crop if framing.native else framing.shape[1]
+        self.cache: dict[int, np.ndarray] = {}
+        room = CACHE_BYTES
+        for index, sample in enumerate(samples):
+            room -= sample.width * sample.height * framing.shape[0]
+            if room >= 0:
+                self.cache[index] = self._image(index)
+
+        self.picker = FocusPicker(samples, map(self._image, range(len(samples)))) if framing.native else None
+        crops = math.ceil(sum(sample.width * sample.height for sample in samples) / self.side**2)
+        self.steps_per_epoch = math.ceil((crops if framing.native else len(samples)) / recipe.batch)
+
+    def __getitem__(self, number: int) -> Picture:
+        recipe = self.recipe
+        rng = np.random.default_rng([recipe.seed, number])
+        epoch, place = divmod(number, self.steps_per_epoch * recipe.batch)
+        # Each resized image leads a picture once an epoch.
+        leader = int((place + np.random.default_rng([recipe.seed, epoch, 1]).integers(2**31)) * 2_147_483_647)
+        plain = epoch >= recipe.epochs - min(recipe.plain_epochs, recipe.epochs // 2)
+        if plain or rng.random() >= recipe.mosaic:
+            return self._tile(rng, np.array([self.side, self.side]), leader, None)
+        picture = self._mosaic(rng, leader)
+        if rng.random() >= recipe.mixup:
+            return picture
+        other, share = self._mosaic(rng, None), rng.beta(32, 32)
+        return Picture(
+            np.atleast_3d(cv2.addWeighted(picture.pixels, share, other.pixels, 1 - share, 0)),
+            np.concatenate([picture.boxes, other.boxes]),
+            np.concatenate([picture.classes, other.classes]),
+        )
+
+    def _image(self, index: int) -> np.ndarray:
+        if index in self.cache:
+            return self.cache[index]
+        return read_image(self.samples[index].path, self.framing.shape[0], self.framing.preprocessing.intensity)
+
+    def _mosaic(self, rng: np.random.Generator, leader: int | None) -> Picture:
+        pixels = np.empty((self.side, self.side, self.framing.shape[0]), np.uint8)
+        seam = (rng.uniform(0.25, 0.75, 2) * self.side).astype(int)
+        boxes, classes = [], []
+        for quarter, far in enumerate(np.array([(0, 0), (1, 0), (0, 1), (1, 1)])):
+            start, size = seam * far, np.where(far, self.side - seam, seam)
+            tile = self._tile(rng, size, leader if quarter == 0 else None, far)
+            pixels[start[1] : start[1] + size[1], start[0] : start[0] + size[0]] = tile.pixels
+            boxes.append(tile.boxes + np.tile(start, 2))
+            classes.append(tile.classes)
+        return Picture(pixels, np.concatenate(boxes), np.concatenate(classes))
+
+    def _tile(self, rng: np.random.Generator, size: np.ndarray, leader: int | None, far: np.ndarray | None) -> Picture:
+        """Part of one image. In a mosaic, `far` says on which side of each seam it lies."""
+        linear = self._orientation(rng)
+        if self.picker is not None:
+            index, linear, shift = self._place_crop(rng, self.picker, size, linear, whole=far is None)
+        else:
+            index = int(rng.integers(len(self.samples))) if leader is None else leader % len(self.samples)
+            linear, shift = self._place_resized(rng, self.samples[index], size, linear, far)
+        sample, shift = self.samples[index], shift.round()
+
+        between_pixel_centres = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
+        padding = (self.framing.preprocessing.pad_value,) * 3
+        pixels = cv2.warpAffine(self._image(index), between_pixel_centres, size.tolist(), borderValue=padding)
+
+        full = transformed(sample.boxes, linear) + np.tile(shift, 2)
+        boxes = full.clip(0, np.tile(size, 2))
+        sides = boxes[:, 2:] - boxes[:, :2]
+        least_share = 0.25 if self.framing.native else 0.1
+        kept = (sides > 2).all(1) & (sides.prod(1) > least_share * (full[:, 2:] - full[:, :2]).prod(1))
+        return Picture(self._recoloured(rng, np.atleast_3d(pixels)), boxes[kept], sample.classes[kept])
+
+    def _orientation(self, rng: np.random.Generator) -> np.ndarray:
+        if not self.recipe.overhead:
+            return np.diag([-1.0 if rng.random() < self.recipe.flip else 1.0, 1.0])
+        return np.diag(rng.choice([-1.0, 1.0], 2))[rng.permutation(2)]
+
+    def _zoom(self, rng: np.random.Generator) -> np.ndarray:
+        stretch = math.exp(rng.uniform(-1, 1) * self.recipe.stretch)
+        return (1 + rng.uniform(-1, 1) * self.recipe.zoom) * np.array([stretch, 1 / stretch])
+
+    def _place_crop(
+        self, rng: np.random.Generator, picker: FocusPicker, size: np.ndarray, linear: np.ndarray, whole: bool
+    ) -> tuple[int, np.ndarray, np.ndarray]:
+        zoom = np.ones(2) if rng.random() < UNZOOMED_SHARE else self._zoom(rng)
+        focus = picker.pick(rng, math.inf if whole else size.mean() / zoom.mean())
+        linear = linear * zoom
+        sample = self.samples[focus.image]
+        box, image = transformed(np.array([focus.box, [0, 0, sample.width, sample.height]]), linear)
+        shift = -box[:2] + rng.random(2) * (size - (box[2:] - box[:2]))
+        slack = size * PADDING_SHARE * rng.random(2)
+        return focus.image, linear, np.minimum(np.maximum(shift, size - slack - image[2:]), slack - image[:2])
+
+    def _place_resized(
+        self, rng: np.random.Generator, sample: Sample, size: np.ndarray, linear: np.ndarray, far: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        linear = linear * self._zoom(rng) * self.side / max(sample.width, sample.height)
+        (image,) = transformed(np.array([0, 0, sample.width, sample.height]), linear)
+        if far is not None:
+            return linear, np.where(far, -image[:2], size - image[2:])  # a corner of the image touches the seams
+        return linear, size * (0.5 + rng.uniform(-1, 1, 2) * self.recipe.translate) - (image[:2] + image[2:]) / 2
+
+    def _recoloured(self, rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
+        recipe = self.recipe
+        limits = [recipe.hue, recipe.saturation, recipe.brightness, recipe.gamma]
+        hue, saturation, brightness, gamma = rng.uniform(-1, 1, 4) * limits
+        levels = np.arange(256)
+        values = (255 * (levels / 255) ** math.exp(gamma) * (1 + brightness)).clip(0, 255).round()
+        if pixels.shape[2] == 1 or not (hue or saturation):
+            return np.atleast_3d(cv2.LUT(pixels, values.astype(np.uint8)))
+        tables = np.dstack([(levels + 180 * hue).round() % 180, (levels * (1 + saturation)).clip(0, 255), values])
+        recoloured = cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), tables.astype(np.uint8))
+        return cv2.cvtColor(recoloured, cv2.COLOR_HSV2RGB)
+
+
+def collate(pictures: Sequence[Picture]) -> tuple[torch.Tensor, Targets]:
+    """uint8 pixels, batch × height × width × channels, and their boxes."""
+    pixels, boxes, classes = zip(*pictures, strict=True)
+    images = np.repeat(np.arange(len(pictures)), [len(each) for each in classes])
+    columns = np.concatenate(boxes, dtype=np.float32), np.concatenate(classes), images
+    return torch.from_numpy(np.stack(pixels)), Targets(*map(torch.from_numpy, columns))

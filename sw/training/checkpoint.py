@@ -1,0 +1,154 @@
+"""Checkpoints: tensors and a JSON description in one safetensors file, so that loading one never runs code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import safetensors.torch
+import torch
+from pydantic import Field, ValidationError
+from torch import Tensor, nn
+
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.files import replacing
+from spikedet.spec.host import Head, Host, Level, describe
+from spikedet.sw.host import Detector
+from spikedet.sw.nn.detector import SpikeDet
+from spikedet.sw.nn.neuron import replace_neurons
+from spikedet.sw.training.recipes import Architecture, Recipe, Settings, Side
+
+METADATA_KEY = "spikedet.checkpoint"
+
+
+class Epoch(Settings):
+    """One row of a run's history. Losses and spikes are means over the training pictures."""
+
+    epoch: int
+    seconds: float
+    losses: dict[str, float]
+    spikes_per_synapse: float | None = None
+    map50: float | None = None
+    map50_95: float | None = None
+
+
+class Description(Settings):
+    version: Literal[1] = 1
+    own_network: bool  # the user's own module, which only their code can build
+    recipe: Recipe
+    shape: tuple[Literal[1, 3], Side, Side]
+    host: Host
+    data_digest: str = ""
+    history: tuple[Epoch, ...] = Field(default=())
+
+
+def build_network(architecture: Architecture, classes: int, channels: int) -> nn.Module:
+    network = SpikeDet(
+        architecture.model,
+        classes,
+        channels,
+        window=architecture.window,
+        attention=architecture.attention,
+        pooling=architecture.pooling,
+    )
+    return replace_neurons(network, nn.ReLU) if architecture.neuron == "relu" else network
+
+
+def output_names(head: Head) -> list[str]:
+    return [name for level in head.levels for name in (level.boxes, level.scores)]
+
+
+def describe_head(network: nn.Module, channels: int, side: int, classes: int) -> Head:
+    """Find the strides and bins by running the network once."""
+    training = network.training
+    try:
+        with torch.no_grad():
+            outputs = network.eval()(torch.zeros(1, channels, side, side))
+    except RuntimeError as error:
+        raise SpikedetError(f"The network fails on a {channels}×{side}×{side} image: {error}") from error
+    finally:
+        network.train(training)
+    shapes = [tuple(output.shape[1:]) for output in outputs] if isinstance(outputs, tuple | list) else []
+    if shapes and all(len(shape) == 3 for shape in shapes):
+        bins, grids = shapes[0][0] // 4, list(dict.fromkeys(shape[1] for shape in shapes))
+        if bins > 1 and shapes == [(depth, grid, grid) for grid in grids for depth in (4 * bins, classes)]:
+            strides = [side // grid for grid in grids]
+            return Head(
+                levels=tuple(Level(stride=s, boxes=f"boxes_{s}", scores=f"scores_{s}") for s in strides), bins=bins
+            )
+    raise SpikedetError(
+        f"To train on {classes} classes, a network returns box logits (4·bins × H × W) and class logits "
+        f"({classes} × H × W) for each stride; this one returns {shapes or type(outputs).__name__}. "
+        "End it with spikedet.nn.DetectionHead."
+    )
+
+
+def as_detector(network: nn.Module, description: Description) -> Detector:
+    """The network, which must be in evaluation mode, with NumPy in and out."""
+    assert description.host.head is not None
+    names, device = output_names(description.host.head), next(network.parameters()).device
+
+    @torch.no_grad()
+    def forward(frame: np.ndarray) -> dict[str, np.ndarray]:
+        outputs = network(torch.from_numpy(frame).to(device))
+        return {name: output.float().cpu().numpy() for name, output in zip(names, outputs, strict=True)}
+
+    return Detector(forward, description.shape, description.host)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`groups["model"]` holds the weights to use. A run's last checkpoint has more groups, to resume from."""
+
+    path: Path
+    description: Description
+    groups: Mapping[str, Mapping[str, Tensor]]
+
+    def save(self) -> None:
+        tensors = {
+            f"{group}/{name}": tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+            for group, members in self.groups.items()
+            for name, tensor in members.items()
+        }
+        with replacing(self.path) as scratch:
+            scratch.write_bytes(safetensors.torch.save(tensors, {METADATA_KEY: self.description.model_dump_json()}))
+
+    @classmethod
+    def load(cls, path: Path | str) -> "Checkpoint":
+        groups: dict[str, dict[str, Tensor]] = {"model": {}}
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                description = Description.model_validate_json((file.metadata() or {})[METADATA_KEY])
+                for key, tensor in file.get_tensors().items():
+                    group, _, name = key.partition("/")
+                    groups.setdefault(group, {})[name] = tensor
+        except OSError as error:
+            raise SpikedetError(f"Cannot read {path}. Give a .safetensors file that `train` wrote.") from error
+        except (safetensors.SafetensorError, KeyError) as error:
+            raise SpikedetError(
+                f"{path} is damaged or not a spikedet checkpoint. Give a .safetensors file that `train` wrote."
+            ) from error
+        except ValidationError as error:
+            raise SpikedetError(f"{path} is damaged or from a newer spikedet ({describe(error)}).") from error
+        return cls(Path(path), description, groups)
+
+    def network(self, module: nn.Module | None = None) -> nn.Module:
+        """The trained network in evaluation mode. A user's own network is loaded into `module`."""
+        if module is None:
+            if self.description.own_network:
+                raise SpikedetError(
+                    f"{self.path} holds the weights of a network defined in Python. Use the model.onnx beside it, "
+                    "or build that network and pass it as `network`."
+                )
+            module = build_network(self.description.recipe, len(self.description.host.names), self.description.shape[0])
+        try:
+            module.load_state_dict(self.groups["model"])
+        except RuntimeError as error:
+            raise SpikedetError(f"The weights in {self.path} do not fit the network: {str(error)[:400]}") from error
+        return module.eval()
+
+
+def load_detector(checkpoint: Path | str, network: nn.Module | None = None) -> Detector:
+    loaded = Checkpoint.load(checkpoint)
+    return as_detector(loaded.network(network), loaded.description)

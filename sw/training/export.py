@@ -1,0 +1,79 @@
+"""From PyTorch to ONNX in standard operators, with static shapes and batch norm folded into the convolutions."""
+
+import copy
+import io
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from torch import nn
+
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.files import replacing
+from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
+from spikedet.sw.training.checkpoint import Checkpoint, output_names
+
+OPSET = 18
+LONGEST_SIDE = 4096
+
+
+def export(
+    checkpoint: Path | str | nn.Module,
+    output: Path | str,
+    *,
+    size: tuple[int, int] | None = None,
+    network: nn.Module | None = None,
+) -> Path:
+    """Write a checkpoint, or any module that takes pixels ÷ 255, as ONNX for frames of `size` (height, width).
+
+    `network` is the module for a checkpoint of your own network. A module by itself is exported with no head
+    description, so `run` gives its raw outputs.
+    """
+    if isinstance(checkpoint, nn.Module):
+        module, host = checkpoint, Host(preprocessing=Preprocessing())
+        first = next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d)), None)
+        if size is None or first is None:
+            raise SpikedetError("To export a module, give `size=(height, width)`; it must start with a convolution.")
+        shape = (first.in_channels, *size)
+    else:
+        loaded = Checkpoint.load(checkpoint)
+        if Path(output).exists() and loaded.path.samefile(output):
+            raise SpikedetError(f"{output} is the checkpoint itself. Name another file for the ONNX model.")
+        module, host = loaded.network(network), loaded.description.host
+        shape = (loaded.description.shape[0], *(size or loaded.description.shape[1:]))
+        if any(side % 32 for side in shape[1:]):
+            raise SpikedetError(f"A detector's height and width are multiples of 32, not {shape[1]}×{shape[2]}.")
+    if not all(0 < side <= LONGEST_SIDE for side in shape[1:]):
+        raise SpikedetError(f"A frame's sides are at most {LONGEST_SIDE} and positive, not {shape[1]}×{shape[2]}.")
+
+    model = _to_onnx(module, shape, output_names(host.head) if host.head else None)
+    onnx.helper.set_model_props(model, {METADATA_KEY: host.to_json()})
+    with replacing(output) as scratch:
+        scratch.write_bytes(model.SerializeToString())
+    return Path(output)
+
+
+def _to_onnx(module: nn.Module, shape: tuple[int, ...], names: list[str] | None) -> onnx.ModelProto:
+    from onnxscript import optimizer
+
+    module = copy.deepcopy(module).cpu().eval().requires_grad_(False)
+    frame, file = torch.zeros(1, *shape), io.BytesIO()
+    try:
+        outputs = module(frame)
+    except RuntimeError as error:
+        raise SpikedetError(f"The network fails on a frame of shape {shape}: {error}") from error
+    names = names or (["output"] if torch.is_tensor(outputs) else [f"output_{n}" for n in range(len(outputs))])
+    with warnings.catch_warnings():
+        # The tracing exporter is deprecated, but is many times faster than its successor and keeps layer names.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module,
+            (frame,),
+            file,
+            input_names=["pixels"],
+            output_names=names,
+            opset_version=OPSET,
+            dynamo=False,  # type: ignore[arg-type]
+        )
+    return optimizer.optimize(onnx.load_from_string(file.getvalue()))

@@ -1,0 +1,44 @@
+"""How a dataset is presented to a network: its channels, and native resolution or resized."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikedet.spec.host import Preprocessing
+from spikedet.sw.data import Sample, read_image
+from spikedet.sw.training.recipes import Recipe
+
+LARGEST_NATIVE_FRAME = 640
+IMAGES_CHECKED_FOR_COLOUR = 32
+
+
+@dataclass(frozen=True)
+class Framing:
+    shape: tuple[int, int, int]  # channels, height and width of the exported frame
+    preprocessing: Preprocessing
+
+    @property
+    def native(self) -> bool:
+        return self.preprocessing.resize == "native"
+
+
+def choose_framing(samples: Sequence[Sample], recipe: Recipe) -> Framing:
+    """Settle what the recipe leaves open. Native resolution suits data whose objects nearly all fit in a crop."""
+    channels = recipe.channels or (3 if _has_colour(samples) else 1)
+    native = recipe.native
+    if native is None:
+        boxes = np.concatenate([sample.boxes for sample in samples])
+        native = bool(np.percentile((boxes[:, 2:] - boxes[:, :2]).max(1), 95) <= 0.75 * recipe.crop)
+    if not native:
+        return Framing((channels, recipe.size, recipe.size), Preprocessing())
+    usual = np.percentile([(sample.height, sample.width) for sample in samples], 95, axis=0)
+    height, width = (min(math.ceil(side / 32) * 32, max(LARGEST_NATIVE_FRAME, recipe.crop)) for side in usual)
+    return Framing((channels, height, width), Preprocessing(resize="native", pad_value=0))  # black fires no spikes
+
+
+def _has_colour(samples: Sequence[Sample]) -> bool:
+    spread = samples[:: math.ceil(len(samples) / IMAGES_CHECKED_FOR_COLOUR)]
+    # Grey pictures saved as colour JPEG differ by a level or two between channels.
+    return any(np.ptp(read_image(sample.path)[::2, ::2], axis=2).mean() > 2 for sample in spread)

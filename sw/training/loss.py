@@ -1,0 +1,111 @@
+"""The detection loss: task-aligned assignment, then complete IoU, class cross-entropy and distribution focal loss."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+BOX_WEIGHT, CLASS_WEIGHT, BINS_WEIGHT = 7.5, 0.5, 1.5
+POSITIVES_PER_BOX = 10
+_EPSILON = 1e-7
+
+
+class Targets(NamedTuple):
+    """All the boxes of a batch: x1, y1, x2, y2 in pixels, with each box's class and the index of its image."""
+
+    boxes: Tensor
+    classes: Tensor
+    images: Tensor
+
+
+class Cells(NamedTuple):
+    """The head's logits with every level's cells along one axis, and each cell's centre and stride."""
+
+    sides: Tensor  # batch, cell, side, bin
+    scores: Tensor  # batch, cell, class
+    centres: Tensor
+    strides: Tensor
+
+
+def flatten_levels(outputs: Sequence[Tensor], height: int) -> Cells:
+    centres, strides = [], []
+    for level in outputs[::2]:
+        rows, columns = level.shape[2:]
+        y, x = torch.meshgrid(*(torch.arange(n, device=level.device) + 0.5 for n in (rows, columns)), indexing="ij")
+        centres.append(torch.stack([x, y], -1).view(-1, 2) * (height // rows))
+        strides.append(centres[-1].new_full((rows * columns, 1), height // rows))
+    sides, scores = (
+        torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in outputs[first::2]], 1).float()
+        for first in (0, 1)
+    )
+    return Cells(sides.unflatten(2, (4, -1)), scores, torch.cat(centres), torch.cat(strides))
+
+
+def decode(sides: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
+    distances = (sides.softmax(-1) * torch.arange(sides.shape[-1], device=sides.device)).sum(-1) * strides
+    return torch.cat([centres - distances[:, :2], centres + distances[:, 2:]], 1)
+
+
+def complete_iou(first: Tensor, second: Tensor) -> Tensor:
+    """CIoU of corresponding rows."""
+    (low1, high1), (low2, high2) = first.chunk(2, 1), second.chunk(2, 1)
+    size1, size2 = high1 - low1, high2 - low2
+    overlap = (high1.minimum(high2) - low1.maximum(low2)).clamp(min=0).prod(1)
+    iou = overlap / (size1.prod(1) + size2.prod(1) - overlap + _EPSILON)
+    diagonal = (high1.maximum(high2) - low1.minimum(low2)).square().sum(1) + _EPSILON
+    distance = ((low1 + high1 - low2 - high2) / 2).square().sum(1)
+    angle1, angle2 = ((size[:, 0] / (size[:, 1] + _EPSILON)).atan() for size in (size1, size2))
+    aspect = 4 / math.pi**2 * (angle1 - angle2).square()
+    return iou - distance / diagonal - (aspect / (1 - iou + aspect + _EPSILON)).detach() * aspect
+
+
+@torch.no_grad()
+def assign(cells: Cells, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
+    """The positives, as (box index, cell index, soft target). Only cells inside a box are ever decoded."""
+    low, high = targets.boxes[:, None].chunk(2, 2)
+    # A box thinner than the finest stride could fall between cell centres, and so never be learned.
+    reach = ((high - low) / 2).clamp(min=cells.strides.min() / 2 + 1e-3)
+    inside = ((cells.centres - (low + high) / 2).abs() < reach).all(2)
+    box, cell = inside.nonzero(as_tuple=True)
+    image = targets.images[box]
+    predicted = decode(cells.sides[image, cell], cells.centres[cell], cells.strides[cell])
+    overlap = complete_iou(predicted, targets.boxes[box]).clamp(min=1e-3)
+    alignment = cells.scores[image, cell, targets.classes[box]].sigmoid().clamp(min=1e-9).sqrt() * overlap**6
+
+    def largest(values: Tensor, groups: Tensor, count: int) -> Tensor:
+        return values.new_zeros(count).scatter_reduce(0, groups, values, "amax")[groups]
+
+    table = alignment.new_zeros(inside.shape).index_put_((box, cell), alignment)
+    best = table.topk(min(POSITIVES_PER_BOX, table.shape[1])).indices
+    chosen = torch.zeros_like(inside).scatter_(1, best, True)[box, cell]
+    places = cells.scores.shape[0] * cells.scores.shape[1]
+    chosen &= overlap == largest(overlap * chosen, image * inside.shape[1] + cell, places)
+    box, cell, overlap, alignment = box[chosen], cell[chosen], overlap[chosen], alignment[chosen]
+    return box, cell, alignment / largest(alignment, box, len(inside)) * largest(overlap, box, len(inside))
+
+
+def detection_loss(outputs: Sequence[Tensor], targets: Targets, height: int) -> dict[str, Tensor]:
+    """The three weighted terms, for a head's outputs on images `height` pixels tall."""
+    cells = flatten_levels(outputs, height)
+    box, cell, quality = assign(cells, targets)
+    image, truth = targets.images[box], targets.boxes[box]
+    sides, centres, strides = cells.sides[image, cell], cells.centres[cell], cells.strides[cell]
+
+    wanted_scores = torch.zeros_like(cells.scores).index_put_((image, cell, targets.classes[box]), quality)
+    class_loss = F.binary_cross_entropy_with_logits(cells.scores, wanted_scores, reduction="sum")
+    box_loss = (quality * (1 - complete_iou(decode(sides, centres, strides), truth))).sum()
+
+    bins = torch.arange(sides.shape[-1], device=sides.device)
+    distances = (torch.cat([centres - truth[:, :2], truth[:, 2:] - centres], 1) / strides).clamp(0, len(bins) - 1.01)
+    wanted_bins = (1 - (distances[..., None] - bins).abs()).clamp(min=0)
+    bins_loss = (quality * -(wanted_bins * sides.log_softmax(-1)).sum(-1).mean(-1)).sum()
+
+    total = quality.sum().clamp(min=1)
+    return {
+        "box": BOX_WEIGHT * box_loss / total,
+        "class": CLASS_WEIGHT * class_loss / total,
+        "bins": BINS_WEIGHT * bins_loss / total,
+    }

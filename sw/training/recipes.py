@@ -1,0 +1,111 @@
+"""Everything that decides a training run, and the named presets."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+
+from spikedet.spec.errors import SpikedetError
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Architecture(Settings):
+    """What builds a SpikeDet, apart from its classes and input channels."""
+
+    model: Literal["t", "n", "s", "m", "l", "x"] = "s"
+    window: int = Field(8, ge=1, le=10)
+    neuron: Literal["telif", "relu"] = "telif"
+    attention: Literal["full", "no_global", "no_local", "with_key"] = "full"
+    pooling: Literal["mean", "sum"] = "mean"
+
+
+class Recipe(Architecture):
+    """The defaults are the paper's COCO recipe. docs/training.md explains each key."""
+
+    gain: PositiveFloat = 1.0
+    spike_budget: Annotated[float, Field(gt=0, le=10)] | None = None
+
+    channels: Literal[1, 3] | None = None
+    native: bool | None = False
+    size: Side = 640
+    crop: Side = 224
+
+    epochs: PositiveInt = 600
+    batch: int = Field(128, ge=2)
+    device_batch: int = Field(16, ge=2)
+    optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
+    learning_rate: PositiveFloat = 0.01
+    final_rate: Share = 0.01
+    weight_decay: float = Field(0.001, ge=0)
+    warmup_epochs: float = Field(3, ge=0)
+    ema_decay: Share = 0.9999
+    validations: PositiveInt = 60
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    mosaic: Share = 1.0
+    plain_epochs: int = Field(10, ge=0)
+    mixup: Share = 0.05
+    zoom: float = Field(0.9, ge=0, lt=1)
+    stretch: Share = 0.0
+    translate: Share = 0.1
+    flip: Share = 0.5
+    overhead: bool = False
+    hue: Share = 0.015
+    saturation: Share = 0.7
+    brightness: Share = 0.4
+    gamma: Share = 0.0
+
+
+_LAPTOP: dict[str, Any] = {
+    "model": "t",
+    "window": 4,
+    "gain": 3.0,
+    "native": None,
+    "size": 320,
+    "epochs": 30,
+    "batch": 12,
+    "optimizer": "muon",
+    "learning_rate": 0.005,
+    "weight_decay": 0.08,
+    "warmup_epochs": 0.5,
+    "ema_decay": 0.998,
+    "validations": 8,
+    "mosaic": 0.65,
+    "plain_epochs": 0,
+    "mixup": 0.0,
+    "zoom": 0.35,
+    "stretch": 0.15,
+    "brightness": 0.3,
+    "gamma": 0.25,
+}
+_PAPER_OVERHEAD: dict[str, Any] = {"model": "m", "epochs": 300, "optimizer": "adamw", "mixup": 0.15}
+_NO_AUGMENTATION = dict.fromkeys(("mosaic", "mixup", "zoom", "translate", "flip", "hue", "saturation", "brightness"), 0)
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "laptop": _LAPTOP,
+    "ships": _LAPTOP | {"native": True, "overhead": True, "spike_budget": 0.19, "epochs": 60},
+    "coco": {},
+    "ssdd": _PAPER_OVERHEAD | {"learning_rate": 0.02},
+    "nwpu": _PAPER_OVERHEAD | {"learning_rate": 0.0007, "batch": 32, "size": 1024, "weight_decay": 0.0005},
+    "gen1": _NO_AUGMENTATION
+    | {"model": "m", "epochs": 50, "batch": 160, "size": 320, "learning_rate": 0.02, "final_rate": 0.2}
+    | {"warmup_epochs": 10, "weight_decay": 0.00125},
+}
+
+
+def make_recipe(preset: str, **changes: Any) -> Recipe:
+    """A preset with some keys changed."""
+    if preset not in PRESETS:
+        raise SpikedetError(f"There is no preset {preset!r}. Choose {', '.join(PRESETS)}.")
+    if unknown := sorted(changes.keys() - Recipe.model_fields.keys()):
+        raise SpikedetError(f"A recipe has no key {unknown[0]!r}. Its keys are {', '.join(Recipe.model_fields)}.")
+    try:
+        return Recipe(**PRESETS[preset] | changes)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise SpikedetError(f"{problem['loc'][0]} cannot be {problem['input']!r}. {problem['msg']}.") from error

@@ -1,0 +1,193 @@
+"""A training run, from a dataset to the files in its folder."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.fabric import Fabric
+from lightning.fabric.accelerators import MPSAccelerator
+from torch import nn
+
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.host import Host
+from spikedet.sw.data import Dataset, load_dataset
+from spikedet.sw.host import evaluate
+from spikedet.sw.nn.detector import firing_norms
+from spikedet.sw.training.augment import Pictures
+from spikedet.sw.training.checkpoint import Checkpoint, Description, Epoch, as_detector, build_network, describe_head
+from spikedet.sw.training.curves import write_curves
+from spikedet.sw.training.export import export
+from spikedet.sw.training.framing import choose_framing
+from spikedet.sw.training.recipes import Architecture, Recipe, make_recipe
+from spikedet.sw.training.trainer import Trainer, best_precision, keep_freed_memory
+
+
+@dataclass(frozen=True)
+class Trained:
+    onnx: Path
+    checkpoint: Path
+    history: tuple[Epoch, ...]
+
+
+def train(
+    data: Path | str,
+    output: Path | str,
+    *,
+    model: str | nn.Module | None = None,
+    preset: str | None = None,
+    weights: Path | str | None = None,
+    device: str = "auto",
+    devices: int = 1,
+    nodes: int = 1,
+    on_step: Callable[[int, int], None] = lambda done, total: None,
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+    **changes: Any,
+) -> Trained:
+    """Train a scale of SpikeDet, or a module of your own, and write its checkpoints, curves and model.onnx.
+
+    `changes` are keys of the recipe; None leaves the preset's value. `weights` is a checkpoint to fine-tune.
+    Calling it again with the same arguments resumes from the last finished epoch.
+    """
+    output, device = Path(output), _find_device(device, devices, nodes)
+    own_network = model if isinstance(model, nn.Module) else None
+    start = Checkpoint.load(weights) if weights else None
+    changes = {
+        key: value for key, value in (changes | {"model": None if own_network else model}).items() if value is not None
+    }
+    recipe = make_recipe(preset or ("laptop" if device == "cpu" else "coco"), **_inherited(start, changes) | changes)
+
+    dataset = load_dataset(data)
+    if not any(len(sample.boxes) for sample in dataset.train):
+        raise SpikedetError(f"The training split of {data} has no labelled object. Check where its labels are.")
+    framing = choose_framing(dataset.train, recipe)
+    torch.manual_seed(recipe.seed)
+    network = _starting_network(own_network, start, recipe, dataset.names, framing.shape[0])
+    head = describe_head(network, framing.shape[0], recipe.crop if framing.native else recipe.size, len(dataset.names))
+    description = Description(
+        own_network=own_network is not None,
+        recipe=recipe,
+        shape=framing.shape,
+        host=Host(preprocessing=framing.preprocessing, head=head, names=dataset.names),
+        data_digest=_digest(dataset, start),
+    )
+    earlier = _earlier_run(output, description)
+
+    keep_freed_memory()
+    fabric = Fabric(
+        accelerator=device,
+        devices=devices,
+        num_nodes=nodes,
+        strategy="ddp" if devices * nodes > 1 else "auto",
+        precision=best_precision(device),  # type: ignore[arg-type]
+    )
+    fabric.launch()
+    trainer = Trainer(fabric, network, Pictures(dataset.train, recipe, framing))
+    if earlier:
+        earlier.network(trainer.average.network)
+        trainer.restore(earlier.groups)
+        description = earlier.description
+
+    for number in range(len(description.history), recipe.epochs):
+        epoch = trainer.run_epoch(number, on_step if fabric.is_global_zero else lambda done, total: None)
+        if fabric.is_global_zero:
+            description = _finish_epoch(trainer, description, epoch, dataset, output)
+            on_epoch(description.history[-1])
+        fabric.barrier()
+
+    trained = Trained(output / "model.onnx", output / "model.safetensors", description.history)
+    network.load_state_dict(trainer.average.network.state_dict())
+    if fabric.is_global_zero:
+        Checkpoint(trained.checkpoint, description, {"model": network.state_dict()}).save()
+        export(trained.checkpoint, trained.onnx, network=trainer.average.network)
+    fabric.barrier()
+    return trained
+
+
+def _find_device(device: str, devices: int, nodes: int) -> str:
+    present = {"cuda": torch.cuda.device_count(), "mps": int(MPSAccelerator.is_available()), "cpu": devices}
+    if min(devices, nodes) < 1:
+        raise SpikedetError("`devices` and `nodes` are counts, of at least 1.")
+    if device == "auto":
+        device = next(name for name, count in present.items() if count)
+    if present.get(device, 0) < devices:
+        raise SpikedetError(
+            f"There are not {devices} devices of kind {device!r} here. The kinds are cpu, cuda and mps."
+        )
+    return device
+
+
+def _inherited(start: Checkpoint | None, changes: dict[str, Any]) -> dict[str, Any]:
+    """Fine-tuning keeps the checkpoint's network. Its window and neuron may change, since they have no weights."""
+    if start is None:
+        return {}
+    kept = start.description.recipe.model_dump(include={*Architecture.model_fields, "gain"})
+    kept["channels"] = start.description.shape[0]
+    for key in ("model", "attention", "channels"):
+        if changes.get(key, kept[key]) != kept[key]:
+            raise SpikedetError(f"{start.path} has {key} {kept[key]}, not {changes[key]}. Leave `{key}` out.")
+    return kept
+
+
+def _starting_network(
+    network: nn.Module | None, start: Checkpoint | None, recipe: Recipe, names: tuple[str, ...], channels: int
+) -> nn.Module:
+    if network is None:
+        network = build_network(recipe, len(names), channels)
+        for norm in firing_norms(network):
+            nn.init.constant_(norm.weight, recipe.gain)
+    if start is not None:
+        fresh, same_classes = network.state_dict(), start.description.host.names == names
+        for_classes = {name for name in fresh if ".scores." in name or ".class_tower." in name}
+        given = start.groups["model"]
+        renewed = {n for n in for_classes if ".scores." in n or n not in given or given[n].shape != fresh[n].shape}
+        weights = {**given, **{name: fresh[name] for name in ([] if same_classes else renewed)}}
+        Checkpoint(start.path, start.description, {"model": weights}).network(network)
+    return network
+
+
+def _digest(dataset: Dataset, start: Checkpoint | None) -> str:
+    """Tells one run's data and starting weights from another's, wherever the files have moved."""
+    digest = hashlib.sha256(start.path.read_bytes() if start else b"")
+    for sample in dataset.train:
+        digest.update(sample.path.name.encode(errors="replace") + sample.boxes.tobytes() + sample.classes.tobytes())
+    return digest.hexdigest()
+
+
+def _earlier_run(output: Path, description: Description) -> Checkpoint | None:
+    last = output / "last.safetensors"
+    if not last.exists():
+        if (output / "model.onnx").exists() or (output / "model.safetensors").exists():
+            raise SpikedetError(f"{output} already holds a model. Choose another folder, or remove it.")
+        try:
+            output.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise SpikedetError(f"Cannot make the folder {output}: {error.strerror}. Choose another.") from error
+        return None
+    earlier = Checkpoint.load(last)
+    if earlier.description.model_copy(update={"history": ()}) != description:
+        changed = [key for key, value in description.recipe if getattr(earlier.description.recipe, key) != value]
+        raise SpikedetError(
+            f"{output} holds a run with different {', '.join(changed) or 'data or weights'}. Repeat its command to "
+            f"resume it, or choose another folder; to train it further, give {last} as `weights`."
+        )
+    return earlier
+
+
+def _finish_epoch(
+    trainer: Trainer, description: Description, epoch: Epoch, dataset: Dataset, output: Path
+) -> Description:
+    """Validate if it is due, and save. The history in the result has this epoch."""
+    recipe, network = description.recipe, trainer.average.network
+    due = epoch.epoch * recipe.validations // recipe.epochs > (epoch.epoch - 1) * recipe.validations // recipe.epochs
+    if due and any(len(sample.boxes) for sample in dataset.val):
+        epoch = epoch.model_copy(update=evaluate(as_detector(network, description), dataset.val)._asdict())
+    best = max((earlier.map50_95 or 0 for earlier in description.history), default=0)
+    description = description.model_copy(update={"history": (*description.history, epoch)})
+    if epoch.map50_95 is not None and epoch.map50_95 >= best:
+        Checkpoint(output / "best.safetensors", description, {"model": network.state_dict()}).save()
+    write_curves(description.history, output)
+    Checkpoint(output / "last.safetensors", description, trainer.state()).save()
+    return description
