@@ -1,0 +1,83 @@
+"""Between the float32 tensors of the ONNX graph and the integer ones of the core. Both back ends use this."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.network import Network, Port, Tensor
+
+Floats = NDArray[np.float32]
+Values = NDArray[np.unsignedinteger[Any]]  # height × width × channels
+
+
+def encode(port: Port, frame: Floats) -> Values:
+    tensor = port.tensor
+    planes = np.asarray(frame, np.float32).reshape(tensor.channels, tensor.height, tensor.width)
+    with np.errstate(over="ignore"):  # the clamp takes care of infinities
+        levels = planes / _per_plane(port.scale)
+    levels += _per_plane(port.zero) + np.float32(0.5)
+    if np.isnan(levels.min()):
+        raise SpikedetError(f"Input {port.name!r} holds NaN. Give it numbers.")
+    np.clip(levels, 0, tensor.ceiling, out=levels)
+    return levels.astype(np.min_scalar_type(tensor.ceiling)).transpose(1, 2, 0)
+
+
+def decode(port: Port, values: Values) -> Floats:
+    planes = values.transpose(2, 0, 1).astype(np.float32, order="C")
+    planes -= _per_plane(port.zero)
+    planes *= _per_plane(port.scale)
+    return planes.reshape(port.shape)
+
+
+def _per_plane(per_channel: Floats) -> Floats:
+    return np.asarray(per_channel, np.float32).reshape(-1, 1, 1)
+
+
+def encode_inputs(network: Network, inputs: Mapping[str, Floats]) -> dict[Tensor, Values]:
+    for port in network.inputs:
+        if port.name not in inputs:
+            raise SpikedetError(f"The program needs an input named {port.name!r}, and got {list(inputs)}.")
+        if (shape := np.shape(inputs[port.name])) not in (port.shape, port.shape[1:]):
+            raise SpikedetError(f"Input {port.name!r} has shape {shape}. The program was compiled for {port.shape}.")
+    return {port.tensor: encode(port, inputs[port.name]) for port in network.inputs}
+
+
+class OutputDecoder:
+    """Turns the core's output tensors into the source graph's outputs, through the network's tail if it has one."""
+
+    def __init__(self, network: Network) -> None:
+        self._ports = network.outputs
+        self._tail = _session(network.tail) if network.tail else None
+
+    def __call__(self, tensors: Mapping[Tensor, Values]) -> dict[str, Floats]:
+        outputs = {port.name: decode(port, tensors[port.tensor]) for port in self._ports}
+        if self._tail is None:
+            return outputs
+        names = [output.name for output in self._tail.get_outputs()]
+        feed = {needed.name: outputs[needed.name] for needed in self._tail.get_inputs()}
+        return dict(zip(names, self._tail.run(names, feed), strict=True))
+
+
+def _session(model: bytes) -> Any:
+    import onnxruntime  # slow to import, and most programs have no tail
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # a tail is small, and idle workers would spin beside the simulator
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def to_bytes(tensor: Tensor, values: Values) -> NDArray[np.uint8]:
+    """Values as the core stores them: height × width × `pixel_bytes`."""
+    return np.concatenate([(values >> 8 * byte).astype(np.uint8) for byte in range(tensor.value_bytes)], axis=2)
+
+
+def from_bytes(tensor: Tensor, stored: NDArray[np.uint8]) -> NDArray[np.uint32]:
+    planes = stored.reshape(tensor.height, tensor.width, tensor.value_bytes, tensor.channels)
+    values = planes[:, :, 0].astype(np.uint32)
+    for byte in range(1, tensor.value_bytes):
+        values |= planes[:, :, byte].astype(np.uint32) << 8 * byte
+    return values
