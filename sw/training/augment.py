@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 
-from spikedet.sw.data import Sample, read_image
+from spikedet.sw.data import Sample
 from spikedet.sw.training.focus import FocusPicker
 from spikedet.sw.training.framing import Framing
+from spikedet.sw.training.images import Images
 from spikedet.sw.training.loss import Targets
 from spikedet.sw.training.recipes import Recipe
 
-CACHE_BYTES = 2 << 30
 UNZOOMED_SHARE = 0.35  # of native crops: interpolation smooths the speckle that the model will meet
 PADDING_SHARE = 0.2  # how much of a native tile may lie beyond its image
 
@@ -30,29 +31,30 @@ def transformed(boxes: np.ndarray, linear: np.ndarray) -> np.ndarray:
     return np.sort(boxes.reshape(-1, 2, 2) @ linear.T, axis=1).reshape(-1, 4)
 
 
+@lru_cache(maxsize=2)
+def _shuffled(count: int, seed: int, epoch: int) -> np.ndarray:
+    """The order in which resized images lead a picture, so that an epoch shows each of them."""
+    return np.random.default_rng([seed, epoch, 1]).permutation(count)
+
+
 class Pictures(torch.utils.data.Dataset[Picture]):
     """An endless series of pictures. Each depends only on the seed and its number, so a resumed run sees the same."""
 
     def __init__(self, samples: Sequence[Sample], recipe: Recipe, framing: Framing) -> None:
         self.samples, self.recipe, self.framing = samples, recipe, framing
         self.side = recipe.crop if framing.native else framing.shape[1]
-        self.cache: dict[int, np.ndarray] = {}
-        room = CACHE_BYTES
-        for index, sample in enumerate(samples):
-            room -= sample.width * sample.height * framing.shape[0]
-            if room >= 0:
-                self.cache[index] = self._image(index)
-
-        self.picker = FocusPicker(samples, map(self._image, range(len(samples)))) if framing.native else None
+        self.images = Images(samples, framing)
+        self.picker = FocusPicker(samples, self.images.kept) if framing.native else None
         crops = math.ceil(sum(sample.width * sample.height for sample in samples) / self.side**2)
-        self.steps_per_epoch = math.ceil((crops if framing.native else len(samples)) / recipe.batch)
+        self.steps_per_epoch = math.ceil(
+            max(crops if framing.native else len(samples), recipe.least_epoch) / recipe.batch
+        )
 
     def __getitem__(self, number: int) -> Picture:
         recipe = self.recipe
         rng = np.random.default_rng([recipe.seed, number])
         epoch, place = divmod(number, self.steps_per_epoch * recipe.batch)
-        # Each resized image leads a picture once an epoch.
-        leader = int((place + np.random.default_rng([recipe.seed, epoch, 1]).integers(2**31)) * 2_147_483_647)
+        leader = _shuffled(len(self.samples), recipe.seed, epoch)[place % len(self.samples)]
         plain = epoch >= recipe.epochs - min(recipe.plain_epochs, recipe.epochs // 2)
         if plain or rng.random() >= recipe.mosaic:
             return self._tile(rng, np.array([self.side, self.side]), leader, None)
@@ -65,11 +67,6 @@ class Pictures(torch.utils.data.Dataset[Picture]):
             np.concatenate([picture.boxes, other.boxes]),
             np.concatenate([picture.classes, other.classes]),
         )
-
-    def _image(self, index: int) -> np.ndarray:
-        if index in self.cache:
-            return self.cache[index]
-        return read_image(self.samples[index].path, self.framing.shape[0], self.framing.preprocessing.intensity)
 
     def _mosaic(self, rng: np.random.Generator, leader: int | None) -> Picture:
         pixels = np.empty((self.side, self.side, self.framing.shape[0]), np.uint8)
@@ -89,13 +86,14 @@ class Pictures(torch.utils.data.Dataset[Picture]):
         if self.picker is not None:
             index, linear, shift = self._place_crop(rng, self.picker, size, linear, whole=far is None)
         else:
-            index = int(rng.integers(len(self.samples))) if leader is None else leader % len(self.samples)
+            index = int(rng.integers(len(self.samples))) if leader is None else leader
             linear, shift = self._place_resized(rng, self.samples[index], size, linear, far)
-        sample, shift = self.samples[index], shift.round()
+        sample, image, shift = self.samples[index], self.images[index], shift.round()
 
-        between_pixel_centres = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
+        from_stored = linear * [sample.width / image.shape[1], sample.height / image.shape[0]]
+        between_pixel_centres = np.column_stack([from_stored, shift + from_stored.sum(1) / 2 - 0.5])
         padding = (self.framing.preprocessing.pad_value,) * 3
-        pixels = cv2.warpAffine(self._image(index), between_pixel_centres, size.tolist(), borderValue=padding)
+        pixels = cv2.warpAffine(image, between_pixel_centres, size.tolist(), borderValue=padding)
 
         full = transformed(sample.boxes, linear) + np.tile(shift, 2)
         boxes = full.clip(0, np.tile(size, 2))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import safetensors.torch
@@ -37,10 +37,10 @@ class Description(Settings):
     version: Literal[1] = 1
     own_network: bool  # the user's own module, which only their code can build
     recipe: Recipe
-    shape: tuple[Literal[1, 3], Side, Side]
+    shape: tuple[Annotated[int, Field(ge=1, le=3)], Side, Side]
     host: Host
     data_digest: str = ""
-    history: tuple[Epoch, ...] = Field(default=())
+    history: tuple[Epoch, ...] = ()
 
 
 def build_network(architecture: Architecture, classes: int, channels: int) -> nn.Module:
@@ -131,6 +131,8 @@ class Checkpoint:
             ) from error
         except ValidationError as error:
             raise SpikedetError(f"{path} is damaged or from a newer spikedet ({describe(error)}).") from error
+        if description.host.head is None or not description.host.names:
+            raise SpikedetError(f"{path} is damaged: it describes no head. Give a file that `train` wrote.")
         return cls(Path(path), description, groups)
 
     def network(self, module: nn.Module | None = None) -> nn.Module:

@@ -4,6 +4,7 @@ import copy
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -58,7 +59,8 @@ def _to_onnx(module: nn.Module, shape: tuple[int, ...], names: list[str] | None)
     from onnxscript import optimizer
 
     module = copy.deepcopy(module).cpu().eval().requires_grad_(False)
-    frame, file = torch.zeros(1, *shape), io.BytesIO()
+    frame = torch.zeros(1, *shape)
+    file: Any = io.BytesIO()
     try:
         outputs = module(frame)
     except RuntimeError as error:
@@ -74,6 +76,6 @@ def _to_onnx(module: nn.Module, shape: tuple[int, ...], names: list[str] | None)
             input_names=["pixels"],
             output_names=names,
             opset_version=OPSET,
-            dynamo=False,  # type: ignore[arg-type]
+            dynamo=False,
         )
     return optimizer.optimize(onnx.load_from_string(file.getvalue()))

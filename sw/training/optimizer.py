@@ -26,7 +26,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Muon for convolution kernels. PyTorch's own takes only matrices, and works in bfloat16, which most CPUs emulate."""
+    """Muon for convolution kernels. PyTorch's own takes only matrices, and uses bfloat16, which most CPUs emulate."""
 
     def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay})
@@ -55,12 +55,13 @@ def make_optimizers(network: nn.Module, recipe: Recipe) -> list[torch.optim.Opti
     rate, decay = recipe.learning_rate, recipe.weight_decay
     taken = set(kernels)
     groups = []
-    for parameters, group_rate, group_decay in [
+    kinds: list[tuple[Iterable[Tensor], float, float]] = [
         (outputs, rate / recipe.gain, decay),
         (hidden, rate, decay),
         (thresholds, rate * recipe.gain, 0),
         (network.parameters(), rate, 0),
-    ]:
+    ]
+    for parameters, group_rate, group_decay in kinds:
         if fresh := [parameter for parameter in parameters if parameter not in taken]:
             groups.append({"params": fresh, "lr": group_rate, "weight_decay": group_decay})
             taken.update(fresh)

@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from spikedet.spec.errors import SpikedetError
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
+Channels = Annotated[Literal[1, 3], BeforeValidator(lambda value: {"1": 1, "3": 3}.get(str(value), value))]
 
 
 class Settings(BaseModel):
@@ -28,14 +29,15 @@ class Recipe(Architecture):
     """The defaults are the paper's COCO recipe. docs/training.md explains each key."""
 
     gain: PositiveFloat = 1.0
-    spike_budget: Annotated[float, Field(gt=0, le=10)] | None = None
+    spike_budget: float = Field(0, ge=0, le=10)
 
-    channels: Literal[1, 3] | None = None
+    channels: Channels | None = None
     native: bool | None = False
     size: Side = 640
     crop: Side = 224
 
     epochs: PositiveInt = 600
+    least_epoch: int = Field(0, ge=0)
     batch: int = Field(128, ge=2)
     device_batch: int = Field(16, ge=2)
     optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
@@ -87,7 +89,7 @@ _PAPER_OVERHEAD: dict[str, Any] = {"model": "m", "epochs": 300, "optimizer": "ad
 _NO_AUGMENTATION = dict.fromkeys(("mosaic", "mixup", "zoom", "translate", "flip", "hue", "saturation", "brightness"), 0)
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "laptop": _LAPTOP,
+    "laptop": _LAPTOP | {"least_epoch": 1200},
     "ships": _LAPTOP | {"native": True, "overhead": True, "spike_budget": 0.19, "epochs": 60},
     "coco": {},
     "ssdd": _PAPER_OVERHEAD | {"learning_rate": 0.02},
@@ -104,8 +106,13 @@ def make_recipe(preset: str, **changes: Any) -> Recipe:
         raise SpikedetError(f"There is no preset {preset!r}. Choose {', '.join(PRESETS)}.")
     if unknown := sorted(changes.keys() - Recipe.model_fields.keys()):
         raise SpikedetError(f"A recipe has no key {unknown[0]!r}. Its keys are {', '.join(Recipe.model_fields)}.")
+    if "epochs" in changes:
+        changes.setdefault("least_epoch", 0)  # someone who counts epochs means passes over the data
     try:
-        return Recipe(**PRESETS[preset] | changes)
+        recipe = Recipe(**PRESETS[preset] | changes)
     except ValidationError as error:
         problem = error.errors()[0]
         raise SpikedetError(f"{problem['loc'][0]} cannot be {problem['input']!r}. {problem['msg']}.") from error
+    if recipe.neuron == "relu" and recipe.spike_budget:
+        raise SpikedetError("The ReLU twin has no spikes to budget. Set spike_budget to 0.")
+    return recipe

@@ -58,6 +58,11 @@ def train(
         key: value for key, value in (changes | {"model": None if own_network else model}).items() if value is not None
     }
     recipe = make_recipe(preset or ("laptop" if device == "cpu" else "coco"), **_inherited(start, changes) | changes)
+    if recipe.batch % (devices * nodes) or recipe.batch < 2 * devices * nodes:
+        raise SpikedetError(
+            f"A batch of {recipe.batch} does not give {devices * nodes} devices an equal share of at least 2 "
+            "pictures. Change `batch`."
+        )
 
     dataset = load_dataset(data)
     if not any(len(sample.boxes) for sample in dataset.train):
@@ -95,7 +100,7 @@ def train(
         if fabric.is_global_zero:
             description = _finish_epoch(trainer, description, epoch, dataset, output)
             on_epoch(description.history[-1])
-        fabric.barrier()
+        description = fabric.broadcast(description)
 
     trained = Trained(output / "model.onnx", output / "model.safetensors", description.history)
     network.load_state_dict(trainer.average.network.state_dict())
@@ -126,7 +131,7 @@ def _inherited(start: Checkpoint | None, changes: dict[str, Any]) -> dict[str, A
     kept = start.description.recipe.model_dump(include={*Architecture.model_fields, "gain"})
     kept["channels"] = start.description.shape[0]
     for key in ("model", "attention", "channels"):
-        if changes.get(key, kept[key]) != kept[key]:
+        if str(changes.get(key, kept[key])) != str(kept[key]):
             raise SpikedetError(f"{start.path} has {key} {kept[key]}, not {changes[key]}. Leave `{key}` out.")
     return kept
 
@@ -136,14 +141,17 @@ def _starting_network(
 ) -> nn.Module:
     if network is None:
         network = build_network(recipe, len(names), channels)
-        for norm in firing_norms(network):
+    for norm in firing_norms(network):
+        if (norm.weight == 1).all():  # not yet trained
             nn.init.constant_(norm.weight, recipe.gain)
     if start is not None:
-        fresh, same_classes = network.state_dict(), start.description.host.names == names
-        for_classes = {name for name in fresh if ".scores." in name or ".class_tower." in name}
-        given = start.groups["model"]
-        renewed = {n for n in for_classes if ".scores." in n or n not in given or given[n].shape != fresh[n].shape}
-        weights = {**given, **{name: fresh[name] for name in ([] if same_classes else renewed)}}
+        weights = dict(start.groups["model"])
+        if start.description.host.names != names:
+            # The class logits start afresh, and so do the class towers where their width follows the classes.
+            for name, fresh in network.state_dict().items():
+                resized = name in weights and weights[name].shape != fresh.shape
+                if ".scores." in name or (".class_tower." in name and resized):
+                    weights[name] = fresh
         Checkpoint(start.path, start.description, {"model": weights}).network(network)
     return network
 

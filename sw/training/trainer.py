@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
@@ -27,9 +27,10 @@ MOST_WORKERS = 8
 def best_precision(device: str) -> str:
     """Mixed precision only where the hardware has it; emulated, it is several times slower than float32."""
     if device == "cuda":
-        return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-    features = torch.cpu.get_capabilities() if device == "cpu" else {}
-    return "bf16-mixed" if features.get("avx512_bf16") or features.get("amx_bf16") else "32-true"
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return "bf16-mixed" if native else "32-true"
 
 
 def keep_freed_memory() -> None:
@@ -46,41 +47,41 @@ class Trainer:
     def __init__(self, fabric: Fabric, network: nn.Module, pictures: Pictures) -> None:
         self.fabric, self.pictures, self.recipe = fabric, pictures, pictures.recipe
         self.steps = self.recipe.epochs * pictures.steps_per_epoch
-        share, left_over = divmod(self.recipe.batch, fabric.world_size)
-        if left_over or share < 2:
-            raise SpikedetError(
-                f"A batch of {self.recipe.batch} does not give {fabric.world_size} devices an equal share of at "
-                "least 2 pictures. Change `batch`."
-            )
+        share = self.recipe.batch // fabric.world_size
         self.passes = min(-(-share // self.recipe.device_batch), share // 2)
 
         self.network = fabric.to_device(network.train().to(memory_format=torch.channels_last))  # type: ignore[call-overload]
         self.model, *self.optimizers = fabric.setup(self.network, *make_optimizers(self.network, self.recipe))
         self.average = MovingAverage(self.network, self.recipe.ema_decay)
+        self.norms = [(m, m.momentum) for m in network.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum]
         budget = self.recipe.spike_budget
         self.budget = fabric.to_device(SpikeBudget(budget, self.steps * self.passes)) if budget else None
 
     def run_epoch(self, epoch: int, on_step: Callable[[int, int], None]) -> Epoch:
         started = time.monotonic()
-        totals: Counter[str] = Counter()
+        totals: dict[str, Any] = defaultdict(float)
         first = epoch * self.pictures.steps_per_epoch
         steps = range(first, first + self.pictures.steps_per_epoch)
         batches = iter(self._loader(steps))
         for step in steps:
             for part in range(self.passes):
                 with self.fabric.no_backward_sync(self.model, enabled=part < self.passes - 1):
-                    totals.update(self.learn(*self.fabric.to_device(next(batches)), step * self.passes + part))
+                    pixels, targets = self.fabric.to_device(next(batches))
+                    for name, term in self.learn(pixels, targets, step * self.passes + part).items():
+                        totals[name] += term
             self.update(step)
             on_step(step + 1, self.steps)
         means: Any = self.fabric.all_reduce({name: total / len(steps) / self.passes for name, total in totals.items()})
         means = {name: float(mean) for name, mean in means.items()}
-        if not all(map(torch.Tensor.all, map(torch.isfinite, self.average.network.parameters()))):
+        if not all(weights.isfinite().all() for weights in self.network.parameters()):
             raise SpikedetError(f"Training diverged in epoch {epoch + 1}. Start again with a lower learning_rate.")
         spikes = means.pop("spikes", None)
         return Epoch(epoch=epoch + 1, seconds=time.monotonic() - started, losses=means, spikes_per_synapse=spikes)
 
     def learn(self, pixels: Tensor, targets: Targets, number: int) -> dict[str, Tensor]:
-        """One forward and backward pass."""
+        """One forward and backward pass, which is the run's `number`th."""
+        for norm, momentum in self.norms:
+            norm.momentum = max(momentum, 1 / (number + 1))  # even a short run ends with its own data's statistics
         with count_spikes(self.network) if self.budget else nullcontext() as count:
             outputs = self.model(pixels.permute(0, 3, 1, 2).float().div_(255))
         terms = detection_loss(outputs, targets, pixels.shape[1])
@@ -93,10 +94,6 @@ class Trainer:
         return {name: term.detach() for name, term in terms.items()}
 
     def update(self, step: int) -> None:
-        scaler = getattr(self.fabric.strategy.precision, "scaler", None)
-        if scaler:
-            for optimizer in self.optimizers:
-                scaler.unscale_(optimizer.optimizer)
         nn.utils.clip_grad_norm_(self.network.parameters(), GRADIENT_LIMIT)
         for optimizer in self.optimizers:
             apply_schedule(optimizer, self.recipe, step, self.steps)
@@ -107,14 +104,18 @@ class Trainer:
     def _loader(self, steps: range) -> torch.utils.data.DataLoader[Any]:
         batch, rank, ranks = self.recipe.batch, self.fabric.global_rank, self.fabric.world_size
         numbers = [
-            range(step * batch + rank, (step + 1) * batch, ranks)[part :: self.passes]
+            list(range(step * batch + rank, (step + 1) * batch, ranks)[part :: self.passes])
             for step in steps
             for part in range(self.passes)
         ]
         on_cpu = self.fabric.device.type == "cpu"  # where the network needs every core, and loading is a small part
         workers = 0 if on_cpu else min(MOST_WORKERS, (os.cpu_count() or 1) // ranks)
         return torch.utils.data.DataLoader(
-            self.pictures, batch_sampler=numbers, collate_fn=collate, num_workers=workers, pin_memory=not on_cpu
+            self.pictures,
+            batch_sampler=numbers,
+            collate_fn=collate,
+            num_workers=workers,
+            pin_memory=self.fabric.device.type == "cuda",
         )
 
     def state(self) -> dict[str, Mapping[str, Tensor]]:

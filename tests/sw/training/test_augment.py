@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from spikedet.sw.data import load_dataset
+from spikedet.sw.training import images
+from spikedet.sw.training.augment import Pictures
+from spikedet.sw.training.focus import clutter
+from spikedet.sw.training.framing import choose_framing
+from spikedet.sw.training.recipes import make_recipe
+
+
+def pictures(data, preset, **changes):
+    samples, recipe = load_dataset(data).train, make_recipe(preset, **changes)
+    return Pictures(samples, recipe, choose_framing(samples, recipe))
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes"),
+    [("ships", {"crop": 96}), ("coco", {"size": 128}), ("coco", {"size": 128, "mosaic": 0}), ("coco", {"size": 32})],
+)
+def test_boxes_stay_on_their_objects(data, preset, changes):
+    series = pictures(data, preset, brightness=0, gamma=0, mixup=0, zoom=0.3, **changes)
+    checked = 0
+    for number in range(60):
+        pixels, boxes, _ = series[number]
+        for box in boxes:
+            x1, y1, x2, y2 = box.round().astype(int)
+            assert (pixels[y1 + 1 : y2 - 1, x1 + 1 : x2 - 1] > 200).all()
+            checked += 1
+        if len(boxes) == 1 and series.recipe.mosaic == 0:
+            rows, columns, _ = np.nonzero(pixels > 135)
+            np.testing.assert_allclose(
+                [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], boxes[0], atol=0.75
+            )
+    assert checked > 40
+
+
+def test_without_augmentation_an_epoch_shows_every_image_once(data):
+    series = pictures(data, "gen1", size=96, batch=2)
+    shown = sorted((series[number].boxes - [0, 16, 0, 16]).round().tolist() for number in range(6))
+    assert shown == sorted(sample.boxes.round().tolist() for sample in series.samples)
+
+
+@pytest.mark.parametrize("preset", ["ships", "coco"])
+def test_images_that_do_not_fit_in_memory_give_the_same_pictures(make_data, monkeypatch, preset):
+    data = make_data(colour=True)
+    held = pictures(data, preset, size=64, crop=64, mixup=0.5)
+    monkeypatch.setattr(images, "MEMORY_BYTES", 20_000)
+    spilled = pictures(data, preset, size=64, crop=64, mixup=0.5)
+    for number in range(8):
+        assert held[number].pixels.shape == (64, 64, 3)
+        np.testing.assert_array_equal(held[number].pixels, spilled[number].pixels)
+
+
+def test_clutter_is_structure_that_is_neither_speckle_nor_an_object():
+    image = np.random.default_rng(0).integers(0, 100, (32, 96, 1), np.uint8)
+    image[:16, 32:] = 255
+    speckle, coast, ship = clutter(image, np.array([[70, 0, 90, 16]]))[0]
+    assert coast > 20 * speckle > 20 * ship
+
+
+def test_small_objects_are_learned_at_native_resolution_and_large_ones_resized(data):
+    small, large = (pictures(data, "laptop", crop=crop).framing for crop in (64, 32))
+    assert (small.native, small.shape, small.preprocessing.pad_value) == (True, (1, 64, 96), 0)
+    assert (large.native, large.shape) == (False, (1, 320, 320))
