@@ -42,7 +42,7 @@ class Pictures(torch.utils.data.Dataset[Picture]):
 
     def __init__(self, samples: Sequence[Sample], recipe: Recipe, framing: Framing) -> None:
         self.samples, self.recipe, self.framing = samples, recipe, framing
-        self.side = recipe.crop if framing.native else framing.shape[1]
+        self.side = framing.side
         self.images = Images(samples, framing)
         self.picker = FocusPicker(samples, self.images.kept) if framing.native else None
         crops = math.ceil(sum(sample.width * sample.height for sample in samples) / self.side**2)

@@ -18,6 +18,7 @@ IMAGES_CHECKED_FOR_COLOUR = 32
 class Framing:
     shape: tuple[int, int, int]  # channels, height and width of the exported frame
     preprocessing: Preprocessing
+    side: int  # of a training picture
 
     @property
     def native(self) -> bool:
@@ -32,10 +33,11 @@ def choose_framing(samples: Sequence[Sample], recipe: Recipe) -> Framing:
         boxes = np.concatenate([sample.boxes for sample in samples])
         native = bool(np.percentile((boxes[:, 2:] - boxes[:, :2]).max(1), 95) <= 0.75 * recipe.crop)
     if not native:
-        return Framing((channels, recipe.size, recipe.size), Preprocessing())
+        return Framing((channels, recipe.size, recipe.size), Preprocessing(), recipe.size)
     usual = np.percentile([(sample.height, sample.width) for sample in samples], 95, axis=0)
     height, width = (min(math.ceil(side / 32) * 32, max(LARGEST_NATIVE_FRAME, recipe.crop)) for side in usual)
-    return Framing((channels, height, width), Preprocessing(resize="native", pad_value=0))  # black fires no spikes
+    preprocessing = Preprocessing(resize="native", pad_value=0)  # black fires no spikes
+    return Framing((channels, height, width), preprocessing, min(recipe.crop, max(height, width)))
 
 
 def _has_colour(samples: Sequence[Sample]) -> bool:

@@ -70,7 +70,7 @@ def train(
     framing = choose_framing(dataset.train, recipe)
     torch.manual_seed(recipe.seed)
     network = _starting_network(own_network, start, recipe, dataset.names, framing.shape[0])
-    head = describe_head(network, framing.shape[0], recipe.crop if framing.native else recipe.size, len(dataset.names))
+    head = describe_head(network, framing.shape[0], framing.side, len(dataset.names))
     description = Description(
         own_network=own_network is not None,
         recipe=recipe,
