@@ -1,0 +1,30 @@
+"""Yosys and nextpnr, as the YoWASP packages bring them."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from spikedet.spec.errors import SpikedetError
+
+Tool = Literal["yosys", "nextpnr_ecp5"]
+
+
+def require(tool: Tool) -> None:
+    if find_spec(f"yowasp_{tool}") is None:
+        raise SpikedetError("Synthesis needs the `fpga` extra. In the checkout, run `pip install '.[fpga]'`.")
+
+
+def run_tool(tool: Tool, arguments: list[str], folder: Path) -> str:
+    """What the tool printed. It sees files by their paths within `folder`."""
+    require(tool)
+    code = f"import sys, yowasp_{tool} as package; sys.exit(package.run_{tool}(sys.argv[1:]))"
+    command = [sys.executable, "-c", code, *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    log = done.stdout + done.stderr
+    if done.returncode:
+        lines = log.strip().splitlines()
+        cause = " ".join([line for line in lines if "ERROR" in line] or lines[-1:])
+        raise SpikedetError(f"{tool.replace('_', '-')} failed: {cause}\nIf it ran out of room, try a smaller target.")
+    return log

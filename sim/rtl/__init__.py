@@ -1,0 +1,1 @@
+"""The RTL back end: whole frames on the Verilog of the core, in Verilator."""

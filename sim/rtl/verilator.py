@@ -1,0 +1,145 @@
+"""Verilator, set up on first use, and the executables that it builds, kept in the user's cache."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from spikedet.hw.cache import cache_root, cached_folder
+from spikedet.spec.errors import SpikedetError
+
+PACKAGE = "verilator >=5.036,<5.053"  # cocotb needs the first; the last is the newest that was tried
+PREFIX_VARIABLE = "SPIKEDET_VERILATOR"
+COMPILE_FLAGS = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-DVERILATOR=1")
+SOURCE_BYTES_PER_JOB = 2**20  # each job parses Verilator's headers again, which takes a second
+
+Announce = Callable[[str], object]
+
+
+def _silent(message: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    prefix: Path
+
+    @property
+    def include(self) -> Path:
+        return self.prefix / "share" / "verilator" / "include"
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return str(self.prefix), (self.include / "verilated_config.h").read_text()
+
+    def verilator(self, *arguments: str | Path, cwd: Path) -> None:
+        self._run([self.prefix / "bin" / "verilator_bin", *arguments], cwd)
+
+    def compiler(self, *arguments: str | Path, cwd: Path) -> None:
+        (name,) = re.findall(r"^CXX = (\S+)", (self.include / "verilated.mk").read_text(), re.MULTILINE)
+        self._run([name, *COMPILE_FLAGS, "-I", self.include, "-I", self.include / "vltstd", *arguments], cwd)
+
+    def _run(self, command: Sequence[str | Path], cwd: Path) -> None:
+        path = os.pathsep.join([str(self.prefix / "bin"), os.environ.get("PATH", os.defpath)])
+        environment = {**os.environ, "PATH": path, "VERILATOR_ROOT": str(self.include.parent)}
+        way_forward = f"If the toolchain is damaged, delete {cache_root()} and it will be set up again."
+        try:
+            done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, errors="replace")
+        except OSError as error:
+            raise SpikedetError(f"Cannot start {command[0]}: {error.strerror}. {way_forward}") from error
+        if done.returncode:
+            raise SpikedetError(f"{Path(command[0]).name} failed:\n{done.stderr[:3000].strip()}\n{way_forward}")
+
+
+def toolchain(announce: Announce = _silent) -> Toolchain:
+    if chosen := os.environ.get(PREFIX_VARIABLE):
+        tools = Toolchain(Path(chosen).expanduser().absolute())
+        if not tools.include.is_dir():
+            raise SpikedetError(f"{PREFIX_VARIABLE} is {chosen}, but {tools.include} is missing. Correct or unset it.")
+        return tools
+
+    def install(prefix: Path) -> None:
+        announce("Setting up Verilator and a C++ compiler from conda-forge (once; 250 MB to download)")
+        command = [sys.executable, "-m", "spikedet.sim.rtl.install", PACKAGE, prefix, cache_root() / "downloads"]
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            cause = done.stderr.strip().rpartition("Error: ")[2][-500:]
+            raise SpikedetError(
+                f"Cannot set up Verilator from conda-forge: {cause}\nIt needs a network connection once, and Linux or"
+                f" macOS. Or set {PREFIX_VARIABLE} to where Verilator 5.036 or later is installed, such as /usr/local."
+            )
+
+    return Toolchain(cached_folder("verilator", (PACKAGE, sys.platform, platform.machine()), install))
+
+
+def build(
+    verilog: str,
+    top: str,
+    main: str,
+    *,
+    optimise: bool = True,
+    waveforms: bool = False,
+    vpi: bool = False,
+    link_flags: Sequence[str] = (),
+    announce: Announce = _silent,
+) -> Path:
+    """An executable of the C++ text `main`, which finds the module `top` as the class `Vtop`."""
+    tools = toolchain(announce)
+    options = ["--x-initial", "unique", "--x-assign", "unique", "--no-timing", "-Wno-fatal", "--timescale", "1ns/1ns"]
+    options += ["--trace-vcd"] * waveforms + ["--vpi"] * vpi + ["-O3"] * optimise
+    defines = [f"-DVM_TRACE={int(waveforms)}", f"-DVM_TRACE_VCD={int(waveforms)}"]
+    level = "-O1" if optimise else "-O0"
+    library = ["verilated", "verilated_threads", *["verilated_vcd_c"] * waveforms]
+    library += ["verilated_dpi", "verilated_vpi"] * vpi
+
+    def fill(folder: Path) -> None:
+        announce(f"Building {top} with Verilator (once for each target)")
+        with TemporaryDirectory() as scratch, ThreadPoolExecutor(_processors()) as pool:
+            work = Path(scratch)
+            shared = [pool.submit(_library_object, tools, name) for name in library]
+            (work / "design.v").write_text(verilog, encoding="utf-8")
+            tools.verilator(
+                "--cc", "--prefix", "Vtop", "--Mdir", ".", "--top-module", top, *options, "design.v", cwd=work
+            )
+            (work / "main.cpp").write_text(main, encoding="utf-8")
+            units = _translation_units(work, level)
+            list(pool.map(lambda unit: tools.compiler("-c", *unit, *defines, cwd=work), units))
+            objects = [source.with_suffix(".o") for source, _ in units] + [job.result() for job in shared]
+            tools.compiler(*objects, *link_flags, f"-Wl,-rpath,{tools.prefix / 'lib'}", "-o", folder / top, cwd=work)
+
+    return cached_folder("builds", (tools.identity, verilog, top, main, options, level, link_flags), fill) / top
+
+
+def _translation_units(work: Path, level: str) -> list[tuple[Path, str]]:
+    """Verilator's many files joined into a few, each with its optimisation level: none for code that runs once."""
+    sources = sorted(work.glob("*.cpp"))
+    cold = [source for source in sources if source.stem.endswith("__Slow") and level != "-O0"]
+    hot = [source for source in sources if source not in cold]
+    jobs = min(_processors(), 1 + sum(source.stat().st_size for source in hot) // SOURCE_BYTES_PER_JOB)
+    groups = [(hot[job::jobs], level) for job in range(jobs)] + [(cold, "-O0")]
+    units = []
+    for index, (group, flag) in enumerate(groups):
+        if group:
+            unit = work / f"unit{index}.cc"
+            unit.write_text("".join(f'#include "{source.name}"\n' for source in group))
+            units.append((unit, flag))
+    return units
+
+
+def _library_object(tools: Toolchain, name: str) -> Path:
+    """A part of Verilator's run-time library, which all builds share."""
+
+    def fill(folder: Path) -> None:
+        tools.compiler("-c", "-O0", tools.include / f"{name}.cpp", cwd=folder)
+
+    return cached_folder("library", (tools.identity, name), fill) / f"{name}.o"
+
+
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
