@@ -1,1 +1,55 @@
-"""Train, compile, simulate and generate hardware for the SpikeDet spiking detector."""
+"""Train, compile, simulate and generate hardware for the SpikeDet spiking detector.
+
+Each verb of the command line is a function here. They load on first use, so that importing the package is instant.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from spikedet.spec.errors import SpikedetError
+
+if TYPE_CHECKING:
+    from spikedet.api.compiling import compile, inspect
+    from spikedet.api.demonstration import demo
+    from spikedet.api.estimating import energy
+    from spikedet.api.hardware import synth, verilog
+    from spikedet.api.running import run
+    from spikedet.api.scoring import eval
+    from spikedet.api.training import export, train
+
+__all__ = [
+    "SpikedetError",
+    "compile",
+    "demo",
+    "energy",
+    "eval",
+    "export",
+    "inspect",
+    "run",
+    "synth",
+    "train",
+    "verilog",
+]
+
+_HOMES = {
+    "compile": "compiling",
+    "demo": "demonstration",
+    "energy": "estimating",
+    "eval": "scoring",
+    "export": "training",
+    "inspect": "compiling",
+    "run": "running",
+    "synth": "hardware",
+    "train": "training",
+    "verilog": "hardware",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"spikedet.api.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

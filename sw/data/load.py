@@ -19,6 +19,10 @@ Source = TypeVar("Source")
 log = logging.getLogger(__name__)
 
 
+class Unlabelled(SpikedetError):
+    """There are images, but no label files."""
+
+
 def load_dataset(path: Path | str, splits: Sequence[str] = ("train", "val")) -> Dataset:
     """Read a `data.yaml`, a COCO JSON file or a folder, and check every label of the given splits."""
     path = Path(path).absolute()
@@ -131,7 +135,7 @@ def _label_suffix(images: list[Path]) -> str | None:
 def _read_labels(source: Path, images: dict[str, list[Path]], names: tuple[str, ...]) -> Splits:
     for split, files in images.items():
         if files and not _label_suffix(files):
-            raise SpikedetError(
+            raise Unlabelled(
                 f"No image of the {split} split of {source} has a label file. For {files[0]}, "
                 f"expected {next(label_places(files[0], '.txt'))} (YOLO) or a .xml in its place (Pascal VOC)."
             )

@@ -62,6 +62,8 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def nms(candidates: Detections, threshold: float) -> Detections:
     """Per class, drop each box that overlaps a better one by more than `threshold`. The best come first."""
+    if len(candidates) < 2:
+        return candidates
     candidates = candidates.best(MAX_CANDIDATES)
     # Suppression is quadratic and only the best survivors count, so look no further down the list than needed.
     count = 4 * MAX_DETECTIONS

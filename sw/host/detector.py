@@ -1,6 +1,6 @@
 """An image in, its detections out, around any network."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +29,10 @@ class Detector:
     decoder: Decoder | None = None  # takes the place of `host.head`
     nms_iou: float | None = None  # takes the place of the head's own
 
+    def __post_init__(self) -> None:
+        if self.nms_iou is not None and not 0 < self.nms_iou <= 1:
+            raise SpikedetError(f"The overlap for NMS is above 0 and at most 1, not {self.nms_iou}.")
+
     @property
     def preprocessing(self) -> Preprocessing:
         return self.host.preprocessing or Preprocessing()
@@ -40,18 +44,30 @@ class Detector:
     def read(self, path: Path | str) -> np.ndarray:
         return read_image(path, self.shape[0], self.preprocessing.intensity)
 
-    def views(self, image: np.ndarray) -> Iterator[frames.View]:
-        return frames.views(image, self.shape[1], self.shape[2], self.preprocessing)
+    def tile_count(self, height: int, width: int) -> int:
+        """How many frames an image of this size takes."""
+        if self.preprocessing.resize != "native":
+            return 1
+        sides = zip((height, width), self.shape[1:], strict=True)
+        rows, columns = (frames.tile_starts(side, tile, self.preprocessing.overlap) for side, tile in sides)
+        return len(rows) * len(columns)
 
-    def detect(self, image: np.ndarray, confidence: float = 0.25, every_class: bool = False) -> Detections:
-        """The objects in an image from `read`, in its pixels, the best first."""
+    def detect(
+        self,
+        image: np.ndarray,
+        confidence: float = 0.25,
+        every_class: bool = False,
+        on_tile: Callable[[float], None] = lambda share: None,
+    ) -> Detections:
+        """The objects in an image from `read`, in its pixels, the best first. `on_tile` hears the share done."""
         whole = np.array([0, 0, image.shape[1], image.shape[0]])
-        tiles, regions = [], []
-        for view in self.views(image):
+        tiles, regions, count = [], [], self.tile_count(*image.shape[:2])
+        for view in frames.views(image, *self.shape[1:], self.preprocessing):
             found = self.detect_in_frame(frames.to_frame(view.pixels, self.preprocessing), confidence, every_class)
             boxes = clip(view.to_image(found.boxes), whole)
             tiles.append(Detections(boxes, found.scores, found.classes)[area(boxes) > 0])
             regions.append(view.region)
+            on_tile(len(tiles) / count)
         return seams.merge(tiles, np.array(regions))
 
     def detect_in_frame(self, frame: np.ndarray, confidence: float = 0.25, every_class: bool = False) -> Detections:
@@ -65,7 +81,7 @@ class Detector:
         else:
             return Detections.join()
         kept = nms(candidates, self.nms_iou or threshold)
-        return Detections(clip(kept.boxes, np.array([0, 0, self.shape[2], self.shape[1]])), kept.scores, kept.classes)
+        return Detections(clip(kept.boxes, np.array([0, 0, self.shape[-1], self.shape[-2]])), kept.scores, kept.classes)
 
 
 def _checked(decoded: object) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +91,8 @@ def _checked(decoded: object) -> tuple[np.ndarray, np.ndarray]:
         raise SpikedetError(
             f"A decoder returns two arrays, boxes (n, 4) and scores (n, classes); this one gave {gave}."
         )
-    return parts[0].astype(np.float64), parts[1].astype(np.float64)
+    finite = np.isfinite(parts[0]).all(axis=1)
+    return parts[0][finite].astype(np.float64), parts[1][finite]
 
 
 def _choose(boxes: np.ndarray, scores: np.ndarray, confidence: float, every_class: bool) -> Detections:

@@ -1,6 +1,6 @@
 """Mean average precision, by the COCO evaluator."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ from spikedet.spec.errors import SpikedetError
 from spikedet.sw.data import Sample
 from spikedet.sw.host.boxes import Detections, corner_and_size
 from spikedet.sw.host.detector import Detector
-from spikedet.sw.host.frames import tile_starts
 
 SCORING_CONFIDENCE = 0.001
 COCO_DETECTIONS = 100  # that count, for each image and class
@@ -20,15 +19,21 @@ class Scores(NamedTuple):
     map50_95: float
 
 
-def evaluate(detector: Detector, samples: Iterable[Sample]) -> Scores:
-    """Score a detector whose class numbers are those of the samples. Wrap `samples` to show progress."""
-    seen, found = [], []
+def evaluate(
+    detector: Detector,
+    samples: Sequence[Sample],
+    on_image: Callable[[Sample, np.ndarray, Detections], None] = lambda sample, image, found: None,
+    on_tile: Callable[[float], None] = lambda share: None,
+) -> Scores:
+    """Score a detector whose class numbers are those of the samples."""
+    found = []
     for sample in samples:
-        seen.append(sample)
-        found.append(detector.detect(detector.read(sample.path), SCORING_CONFIDENCE, every_class=True))
+        image = detector.read(sample.path)
+        found.append(detector.detect(image, SCORING_CONFIDENCE, every_class=True, on_tile=on_tile))
+        on_image(sample, image, found[-1])
     # A scene of many tiles holds many images' worth of objects.
-    tiles = max((_tile_count(detector, sample) for sample in seen), default=1)
-    return mean_average_precision(seen, found, COCO_DETECTIONS * tiles)
+    tiles = max((detector.tile_count(sample.height, sample.width) for sample in samples), default=1)
+    return mean_average_precision(samples, found, COCO_DETECTIONS * tiles)
 
 
 def mean_average_precision(
@@ -58,14 +63,6 @@ def mean_average_precision(
     evaluator.accumulate()
     precision = np.ma.masked_less(evaluator.eval["precision"], 0)  # IoU threshold first; −1 where a class is absent
     return Scores(float(precision[0].mean()), float(precision.mean()))
-
-
-def _tile_count(detector: Detector, sample: Sample) -> int:
-    if detector.preprocessing.resize != "native":
-        return 1
-    sides = zip((sample.height, sample.width), detector.shape[1:], strict=True)
-    rows, columns = (len(tile_starts(side, tile, detector.preprocessing.overlap)) for side, tile in sides)
-    return rows * columns
 
 
 def _annotations(image: int, boxes: np.ndarray, classes: np.ndarray, key: str, values: Any) -> list[dict[str, Any]]:

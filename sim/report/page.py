@@ -1,0 +1,90 @@
+"""The report as one HTML page that needs no network and runs no script."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from spikedet.sim.energy import Prices
+from spikedet.sim.report import glossary, headline, picture
+from spikedet.sim.report.files import flatten, to_csv
+from spikedet.sim.report.results import COUNTS, Frame, Summary
+from spikedet.spec.files import replacing
+
+PICTURES = 6
+PICTURE_SIDE = 1600
+ACTIVITY_MAPS = 12
+SPREAD_BINS = 24
+SPREADS = {
+    "cycles": ("Cycles", glossary.si),
+    "ac_ops": ("Accumulates", glossary.si),
+    "energy_mj.paper": ("Paper energy, mJ", glossary.digits),
+    "energy_mj.total": ("Total energy, mJ", glossary.digits),
+}
+
+
+@dataclass
+class Page:
+    """Gathers what the page shows beyond the summary: a few pictures, and one row of figures for each frame."""
+
+    title: str
+    remarks: Sequence[str] = ()
+    pictures: list[dict[str, Any]] = field(default_factory=list)
+    activity: list[dict[str, Any]] = field(default_factory=list)
+    frames: list[dict[str, Any]] = field(default_factory=list)
+
+    def add(self, frame: Frame, image: np.ndarray | None) -> None:
+        figures = {key: value for key, value in frame.figures.items() if key in (*COUNTS, "energy_mj")}
+        self.frames.append(flatten({"input": frame.input, "detections": len(frame.detections), **figures}))
+        if image is not None and len(self.pictures) < PICTURES:
+            drawn = picture.encode(picture.draw(image, frame.detections, PICTURE_SIDE), ".jpg")
+            self.pictures.append({**self.frames[-1], "url": _url("image/jpeg", drawn)})
+
+    def add_activity(self, spikes: Mapping[str, np.ndarray]) -> None:
+        """Show some of a frame's tensors, each height × width × channels, spread from the first to the last."""
+        maps = [(name, values) for name, values in spikes.items() if min(values.shape[:2]) > 1]
+        for index in sorted({step * (len(maps) - 1) // (ACTIVITY_MAPS - 1) for step in range(ACTIVITY_MAPS) if maps}):
+            name, values = maps[index]
+            bits = np.bitwise_count(values).mean(axis=2)
+            url = _url("image/png", picture.encode(picture.heat_map(bits)))
+            self.activity.append({"name": name, "shape": values.shape, "peak": bits.max(), "url": url})
+
+    def write(self, path: Path | str, summary: Summary, scores: Mapping[str, float] | None = None) -> None:
+        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+        environment.filters.update(si=glossary.si, digits=glossary.digits, share=glossary.share)
+        template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
+        layers = summary.mean_layers
+        prices = [
+            {"entry": name, "meaning": Prices.model_fields[name].description, **dict(price)}
+            for name, price in summary.cost.prices
+        ]
+        tables = {"layers": layers, "frames": self.frames, "prices": prices}
+        html = template.render(
+            page=self,
+            summary=summary,
+            mean=summary.mean,
+            scores=scores,
+            glossary=glossary,
+            headline=headline,
+            spreads=[self._spread(key) for key in SPREADS] if summary.count > 1 else [],
+            csv={name: _url("text/csv;charset=utf-8", to_csv(rows).encode()) for name, rows in tables.items()},
+            **tables,
+        )
+        with replacing(path) as scratch:
+            scratch.write_text(html, encoding="utf-8")
+
+    def _spread(self, key: str) -> dict[str, Any]:
+        name, write = SPREADS[key]
+        values = [frame[key] for frame in self.frames]
+        least, median, most = map(write, np.percentile(values, [0, 50, 100]))
+        bins = np.histogram(values, SPREAD_BINS)[0] if least != most else np.array([len(values)])
+        return {"name": name, "least": least, "median": median, "most": most, "bins": bins.tolist()}
+
+
+def _url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

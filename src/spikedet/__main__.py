@@ -1,0 +1,3 @@
+from spikedet.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The public functions: thin code that joins the compiler, the simulator and the host."""

@@ -1,0 +1,54 @@
+"""What several verbs share."""
+
+import importlib.util
+import logging
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from spikedet.spec.errors import SpikedetError
+
+File = Path | str
+Progress = Callable[[str, float, float | None], None]
+"""Told what is being done, how much of it is done, and how much there is, if that is known."""
+
+
+def no_progress(task: str, done: float, total: float | None) -> None:
+    pass
+
+
+def check_destinations(destinations: Iterable[File | None], sources: Iterable[object] = ()) -> None:
+    """Refuse, before the work starts, to write over an input, over another output, or where no file can be."""
+    taken = {os.path.realpath(source) for source in sources if isinstance(source, File)}
+    for destination in filter(None, destinations):
+        path = Path(os.path.realpath(destination))
+        if str(path) in taken:
+            raise SpikedetError(f"{destination} is also an input or another output. Choose another name.")
+        if path.exists() and not path.is_file():
+            raise SpikedetError(f"{destination} is a folder or a device. Name a file.")
+        folder = next(parent for parent in path.parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise SpikedetError(f"Cannot write {destination}: {folder} is not a folder that you may write in.")
+        taken.add(str(path))
+
+
+def model_kind(model: File) -> str:
+    """`.spk`, `.onnx` or `.safetensors`."""
+    path = Path(model)
+    if not path.is_file():
+        raise SpikedetError(
+            f"There is no file {path}. Give a .spk program, a .onnx model or a .safetensors checkpoint."
+        )
+    if path.suffix.lower() not in (".spk", ".onnx", ".safetensors"):
+        raise SpikedetError(f"{path} is not a .spk program, a .onnx model or a .safetensors checkpoint.")
+    return path.suffix.lower()
+
+
+def note_default_preprocessing(model: object) -> None:
+    message = "%s does not state its preprocessing, so images are letterboxed, in RGB, and divided by 255."
+    logging.getLogger(__name__).warning(message, model)
+
+
+def need_pytorch(work: str) -> None:
+    if not all(map(importlib.util.find_spec, ("torch", "lightning"))):
+        raise SpikedetError(f"{work} needs PyTorch. Install spikedet with its `train` extra: pip install '.[train]'")

@@ -1,0 +1,47 @@
+"""`verilog` and `synth`."""
+
+import dataclasses
+from pathlib import Path
+
+from spikedet.api.common import File, Progress, check_destinations, no_progress
+from spikedet.hw.synthesis import Family, Synthesis, synthesize
+from spikedet.hw.verilog import Block, block_verilog, module_name
+from spikedet.sim.report.files import write_json
+from spikedet.spec.files import replacing
+from spikedet.spec.target import Target, load_target
+
+
+def verilog(
+    block: Block, output: File, *, target: Target | File = "default", window: int = 8, leak_shift: int = 2
+) -> Path:
+    """Write a block as one Verilog file. `window` is a neuron's T, and `leak_shift` the streaming neuron's leak."""
+    check_destinations([output], [target])
+    text = block_verilog(block, load_target(target), window=window, leak_shift=leak_shift)
+    with replacing(output) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+    return Path(output)
+
+
+def synth(
+    block: Block,
+    *,
+    target: Target | File = "default",
+    family: Family = "ecp5",
+    window: int = 8,
+    route: bool = False,
+    json: File | None = None,
+    progress: Progress = no_progress,
+) -> Synthesis:
+    """Count a block's FPGA resources. `route` also places and routes it, aiming at the target's clock."""
+    check_destinations([json], [target])
+    target = load_target(target)
+    result = synthesize(
+        block_verilog(block, target, window=window),
+        module_name(block),
+        family,
+        route_at_mhz=target.clock_mhz if route else None,
+        announce=lambda message: progress(message, 0, None),
+    )
+    if json:
+        write_json(json, dataclasses.asdict(result))
+    return result

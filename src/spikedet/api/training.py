@@ -1,0 +1,36 @@
+"""`train` and `export`, which need PyTorch."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from spikedet.api.common import File, check_destinations, need_pytorch
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+    from spikedet.sw.training.run import Trained
+
+
+def train(data: File, output: File, **options: Any) -> Trained:
+    """Train on a dataset, and leave checkpoints, curves and `model.onnx` in the folder `output`.
+
+    `model` is a scale of SpikeDet or a module of your own. Other options are `preset`, `weights`, `device`, `devices`,
+    `nodes`, `on_step`, `on_epoch`, and the keys of a recipe, such as `epochs`. The same call again resumes.
+    """
+    need_pytorch("Training")
+    from spikedet.sw.training import run
+
+    return run.train(data, output, **options)
+
+
+def export(
+    checkpoint: File | Module, output: File, *, size: tuple[int, int] | None = None, network: Module | None = None
+) -> Path:
+    """Write a checkpoint or a module as ONNX, for frames of `size`. `network` is the module of your own checkpoint."""
+    check_destinations([output], [checkpoint])
+    need_pytorch("Exporting")
+    from spikedet.sw.training import export
+
+    return export.export(checkpoint, output, size=size, network=network)
