@@ -67,7 +67,10 @@ def _session(model: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # a tail is small, and idle workers would spin beside the simulator
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    try:
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors have no narrower base
+        raise SpikedetError(f"The host's part of the program does not load ({error}). Compile it again.") from error
 
 
 def to_bytes(tensor: Tensor, values: Values) -> NDArray[np.uint8]:

@@ -1,0 +1,1 @@
+"""Vector kernels written in Python, compiled by LLVM for this processor, and run on threads."""

@@ -1,0 +1,164 @@
+"""A frame's work as a list of kernel calls, made once and then run without Python, on any number of threads."""
+
+import ctypes
+import inspect
+import math
+import sys
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+from threading import Thread
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from spikedet.sim.native.compiler import Compiled, compile_code
+from spikedet.sim.native.language import WORD, Code, Value, Variable
+from spikedet.spec.errors import SpikedetError
+
+LINE_BYTES = 64
+SLACK_BYTES = 512  # on both sides of every array, since kernels read whole vectors
+MAX_ARRAY_BYTES = 2**32
+
+Kernel = Callable[..., None]
+Call = tuple[int, int]  # where a kernel's machine code and its arguments are
+
+
+class Band(NamedTuple):
+    """A kernel's first parameter: the rows that this call is for, and the memory of the thread that runs it."""
+
+    code: Code
+    scratch: Value
+    first: Value
+    rows: Value
+
+
+class _Task(NamedTuple):
+    first_call: int
+    calls: int
+    first_row: int
+    rows: int
+    after: int  # starts once so many awaited tasks are done
+    awaited: int
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line and have slack around them."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size > MAX_ARRAY_BYTES:
+        raise SpikedetError(
+            f"Simulating this program needs an array of {size / 2**30:.0f} GiB, and the limit is "
+            f"{MAX_ARRAY_BYTES // 2**30} GiB. Compile the model for a smaller input."
+        )
+    memory = np.zeros(size + 2 * SLACK_BYTES + LINE_BYTES, np.uint8)
+    start = SLACK_BYTES + -memory.ctypes.data % LINE_BYTES
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def round_up(value: int, unit: int) -> int:
+    return -(-value // unit) * unit
+
+
+class Plan:
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self._arrays: list[NDArray[Any]] = []  # kernels hold only their addresses
+        self._calls: list[Call] = []
+        self._tasks: list[_Task] = []
+        self._awaited = 0
+        self._scratch_bytes = 0
+
+    def call(self, kernel: Kernel, **arguments: Any) -> Call:
+        """A kernel's keyword-only parameters are compiled in. The others take integers, or arrays by address."""
+        names, options = _parameters(kernel)
+        compiled = _compile(kernel, tuple((name, arguments[name]) for name in options))
+        words = np.array([self._word(arguments[name]) for name in names], np.int64)
+        return compiled.address, self._word(words)
+
+    def _word(self, argument: int | NDArray[Any]) -> int:
+        if not isinstance(argument, np.ndarray):
+            return argument
+        self._arrays.append(argument)
+        return argument.ctypes.data
+
+    def add(self, calls: Sequence[Call], bands: Iterable[range], scratch_bytes: int, awaited: bool = True) -> None:
+        """Make these calls for each band, once all awaited work that was added before is done."""
+        tasks = [_Task(len(self._calls), len(calls), band.start, len(band), self._awaited, awaited) for band in bands]
+        self._calls += calls
+        self._tasks += tasks
+        self._awaited += awaited * len(tasks)
+        self._scratch_bytes = max(self._scratch_bytes, scratch_bytes)
+
+    def finish(self) -> None:
+        self.scratches = [allocate((self._scratch_bytes,), np.uint8) for _ in range(self.threads)]
+        self._progress = np.zeros(2, np.int64)
+        tasks, calls = (self._word(np.array(table, np.int64)) for table in (self._tasks, self._calls))
+        self._shared = (tasks, calls, len(self._tasks), self._word(self._progress))
+        self._work = _worker()[0]
+
+    def run(self) -> None:
+        self._progress[:] = 0
+        mine, *others = (scratch.ctypes.data for scratch in self.scratches)
+        helpers = [Thread(target=self._take_tasks, args=(scratch,)) for scratch in others]
+        try:
+            for helper in helpers:
+                helper.start()
+            self._take_tasks(mine)
+        finally:
+            for helper in filter(Thread.is_alive, helpers):
+                helper.join()
+
+    def _take_tasks(self, scratch: int) -> None:
+        self._work(*self._shared, scratch)
+
+
+@cache
+def _parameters(kernel: Kernel) -> tuple[list[str], list[str]]:
+    specification = inspect.getfullargspec(kernel)
+    return specification.args[1:], specification.kwonlyargs
+
+
+def record(kernel: Kernel, **options: Hashable) -> Code:
+    code = Code(kernel.__name__, 4)
+    arguments, *band = code.parameters
+    kernel(Band(code, *band), *arguments.load_words(len(_parameters(kernel)[0])), **options)
+    return code
+
+
+@cache
+def _compile(kernel: Kernel, options: tuple[tuple[str, Hashable], ...]) -> Compiled:
+    return compile_code(record(kernel, **dict(options)))
+
+
+@cache
+def _worker() -> tuple[Callable[..., None], Compiled]:
+    """Each thread takes the next task that nobody has, so one that starts late or never holds up no other."""
+    code = Code("worker", 5)
+    tasks, calls, count, progress, scratch = code.parameters
+    taken, done = progress.pointer(WORD), (progress + 8).pointer(WORD)
+
+    def take() -> Value:
+        return code.emit("atomic_rmw", "add", taken, code.constant(1).node, "monotonic")
+
+    index = Variable(take())
+    with code.repeat(lambda: index < count):
+        fields = len(_Task._fields)
+        first_call, call_count, first_row, rows, after, awaited = (tasks + index * (8 * fields)).load_words(fields)
+        with code.repeat(lambda: code.emit("load_atomic", done, "acquire", 8) < after):
+            code.call(code.constant(_yield_address()))
+        for call in code.range(call_count):
+            kernel, arguments = (calls + (first_call + call) * 16).load_words(2)
+            code.call(kernel, arguments, scratch, first_row, rows)
+        code.emit("atomic_rmw", "add", done, awaited.node, "release")
+        index.set(take())
+    compiled = compile_code(code)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(compiled.address), compiled
+
+
+def _yield_address() -> int:
+    """Of the system's call that lets another thread have this core."""
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

@@ -1,0 +1,1 @@
+"""What a network computes: every tensor, and the spikes in it."""

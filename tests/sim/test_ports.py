@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from onnx import parser
+
+from spikedet.sim import ports
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.network import Network, Port, Tensor
+
+TENSOR = Tensor("t", 1, 3, 2, 300)
+PORT = Port("x", (1, 2, 1, 3), TENSOR, np.float32([0.5, -2]), np.float32([0, 10]))
+NETWORK = Network((PORT,), (), (PORT,))
+
+
+def test_inputs_round_half_up_and_clamp():
+    frame = np.float32([[[[0.25, -7, np.inf]], [[1, 3e38, -580]]]])
+    assert ports.encode(PORT, frame).tolist() == [[[1, 10], [0, 0], [300, 300]]]
+
+
+def test_outputs_are_in_the_graphs_layout_and_units():
+    decoded = ports.decode(PORT, np.uint32([[[1, 10], [0, 0], [300, 299]]]))
+    np.testing.assert_array_equal(decoded, np.float32([[[[0.5, 0, 150]], [[0, 20, -578]]]]), strict=True)
+
+
+def test_a_pixel_is_stored_as_all_low_bytes_and_then_all_high_ones():
+    values = np.uint16([[[1, 258], [0, 0], [300, 255]]])
+    stored = ports.to_bytes(TENSOR, values)
+    assert stored.tolist() == [[[1, 2, 0, 1], [0, 0, 0, 0], [44, 255, 1, 0]]]
+    np.testing.assert_array_equal(ports.from_bytes(TENSOR, stored), values)
+
+
+def test_the_tail_gives_the_outputs():
+    tail = parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        tail (float[1, 2, 1, 3] x) => (float[1, 2, 1, 3] y) { y = Neg(x) }
+    """)
+    values = np.arange(6, dtype=np.uint32).reshape(1, 3, 2)
+    outputs = ports.OutputDecoder(Network((), (), (PORT,), tail.SerializeToString()))({TENSOR: values})
+    assert list(outputs) == ["y"]
+    np.testing.assert_array_equal(outputs["y"], -ports.decode(PORT, values))
+
+
+def test_a_damaged_tail_is_refused():
+    with pytest.raises(SpikedetError, match="Compile it again"):
+        ports.OutputDecoder(Network((), (), (PORT,), b"not a model"))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"image": np.zeros(PORT.shape)}, "needs an input named 'x'"),
+        ({"x": np.zeros((1, 1, 3, 2))}, r"has shape \(1, 1, 3, 2\)"),
+        ({"x": np.full(PORT.shape, np.nan)}, "NaN"),
+    ],
+)
+def test_wrong_inputs_are_named(inputs, message):
+    with pytest.raises(SpikedetError, match=message):
+        ports.encode_inputs(NETWORK, inputs)

@@ -1,0 +1,168 @@
+import os
+from collections import Counter
+from dataclasses import fields, replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from spikedet.compiler.schedule import schedule
+from spikedet.sim.ports import decode, encode_inputs
+from spikedet.sim.simulator import Simulator, default_threads
+from spikedet.sim.values import layers
+from spikedet.spec.counts import Counts
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.program import Program
+from spikedet.spec.timing import END_CYCLES
+from tests.networks import random_inputs, random_network, random_target
+from tests.reference import interpret, place
+from tests.stepping import step_through
+
+FRAMES = [(seed, "random") for seed in range(16)] + [(seed, kind) for seed in range(3) for kind in ("silent", "full")]
+
+
+@cache
+def random_program(seed):
+    target = random_target(seed)
+    network = random_network(seed, target.accumulator_bits)
+    return Program(network, target, schedule(network, target))
+
+
+@cache
+def simulated(seed, kind):
+    """The program, the simulator's result, and the interpreter's tensors and accumulates."""
+    program = random_program(seed)
+    inputs = random_inputs(program.network, seed, kind)
+    result = Simulator(program).run(inputs, trace=True)
+    return program, result, *interpret(program.network, encode_inputs(program.network, inputs))
+
+
+def by_name(counts, column):
+    return dict(zip(counts.names, getattr(counts, column).tolist(), strict=True))
+
+
+def assert_same(result, expected):
+    for tensor, values in expected.tensors.items():
+        np.testing.assert_array_equal(result.tensors[tensor], values)
+    for field in fields(Counts):
+        np.testing.assert_array_equal(getattr(result.counts, field.name), getattr(expected.counts, field.name))
+
+
+@pytest.mark.parametrize(("seed", "kind"), FRAMES)
+def test_values_equal_the_interpreters(seed, kind):
+    program, result, tensors, _ = simulated(seed, kind)
+    for tensor in program.network.tensors:
+        np.testing.assert_array_equal(result.tensors[tensor], tensors[tensor], tensor.name)
+    for port in program.network.outputs:
+        np.testing.assert_array_equal(result.outputs[port.name], decode(port, tensors[port.tensor]), strict=True)
+
+
+@pytest.mark.parametrize(("seed", "kind"), FRAMES)
+def test_operations_equal_the_interpreters(seed, kind):
+    program, result, tensors, accumulates = simulated(seed, kind)
+    expected = {name: Counter() for name in program.network.layer_names}
+    for layer, ac_ops in zip(program.network.layers, accumulates, strict=True):
+        written = place(layer, tensors[layer.output])
+        expected[layer.name].update(
+            ac_ops=ac_ops,
+            dense_macs=layer.dense_macs,
+            neurons=written.size,
+            steps=written.size * layer.output.window,
+            spikes=int(np.bitwise_count(written).sum()),
+        )
+        for term in (term for term in layer.terms if term.synaptic):
+            read = tensors[term.source][..., term.first_channel : term.first_channel + term.channels]
+            macs = term.tap_weights.size * layer.size[0] * layer.size[1]
+            expected[layer.name]["paper_ops"] += macs * np.bitwise_count(read).mean()
+    for column in ("ac_ops", "dense_macs", "neurons", "steps", "spikes", "paper_ops"):
+        totals = {name: counted[column] for name, counted in expected.items()}
+        assert by_name(result.counts, column) == pytest.approx(totals, rel=1e-12), column
+
+
+@pytest.mark.parametrize(("seed", "kind"), FRAMES)
+def test_cycles_and_traffic_equal_those_of_stepping_through_the_instructions(seed, kind):
+    program, result, tensors, _ = simulated(seed, kind)
+    issues, events = step_through(program, tensors)
+    assert result.issue_cycles.tolist() == issues
+    assert result.counts.cycles.sum() == issues[-1] + END_CYCLES
+    for counted in events.values():
+        counted["useful_cycles"] = counted["ac_ops"] // program.target.lanes
+        counted["narrow_cycles"] = counted["narrow_lanes"] // program.target.lanes
+        counted["imbalance_cycles"] = counted["array_cycles"] - counted["useful_cycles"] - counted["narrow_cycles"]
+        assert counted["imbalance_cycles"] >= 0
+    for column in (field.name for field in fields(Counts) if field.name.endswith(("_cycles", "_bytes", "_updates"))):
+        assert by_name(result.counts, column) == {name: counted[column] for name, counted in events.items()}, column
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("threads", "band_bytes"), [(1, 1), (2, 1000), (3, layers.BAND_BYTES)])
+def test_results_do_not_depend_on_threads_or_bands(seed, threads, band_bytes, monkeypatch):
+    program, expected, *_ = simulated(seed, "random")
+    monkeypatch.setattr(layers, "BAND_BYTES", band_bytes)
+    assert_same(Simulator(program, threads).run(random_inputs(program.network, seed), trace=True), expected)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_frame_neither_depends_on_nor_changes_an_earlier_result(seed):
+    program = random_program(seed)
+    simulator = Simulator(program, threads=2)
+    kinds = ("full", "random", "silent")
+    results = [simulator.run(random_inputs(program.network, seed, kind), trace=True) for kind in kinds]
+    for kind, result in zip(kinds, results, strict=True):
+        assert_same(result, simulated(seed, kind)[1])
+
+
+@pytest.mark.parametrize(
+    ("setting", "macs", "threads"),
+    [("", 10**10, 8), ("3", 10**10, 3), ("99", 10**10, 12), ("0", 10**10, 1), ("", 9, 1)],
+)
+def test_threads_follow_the_cores_the_setting_and_the_work(setting, macs, threads, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(12)), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    network = random_program(0).network
+    assert default_threads(replace(network, layers=(replace(network.layers[0], dense_macs=macs),))) == threads
+
+
+def with_first_layer(program, **changes):
+    first, *others = program.network.layers
+    return replace(program, network=replace(program.network, layers=(replace(first, **changes), *others)))
+
+
+def with_first_term(program, **changes):
+    return with_first_layer(program, terms=(replace(program.network.layers[0].terms[0], **changes),))
+
+
+def with_work(program, field, value):
+    work = program.schedule.work.copy()
+    work[field] = value
+    return replace(program, schedule=replace(program.schedule, work=work))
+
+
+DAMAGE = [
+    lambda program: with_first_layer(program, origin=(500, 0)),
+    lambda program: with_first_layer(program, step=(1, -1)),
+    lambda program: with_first_layer(program, first_channel=500),
+    lambda program: with_first_layer(program, shifts=np.zeros(500, np.uint8)),
+    lambda program: with_first_layer(program, terms=()),
+    lambda program: with_first_term(program, first_channel=-1),
+    lambda program: with_first_term(program, stride=(-1, 1)),
+    lambda program: with_first_term(program, dilation=(1, 0.5)),
+    lambda program: with_first_term(program, groups=0),
+    lambda program: with_work(program, "y", -1),
+    lambda program: with_work(program, "scan", 10**6),
+    lambda program: with_work(program, "layer", 10**6),
+    lambda program: replace(
+        program, schedule=replace(program.schedule, instructions=program.schedule.instructions[1:])
+    ),
+]
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_program_that_would_leave_its_arrays_is_refused(damage):
+    with pytest.raises(SpikedetError, match="out of bounds"):
+        Simulator(damage(random_program(0)))
+
+
+def test_a_program_that_would_exhaust_memory_is_refused():
+    with pytest.raises(SpikedetError, match="limit is 4 GiB"):
+        Simulator(with_first_term(random_program(0), stride=(2**14, 2**14), dilation=(2**14, 2**14)))
