@@ -164,5 +164,8 @@ def test_a_program_that_would_leave_its_arrays_is_refused(damage):
 
 
 def test_a_program_that_would_exhaust_memory_is_refused():
+    weights = random_program(0).network.layers[0].terms[0].weights
     with pytest.raises(SpikedetError, match="limit is 4 GiB"):
-        Simulator(with_first_term(random_program(0), stride=(2**14, 2**14), dilation=(2**14, 2**14)))
+        Simulator(
+            with_first_term(random_program(0), weights=weights[..., :1, :1], kernel=(9, 9), dilation=(2**14, 2**14))
+        )
