@@ -13,10 +13,15 @@ and the frame takes END's t plus END_CYCLES. Here f is `firing_cycles`, and c is
 to port i mod `ports`.
 """
 
+from collections.abc import Mapping
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.spec.target import Target
+
+Number = TypeVar("Number", int, NDArray[np.int64])
 
 FETCH_CYCLES = 8
 LOAD_CYCLES = 8
@@ -25,11 +30,11 @@ COMPUTE_CYCLES = 40
 END_CYCLES = 1
 
 
-def transfer_cycles(target: Target, beats: NDArray[np.int64] | int) -> NDArray[np.int64] | int:
+def transfer_cycles(target: Target, beats: Number) -> Number:
     """The memory's share of a transfer: its latency once, since bursts overlap, and then its bandwidth."""
     return target.dram_latency + beats * (target.bus_bytes // target.dram_bytes_per_cycle)
 
 
-def firing_cycles(target: Target, compute: dict[str, NDArray[np.int64]]) -> NDArray[np.int64]:
-    """What the neuron bank needs for one position, for each decoded COMPUTE."""
+def firing_cycles(target: Target, compute: Mapping[str, Number]) -> Number:
+    """What the neuron bank needs for one position, of a COMPUTE."""
     return -(-compute["width"] // target.neurons) * (compute["gate_beats"] + compute["value_bytes"] - 1)

@@ -1,0 +1,162 @@
+"""Writes the instructions for loads, stores and rectangles of layers, and keeps the weight buffer filled."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+
+import numpy as np
+
+from spikedet.compiler.schedule.allocation import RingCache, round_up
+from spikedet.compiler.schedule.memory import MemoryMap, View
+from spikedet.compiler.schedule.passes import Group, Pass
+from spikedet.compiler.schedule.stages import Rectangle, Stage, Writer
+from spikedet.spec import isa
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.isa import Op
+from spikedet.spec.network import Network, Tensor
+from spikedet.spec.program import WORK, Placement, Scan, Schedule
+from spikedet.spec.target import PAGE_BYTES
+
+MAX_INSTRUCTIONS = 4_000_000
+ADDRESS_MASK = (1 << isa.ADDRESS_BITS) - 1
+
+SourceViews = Callable[[Scan, Rectangle], View]  # where a scan finds its input for a layer's positions
+
+
+class Assembler:
+    def __init__(self, network: Network, memory: MemoryMap) -> None:
+        self.network, self.memory, self.target = network, memory, memory.target
+        self.fields = {op: array("q") for op in Op}
+        self.in_layout_order = {op: itemgetter(*(field.name for field in isa.LAYOUTS[op]), "index") for op in Op}
+        self.work = array("i")
+        self.count = 0
+        self.scans: dict[Scan, int] = {}
+        self.blocks: dict[bytes, int] = {}
+        self.block_bytes = 0
+        self.running_lines = range(0)
+        self.clear_weights()
+        self._add({"op": Op.BEGIN, "signature": self.target.signature}, layer=0)
+
+    def clear_weights(self) -> None:
+        self.weight_buffer = RingCache(range(self.target.weight_lines))
+
+    def transfer(self, op: Op, tensor: Tensor, part: Rectangle, view: View, layer: int) -> None:
+        memory, bus_bytes = self.memory, self.target.bus_bytes
+        rows, columns = part
+        beats, unit, packing = memory.beats(tensor, columns), memory.beat_bytes(tensor), memory.packing[tensor]
+        for run in view.unbroken(rows):
+            fields = {
+                "op": op,
+                "overlap": 0,
+                "packing": packing.bit_length() - 1,
+                "address": memory.addresses[tensor] + run.start * memory.row_step[tensor] + beats.start * bus_bytes,
+                "address_step": memory.row_step[tensor],
+                "rows": len(run),
+                "beats": len(beats),
+                "buffer": view.address(run.start, beats.start * unit),
+                "buffer_step": view.row_step & ADDRESS_MASK,
+                "skip_head": (columns.start * tensor.pixel_bytes - beats.start * unit) // packing,
+                "skip_tail": (beats.stop * unit - columns.stop * tensor.pixel_bytes) // packing,
+            }
+            self._add(fields, layer)
+
+    def compute(self, stage: Stage, part: Rectangle, output: View, sources: SourceViews) -> None:
+        for writer in stage.writers:
+            runs = [writer.positions((rows, part[1])) for rows in output.unbroken(part[0])]
+            for group in writer.groups:
+                for run in filter(all, runs):
+                    for positions in self._sum_tiles(run) if len(group.passes) > 1 else [run]:
+                        for each in group.passes:
+                            self._compute(writer, group, each, positions, output, sources(each.scan, run))
+
+    def _sum_tiles(self, positions: Rectangle) -> Iterator[Rectangle]:
+        """Rectangles whose unfinished sums fit the sum buffer."""
+        rows, columns = positions
+        width = min(len(columns), self.target.sum_positions)
+        height = self.target.sum_positions // width
+        for y in range(0, len(rows), height):
+            for x in range(0, len(columns), width):
+                yield rows[y : y + height], columns[x : x + width]
+
+    def _compute(
+        self, writer: Writer, group: Group, each: Pass, positions: Rectangle, output: View, source: View
+    ) -> None:
+        layer, scan, (rows, columns) = writer.layer, each.scan, positions
+        self.running_lines = self._load_weights(each.block, writer.index)
+        first_y = scan.origin[0] + rows.start * scan.stride[0]
+        inside_y = max(first_y, 0)
+        output_byte = (layer.origin[1] + columns.start * layer.step[1]) * layer.output.pixel_bytes
+        output_byte += layer.first_channel + group.outputs.start
+        fields = each.fields | {
+            "rows": len(rows),
+            "columns": len(columns),
+            "weights": self.running_lines.start,
+            "source": source.address(inside_y, 0) + (first_y - inside_y) * source.row_step & ADDRESS_MASK,
+            "source_step": scan.stride[0] * source.row_step & ADDRESS_MASK,
+            "source_tap": scan.dilation[0] * source.row_step & ADDRESS_MASK,
+            "first_y": first_y,
+            "wrap_y": min(source.next_wrap(inside_y), scan.source.height),
+            "wrap_bytes": source.size & ADDRESS_MASK,
+            "first_x": (scan.origin[1] + columns.start * scan.stride[1]) * scan.source.pixel_bytes + scan.first_byte,
+            "output": output.address(layer.origin[0] + rows.start * layer.step[0], output_byte),
+            "output_step_y": layer.step[0] * output.row_step & ADDRESS_MASK,
+        }
+        scan_index = self.scans.setdefault(scan, len(self.scans))
+        self._add(fields, writer.index, (scan_index, rows.start, columns.start, group.outputs.start))
+
+    def _load_weights(self, block: bytes, layer: int) -> range:
+        lines, missing = self.weight_buffer.fetch(block, len(block) // self.target.lanes)
+        if missing:
+            if block not in self.blocks:
+                self.blocks[block] = self.block_bytes
+                self.block_bytes += len(block)
+            fields = {
+                "op": Op.LOAD_WEIGHTS,
+                "overlap": lines.stop <= self.running_lines.start or self.running_lines.stop <= lines.start,
+                "address": self.blocks[block],
+                "rows": 1,
+                "beats": len(block) // self.target.bus_bytes,
+                "buffer": lines.start * self.target.lanes,
+            }
+            self._add({field.name: 0 for field in isa.TRANSFER} | fields, layer)
+        return lines
+
+    def _add(self, fields: dict[str, int], layer: int, place: tuple[int, ...] = (-1, 0, 0, 0)) -> None:
+        if self.count == MAX_INSTRUCTIONS:
+            raise SpikedetError(
+                f"At {self.network.layers[layer].name} the program passes {MAX_INSTRUCTIONS:,} instructions, because "
+                "the target's buffers cut it too finely. Raise sram_kib or lanes, or export a smaller input size."
+            )
+        op = Op(fields["op"])
+        fields["index"] = self.count
+        self.fields[op].extend(self.in_layout_order[op](fields))
+        self.work.extend((layer, *place))
+        self.count += 1
+
+    def finish(self) -> Schedule:
+        self._add({"op": Op.END}, layer=len(self.network.layers) - 1)
+        work = np.frombuffer(self.work, np.int32).view(WORK)
+        weights_at = self.count * isa.INSTRUCTION_BYTES
+        tensors_at = round_up(weights_at + self.block_bytes, PAGE_BYTES)
+        memory_bytes = tensors_at + self.memory.size
+        if memory_bytes > 2**32:
+            raise SpikedetError("The program needs over 4 GiB of memory. Export a smaller input size.")
+        instructions = np.empty((self.count, isa.INSTRUCTION_BYTES), np.uint8)
+        for op, layout in isa.LAYOUTS.items():
+            *columns, indices = np.frombuffer(self.fields[op], np.int64).reshape(-1, len(layout) + 1).T
+            values = {field.name: column for field, column in zip(layout, columns, strict=True)}
+            if layout is isa.TRANSFER:
+                values["address"] = values["address"] + (weights_at if op == Op.LOAD_WEIGHTS else tensors_at)
+            try:
+                instructions[indices] = isa.encode(layout, values)
+            except isa.FieldOverflowError as error:
+                name = self.network.layers[work["layer"][indices[error.index]]].name
+                raise SpikedetError(f"{name} is too large for the core: {error}. Make the layer smaller.") from error
+        placements = tuple(
+            Placement(tensor, tensors_at + self.memory.addresses[tensor], self.memory.row_step[tensor])
+            for tensor in self.memory.ports
+        )
+        weights = np.frombuffer(b"".join(self.blocks), np.uint8)
+        return Schedule(instructions, weights, memory_bytes, placements, tuple(self.scans), work)

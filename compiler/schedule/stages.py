@@ -1,0 +1,100 @@
+"""A stage is one tensor with the layers that write it: the unit that is fused, tiled and stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+from spikedet.compiler.schedule.passes import Group, alignment_slack, cut_layer, reach
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.network import Layer, Network, Pair, Tensor
+from spikedet.spec.program import Scan
+from spikedet.spec.target import Target
+
+Rectangle = tuple[range, range]  # rows, columns
+
+
+class Footprint(NamedTuple):
+    """Where in a tensor a layer's positions read."""
+
+    source: Tensor
+    origin: Pair
+    stride: Pair
+    reach: Pair
+
+    @classmethod
+    def of(cls, scan: Scan) -> Footprint:
+        return cls(scan.source, scan.origin, scan.stride, reach(scan))
+
+    def under(self, positions: Rectangle) -> Rectangle:
+        def span(axis: int, size: int) -> range:
+            first, last = (self.origin[axis] + positions[axis][end] * self.stride[axis] for end in (0, -1))
+            return range(max(first, 0), min(last + self.reach[axis], size))
+
+        return span(0, self.source.height), span(1, self.source.width)
+
+
+@dataclass(frozen=True, eq=False)
+class Writer:
+    index: int  # in Network.layers
+    layer: Layer
+    groups: tuple[Group, ...]
+
+    @cached_property
+    def footprints(self) -> tuple[Footprint, ...]:
+        return tuple(dict.fromkeys(Footprint.of(each.scan) for group in self.groups for each in group.passes))
+
+    def positions(self, outputs: Rectangle) -> Rectangle:
+        """Those that write within this part of the output."""
+
+        def span(axis: int) -> range:
+            origin, step = self.layer.origin[axis], self.layer.step[axis]
+            start, stop = (-((origin - edge) // step) for edge in (outputs[axis].start, outputs[axis].stop))
+            return range(max(start, 0), min(stop, self.layer.size[axis]))
+
+        return span(0), span(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    tensor: Tensor
+    writers: tuple[Writer, ...]
+
+    @cached_property
+    def sources(self) -> tuple[Tensor, ...]:
+        return tuple(dict.fromkeys(footprint.source for writer in self.writers for footprint in writer.footprints))
+
+    @cached_property
+    def pass_count(self) -> int:
+        return sum(len(group.passes) for writer in self.writers for group in writer.groups)
+
+    @cached_property
+    def weight_bytes(self) -> int:
+        blocks = {each.block for writer in self.writers for group in writer.groups for each in group.passes}
+        return sum(map(len, blocks))
+
+
+def find_stages(network: Network, target: Target) -> list[Stage]:
+    return [
+        Stage(tensor, tuple(_writer(index, layer, target) for index, layer in layers))
+        for tensor, layers in groupby(enumerate(network.layers), key=lambda entry: entry[1].output)
+    ]
+
+
+def _writer(index: int, layer: Layer, target: Target) -> Writer:
+    if (bits := layer.accumulator_bits()) > target.accumulator_bits:
+        raise SpikedetError(
+            f"{layer.name} needs {bits} accumulator bits; this target has {target.accumulator_bits}. "
+            "Compile the ONNX model for this target, which coarsens the weights, or choose a wider one."
+        )
+    room = target.spike_buffer_bytes - layer.output.pixel_bytes - alignment_slack(target) - target.columns
+    sources = [term.source for term in layer.terms] + ([layer.gate.source] if layer.gate else [])
+    missing = max(source.pixel_bytes for source in sources) + alignment_slack(target) - room
+    if missing > 0:
+        raise SpikedetError(
+            f"{layer.name} needs {target.spike_buffer_bytes + missing} bytes for one pixel of its input and one of its "
+            f"output; this target's spike buffer has {target.spike_buffer_bytes}. Raise sram_kib or spike_buffer_bytes."
+        )
+    return Writer(index, layer, cut_layer(layer, target, room))
