@@ -23,10 +23,10 @@ from spikedet.spec.target import Target
 
 Number = TypeVar("Number", int, NDArray[np.int64])
 
-FETCH_CYCLES = 8
-LOAD_CYCLES = 8
-STORE_CYCLES = 16
-COMPUTE_CYCLES = 40
+FETCH_CYCLES = 10
+LOAD_CYCLES = 6
+STORE_CYCLES = 15
+COMPUTE_CYCLES = 44
 END_CYCLES = 1
 
 

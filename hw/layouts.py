@@ -1,0 +1,81 @@
+"""What the units of the core hand to one another."""
+
+from __future__ import annotations
+
+from amaranth import Shape
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import Out
+
+from spikedet.hw.pipeline import log2
+from spikedet.spec import isa
+from spikedet.spec.target import Target
+
+STEPS = 8  # of a byte's spike train
+
+
+def instruction(fields: tuple[isa.Field, ...]) -> data.StructLayout:
+    """Counts keep their stored form here: one less than they mean."""
+    return data.StructLayout({field.name: Shape(field.bits, field.signed) for field in fields})
+
+
+BEGIN = instruction(isa.LAYOUTS[isa.Op.BEGIN])
+TRANSFER = instruction(isa.TRANSFER)
+COMPUTE = instruction(isa.COMPUTE)
+PACE = data.StructLayout({name: COMPUTE[name].shape for name in ("lanewise", "width", "word_beats", "firing_cycles")})
+
+
+def word(target: Target) -> wiring.Signature:
+    """One value for each column. Byte i meets line `line + i div ports` of bank `i mod ports`."""
+    return wiring.Signature(
+        {
+            "valid": Out(1),
+            "values": Out(STEPS).array(target.columns),
+            "line": Out(log2(target.weight_lines)),
+            "last": Out(1),  # of its position
+        }
+    )
+
+
+def beat(target: Target) -> wiring.Signature:
+    """One cycle's work for the array: each port adds a line of its bank, shifted by `steps`, to some columns."""
+    return wiring.Signature(
+        {
+            "valid": Out(1),
+            "lines": Out(log2(target.weight_lines)).array(target.ports),
+            "steps": Out(range(STEPS)).array(target.ports),
+            "columns": Out(target.columns).array(target.ports),
+            "last": Out(1),
+        }
+    )
+
+
+def weight_write(target: Target) -> wiring.Signature:
+    """One bus beat. The address counts beats; a line is bank 0's row, then bank 1's, and so on."""
+    return wiring.Signature(
+        {
+            "valid": Out(1),
+            "address": Out(log2(target.weight_buffer_bytes // target.bus_bytes)),
+            "data": Out(8 * target.bus_bytes),
+        }
+    )
+
+
+def byte_span(target: Target) -> wiring.Signature:
+    """Bytes `first` up to `stop` of the word that starts at any byte of the spike buffer. An empty span is idle."""
+    return wiring.Signature(
+        {
+            "address": Out(log2(target.spike_buffer_bytes)),
+            "first": Out(range(target.columns + 1)),
+            "stop": Out(range(target.columns + 1)),
+        }
+    )
+
+
+def spike_write(target: Target, width: int) -> wiring.Signature:
+    return wiring.Signature(
+        {
+            "address": Out(log2(target.spike_buffer_bytes)),
+            "count": Out(range(width + 1)),
+            "values": Out(8).array(width),
+        }
+    )
