@@ -1,0 +1,105 @@
+"""The compiler's front half: an ONNX file becomes an integer network, which suits any target with that accumulator."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from spikedet.compiler.evaluate import Values
+from spikedet.compiler.graph import Graph
+from spikedet.compiler.integer_onnx import integer_onnx
+from spikedet.compiler.onnx_file import read_model
+from spikedet.compiler.passes import PASSES
+from spikedet.compiler.quantise.network import Quantiser, Settings
+from spikedet.compiler.read.clean import Signature, clean
+from spikedet.compiler.read.importer import import_model, node_name
+from spikedet.compiler.read.tail import build_tail
+from spikedet.compiler.report import Report
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.host import Host
+from spikedet.spec.network import Network, Pair
+
+FEWEST_FRAMES, MOST_FRAMES = 4, 256
+FRAME_BYTES = 2**29  # of all frames together
+CONVERSION_MACS, SPIKING_MACS = 5e11, 2e10  # of all frames together
+
+Frames = Callable[[tuple[int, int, int]], Iterable[NDArray]]
+
+
+@dataclass(frozen=True)
+class Lowered:
+    network: Network
+    report: Report
+    source: Signature
+
+    def integer_onnx(self, metadata: Mapping[str, str] | None = None) -> onnx.ModelProto:
+        """With the source model's own batch axis and input type."""
+        return integer_onnx(self.network, metadata, batch=self.source.batch, input_type=self.source.input_type)
+
+
+def lower(
+    path: Path | str,
+    *,
+    accumulator_bits: int = 32,
+    frames: Frames | None = None,
+    host: Host | None = None,
+    size: Pair | None = None,
+    window: int = 8,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> Lowered:
+    """`frames` is called with the input's channels, height and width, and yields calibration frames of that shape.
+
+    `size` fixes a symbolic height and width. `window` is the steps of the spike trains that replace ReLUs.
+    """
+    if not 2 <= window <= 8:
+        raise SpikedetError(f"The window is 2 to 8 steps, not {window}.")
+    proto = read_model(path)
+    try:
+        model, signature = clean(proto, size)
+        imported = import_model(model)
+        graph, tail = imported.graph, build_tail(model, imported)
+        for rewrite in PASSES:
+            rewrite(graph)
+        seen = _calibration_frames(graph, frames) if frames else []
+        settings = Settings(accumulator_bits, window, host and host.preprocessing, seen, progress or _quiet)
+        quantiser = Quantiser(graph, settings)
+        network = replace(quantiser.run(), tail=tail)
+    except SpikedetError as error:
+        raise SpikedetError(f"Cannot compile {path}: {error}") from error
+    report = Report(
+        quantiser.input_words,
+        graph.converted,
+        window if graph.converted else None,
+        len(seen) if quantiser.calibrated else 0,
+        [f"{node.op_type} {node_name(node)}" for node in imported.tail],
+        quantiser.weight_bits,
+        quantiser.narrowed_bits,
+    )
+    return Lowered(network, report, signature)
+
+
+def _quiet(stage: str, done: int, total: int) -> None:
+    pass
+
+
+def _calibration_frames(graph: Graph, frames: Frames) -> list[Values]:
+    """The first frames, as many as time and memory allow."""
+    shape = (graph.input.channels, *graph.input.size)
+    budget = (CONVERSION_MACS if graph.converted else SPIKING_MACS) / max(sum(graph.dense_macs.values()), 1)
+    count = int(np.clip(min(budget, FRAME_BYTES / (4 * math.prod(shape))), FEWEST_FRAMES, MOST_FRAMES))
+    seen = [np.asarray(frame, np.float32) for frame in itertools.islice(frames(shape), count)]
+    if not seen:
+        raise SpikedetError("there are no calibration frames. Give --calibrate some images, or a .npy of frames.")
+    for frame in seen:
+        if frame.shape not in (shape, (1, *shape), graph.input_shape):
+            raise SpikedetError(
+                f"it takes frames of {list(shape)}, not {list(frame.shape)}. Calibrate with such frames."
+            )
+        if not np.isfinite(frame).all():
+            raise SpikedetError("a calibration frame holds infinite or NaN values. Leave it out.")
+    return [frame.reshape(graph.input_shape) for frame in seen]

@@ -1,0 +1,199 @@
+"""Chooses each node's code: its step, zero and ceiling."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikedet.compiler import sums
+from spikedet.compiler.graph import Graph, Indices, Link, Node, Reals
+from spikedet.compiler.quantise.code import Code, Codes, unclipped_range, unit_weights
+from spikedet.compiler.quantise.grid import find_grid
+from spikedet.compiler.quantise.statistics import BIN_CENTRES, Spread
+from spikedet.compiler.refusal import UnsupportedError
+from spikedet.spec.network import MAX_CEILING
+
+MOST_BITS = MAX_CEILING.bit_length()
+SUMMED_BITS = 22  # of a membrane that a later layer scales and adds, which needs room in its accumulator
+WEIGHED_BITS = 20  # of an exact membrane that synapses read
+EXTRA_BITS = 5  # of a converted network's membranes, over its spike trains
+STEPS_PER_WEIGHT = 32  # a membrane this fine, against its largest weight, adds less error than int8 weights have
+HEADROOM = 4  # of a wide tensor, over what calibration saw
+CLIPPING_COST = 8  # against rounding errors of the same size: rare large values are what a detector looks for
+SMALLEST = 1e-30
+
+
+@dataclass(frozen=True)
+class Roles:
+    """How nodes are read, which decides how they are best stored."""
+
+    spikes: set[Node]  # by synapses, a gate or a maximum
+    padded: set[Node]
+    summed: set[Node]  # by any layer
+    outputs: set[Node]
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Roles":
+        roles = cls(set(), set(), set(), {output.node for output in graph.outputs})
+        for node in reversed(graph.nodes()):
+            roles.summed.update(node.sources)
+            roles.spikes.update([node.product.source] if node.product else [])
+            for piece in node.pieces:
+                for link in piece.sum.links:
+                    if link.layer or node.maximum or (node.selects and node in roles.spikes):
+                        roles.spikes.add(link.source)
+                    if node in roles.padded if node.maximum else link.pads(piece.sum.size):
+                        roles.padded.add(link.source)
+        return roles
+
+
+@dataclass(frozen=True)
+class Chooser:
+    codes: Codes
+    roles: Roles
+    converted: bool
+    window: int
+    accumulator_bits: int
+    spread: Callable[[Node], Spread]  # calibrates if it has to
+
+    def choose(self, node: Node) -> Code:
+        if node.maximum or node.selects:
+            return self.codes[node.links[0].source].take(_strongest_inputs(node.links[0]))
+        least, most = unclipped_range(node, self.codes)
+        if node.integer:
+            return _whole_numbers(node, least, most)
+        spikes = node in self.roles.spikes
+        if self.converted:
+            bits = self.window if spikes else 16 if node in self.roles.outputs else self.window + EXTRA_BITS
+        else:
+            bits = WEIGHED_BITS if spikes else MOST_BITS
+        bits = min(bits, self.accumulator_bits - 2)
+        if exact := self._exact(node, least, most, bits):
+            return exact
+        low, high = np.clip(least, node.low, node.high), np.clip(most, node.low, node.high)
+        if not self.converted:
+            needed = int(np.ceil(np.log2(max(((high - low) / self._resolution(node)).max(), 1)))) + 1
+            if needed <= 16 or not spikes:
+                limit = SUMMED_BITS if node in self.roles.summed else MOST_BITS
+                return self._covering(node, low, high, min(bits, 16 if needed <= 16 else min(needed + 1, limit)))
+            bits = min(bits, 16)
+        spread = self.spread(node)
+        seen = spike_range(node, spread, bits) if spikes and self.converted else wide_range(node, spread, HEADROOM)
+        low, high = (np.clip(end, np.minimum(low, np.maximum(node.low, 0)), high) for end in seen)
+        finest = (most - least) / 2.0 ** (self.accumulator_bits - 2)
+        return self._covering(node, low, np.maximum(high, np.minimum(low + finest * 2**bits, node.high)), bits)
+
+    def _exact(self, node: Node, least: Reals, most: Reals, bits: int) -> Code | None:
+        floors, tops = np.where(least < node.low, node.low, -np.inf), np.where(most > node.high, node.high, np.inf)
+        grid = find_grid(node, self.codes, [floors, tops])
+        if grid is None:
+            return None
+        step, anchor = grid
+        first = np.ceil((np.clip(least, node.low, node.high) - anchor) / step - 1e-3)
+        last = np.maximum(np.floor((np.clip(most, node.low, node.high) - anchor) / step + 1e-3), first)
+        zero = -(anchor / step + first)
+        if node in self.roles.padded and np.isinf(floors).all() and np.isinf(tops).all() and sums.is_whole(zero):
+            shared = np.full_like(zero, max(np.rint(zero.max()), 0))  # one value pads all channels
+            zero = shared if (last + anchor / step + shared).max() < 2**bits else zero
+        highest = np.rint(last + anchor / step + zero)
+        ceiling = max(highest.max(), 1)
+        if ceiling >= 2**bits or (np.isfinite(tops) & (highest < ceiling) & (first < last)).any():
+            return None
+        return Code(step, zero, int(ceiling), anchor + first * step, anchor + last * step)
+
+    def _resolution(self, node: Node) -> Reals:
+        """A step whose rounding is lost in the errors that the node's sum has anyway."""
+        noisy, clean = [np.zeros(node.channels)], []
+        for link in node.links:
+            source = self.codes[link.source]
+            largest = _largest_weights(link, source)
+            if source.bits > 12:
+                noisy.append(largest)
+            elif link.layer:
+                noisy.append(largest / STEPS_PER_WEIGHT)
+            clean.append(np.where(largest > 0, largest / 256, np.inf))
+        noise = np.max(noisy, axis=0)
+        resolution = np.where(noise > 0, noise, np.min(clean, axis=0))
+        return resolution * (self.codes[node.product.source].step[node.product.channels] if node.product else 1)
+
+    def _covering(self, node: Node, low: Reals, high: Reals, bits: int) -> Code:
+        ceiling = 2**bits - 1
+        code = covering(low, high, ceiling, shared_zero=node in self.roles.padded and not node.clipped)
+        step = code.step
+        if np.isinf(node.high).all():  # or the ceiling would no longer be the bound
+            step = self._convenient(node, step, spare=bits > 8)
+        return Code(step, code.zero, ceiling, low, high)
+
+    def _convenient(self, node: Node, step: Reals, spare: bool) -> Reals:
+        """A step no finer than `step` that suits the weights; up to twice as coarse if there are bits to `spare`."""
+        if not self.converted and node in self.roles.summed:
+            return np.exp2(np.ceil(np.log2(step)))  # so that shortcuts are shifts
+        links = node.links if spare else [link for link in node.links if not link.layer]
+        if not links or node.product:
+            return step
+        weights = np.array([_largest_weights(link, self.codes[link.source]) for link in links])
+        reach = weights * np.array([self.codes[link.source].ceiling for link in links])[:, None]
+        weight = np.take_along_axis(weights, reach.argmax(axis=0)[None], axis=0)[0]
+        weight = np.where(weight > 0, weight, step)
+        if spare and any(link.layer for link in links):
+            return weight / 127 * np.exp2(np.ceil(np.log2(step * 127 / weight)))  # the largest weight is 127
+        unit = np.exp2(np.ceil(np.log2(weight / step / 127)))
+        return weight / (np.floor(weight / step / unit) * unit)  # the largest weight is exact
+
+
+def _largest_weights(link: Link, source: Code) -> Reals:
+    return np.abs(unit_weights(link, source)).max(axis=(1, 2, 3))
+
+
+def _strongest_inputs(link: Link) -> Indices:
+    return link.inputs[link.group, np.abs(link.weights).max(axis=(2, 3)).argmax(axis=1)]
+
+
+def _whole_numbers(node: Node, least: Reals, most: Reals) -> Code:
+    least, most = (np.clip(sums.floor(end), node.low, node.high) for end in (least, most))
+    low = np.where(np.isfinite(node.low), node.low, least.min())
+    if np.isfinite(node.high).any():  # the ceiling has to be that bound, in every channel that can reach it
+        low = np.where(np.isfinite(node.low), low, node.high - (node.high - least).max())
+    span = (most - low).max()
+    if span > MAX_CEILING:
+        raise UnsupportedError(f"its integers span {span:.3g}, past 2^24. Clip them, as a neuron does.")
+    return Code(np.ones(node.channels), -low, max(int(span), 1), least, most)
+
+
+def covering(low: Reals, high: Reals, ceiling: int, *, shared_zero: bool) -> Code:
+    """The finest code for these ranges. With `shared_zero`, one integer is 0.0 in every channel, and can pad them."""
+    if not shared_zero:
+        step = np.maximum((high - low) / ceiling, np.maximum(np.abs(low) * 2.0**-24, SMALLEST))
+        return Code.filling(step, -low / step, ceiling)
+    below, above = np.maximum(-low, 0), np.maximum(high, SMALLEST)
+    zero = np.clip(np.rint(np.median(below / (below + above)) * ceiling), 1, ceiling - 1) if below.any() else 0
+    step = np.maximum(below / max(zero, 1), above / (ceiling - zero))
+    return Code.filling(step, np.full_like(step, zero), ceiling)
+
+
+def wide_range(node: Node, spread: Spread, headroom: float) -> tuple[Reals, Reals]:
+    """What calibration saw, with zero, and room on both sides; more of it when there were few values."""
+    low, high = np.minimum(spread.least, 0), np.maximum(spread.most, 0)
+    room = (high - low) * (headroom - 1) / 2 * (1 + 4 / np.sqrt(spread.count))
+    room = np.where(room > 0, room, room.max())
+    return np.maximum(low - room, node.low), np.minimum(high + room, node.high)
+
+
+def spike_range(node: Node, spread: Spread, bits: int) -> tuple[Reals, Reals]:
+    """The range that costs least, in rounding inside it and clipping outside, on values like the calibration's."""
+    unseen = 1 + 4 / np.sqrt(spread.count)
+    extremes = np.maximum(np.stack([np.minimum(spread.most, node.high), -np.maximum(spread.least, node.low)], 1), 0)
+    nonzero = spread.histogram[:, :, 1:].sum(axis=(1, 2))
+    ends = extremes.copy()
+    for side in (0, 1):
+        best = np.full(node.channels, np.inf)
+        for fraction in np.geomspace(1, 1 / 16, 17):
+            end = extremes[:, side] * fraction
+            excess = np.maximum(np.minimum(BIN_CENTRES, extremes[:, side, None]) - end[:, None], 0)
+            rounding = nonzero * ((end + ends[:, 1 - side]) / 2**bits) ** 2 / 12
+            cost = rounding + CLIPPING_COST * (spread.histogram[:, side] * excess**2).sum(axis=1)
+            ends[:, side], best = np.where(cost < best, end, ends[:, side]), np.minimum(cost, best)
+    # A channel that hardly fired in calibration may yet: its sums came near enough.
+    rare = (spread.most - spread.least) / 4 / np.sqrt(1 + nonzero / 16)
+    high, low = np.maximum(ends[:, 0] * unseen, rare), -ends[:, 1] * unseen
+    return np.maximum(low, node.low), np.minimum(high, node.high)

@@ -1,0 +1,81 @@
+"""How a node's real values are held as a tensor's integers, and what follows from that for its readers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikedet.compiler.graph import Indices, Link, Node, Reals, Sum
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """Per channel, an integer `q` from 0 to `ceiling` stands for `(q − zero) · step`, from `least` to `most`."""
+
+    step: Reals
+    zero: Reals
+    ceiling: int
+    least: Reals
+    most: Reals
+
+    @classmethod
+    def filling(cls, step: Reals, zero: Reals, ceiling: int) -> Code:
+        return cls(step, zero, ceiling, -zero * step, (ceiling - zero) * step)
+
+    @property
+    def bits(self) -> int:
+        return self.ceiling.bit_length()
+
+    def take(self, channels: Indices) -> Code:
+        return Code(self.step[channels], self.zero[channels], self.ceiling, self.least[channels], self.most[channels])
+
+    def coarser(self, bits: int) -> Code:
+        """Without its lowest bits, rounded to the nearest."""
+        ceiling = min(-(-self.ceiling >> bits), (1 << self.bits - bits) - 1)
+        return Code(self.step * 2**bits, self.zero / 2**bits, ceiling, self.least, self.most)
+
+
+Codes = Mapping[Node, Code]
+
+
+def per_input(link: Link, per_channel: Reals) -> Reals:
+    """A value for each source channel, as (outputs or 1) × inputs."""
+    return per_channel[link.inputs] if len(link.inputs) == 1 else per_channel[link.inputs][link.group]
+
+
+def taps_per_weight(link: Link) -> int:
+    return link.window.kernel[0] * link.window.kernel[1] // link.weights[0, 0].size
+
+
+def unit_weights(link: Link, source: Code, gain: Reals | float = 1.0) -> Reals:
+    """What each weight adds for a source integer of 1."""
+    return link.weights * ((link.gain * gain)[:, None] * per_input(link, source.step))[:, :, None, None]
+
+
+def sum_range(total: Sum, codes: Codes) -> tuple[Reals, Reals]:
+    """Bounds on a sum that hold for every input."""
+    least, most = total.bias.copy(), total.bias.copy()
+    for link in total.links:
+        low, high = codes[link.source].least, codes[link.source].most
+        if link.pads(total.size):
+            low, high = np.minimum(low, 0), np.maximum(high, 0)
+        taps, flat = taps_per_weight(link), link.weights.reshape(*link.weights.shape[:2], -1)
+        centre = (flat.sum(axis=2, dtype=float) * per_input(link, (low + high) / 2)).sum(axis=1) * link.gain
+        reach = (np.abs(flat).sum(axis=2, dtype=float) * per_input(link, (high - low) / 2)).sum(axis=1)
+        least += (centre - reach * np.abs(link.gain)) * taps
+        most += (centre + reach * np.abs(link.gain)) * taps
+        if link.outside is not None:
+            least += np.minimum(link.outside, 0).sum(axis=(1, 2))
+            most += np.maximum(link.outside, 0).sum(axis=(1, 2))
+    return least, most
+
+
+def unclipped_range(node: Node, codes: Codes) -> tuple[Reals, Reals]:
+    ranges = np.array([sum_range(piece.sum, codes) for piece in node.pieces])
+    least, most = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
+    if node.product is None:
+        return least, most
+    gate, offset = codes[node.product.source].most[node.product.channels], node.product.offset
+    return np.minimum(least, 0) * gate + offset, np.maximum(most, 0) * gate + offset

@@ -1,0 +1,75 @@
+"""The code of the graph's input: stated by the model's preprocessing, or told from calibration frames."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from spikedet.compiler.evaluate import Values
+from spikedet.compiler.graph import Reals
+from spikedet.compiler.quantise.choose import covering
+from spikedet.compiler.quantise.code import Code
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.host import Preprocessing
+
+PIXEL = 255
+STEPS = (1, 1 / PIXEL, *(2.0**-bits for bits in range(1, 9)))
+TOLERANCE = 2e-3  # of a step
+HALF_PRECISION = 0.07  # of a pixel / 255 that has been through float16
+REAL_HEADROOM = 2
+
+
+def input_code(
+    channels: int, preprocessing: Preprocessing | None, frames: Sequence[Values], converted: bool
+) -> tuple[Code, str]:
+    """The code, and a few words on it."""
+    levels = (
+        [np.unique(np.concatenate([np.unique(f.reshape(channels, -1)[c]) for f in frames])) for c in range(channels)]
+        if frames
+        else []
+    )
+    for code, words, tolerance in _lattices(channels, preprocessing, levels):
+        if all(_holds(code, channel, seen, tolerance) for channel, seen in enumerate(levels)):
+            return code, words
+    if not frames:
+        raise SpikedetError(
+            "it does not state how its input is encoded. Give --calibrate with images, or with a .npy of frames."
+        )
+    low, high = min(0.0, *(seen[0] for seen in levels)), max(0.0, *(seen[-1] for seen in levels))
+    room, bits = (
+        (1.0, 8)
+        if converted and len(frames[0].ravel()) * len(frames) > 1e5
+        else (REAL_HEADROOM, 12 if converted else 16)
+    )
+    code = covering(np.full(channels, low * room), np.full(channels, high * room), 2**bits - 1, shared_zero=True)
+    return code, f"real values from {low * room:.4g} to {high * room:.4g} in {bits} steps; others saturate"
+
+
+def _holds(code: Code, channel: int, levels: Reals, tolerance: float) -> bool:
+    integers = levels / code.step[channel] + code.zero[channel]
+    nearest = np.clip(np.rint(integers), 0, code.ceiling)
+    return bool(np.abs(integers - nearest).max() <= tolerance)
+
+
+def _lattices(
+    channels: int, preprocessing: Preprocessing | None, levels: list[Reals]
+) -> Iterator[tuple[Code, str, float]]:
+    """The evenly spaced values that the input may take, the likeliest first."""
+    ones = np.ones(channels)
+    if preprocessing is not None:
+        if not {len(preprocessing.mean), len(preprocessing.std)} <= {1, channels}:
+            raise SpikedetError(f"its input has {channels} channels. Give one mean and deviation, or one for each.")
+        step, zero = ones / preprocessing.divisor / preprocessing.std, ones * preprocessing.mean * preprocessing.divisor
+        yield Code.filling(step, zero, PIXEL), "8-bit pixels, as its preprocessing states", TOLERANCE
+    if not levels:
+        return
+    for bits in (8, 16):
+        for step in STEPS:
+            for zero in (0, 2 ** (bits - 1)):
+                code = Code.filling(ones * step, ones * zero, 2**bits - 1)
+                words = f"{'signed ' if zero else ''}{bits}-bit integers" + (f" ÷ {1 / step:.0f}" if step != 1 else "")
+                yield code, words, TOLERANCE
+        if bits == 8 and all(len(seen) > 1 for seen in levels):
+            low, high = np.array([(seen[0], seen[-1]) for seen in levels], float).T
+            step = (high - low) / PIXEL
+            if all(len(seen) > PIXEL // 2 for seen in levels):
+                yield Code.filling(step, -low / step, PIXEL), "8-bit pixels, scaled and shifted", HALF_PRECISION

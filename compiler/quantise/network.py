@@ -1,0 +1,236 @@
+"""Turns the typed graph, node by node, into the integer network."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from spikedet.compiler import sums
+from spikedet.compiler.evaluate import Values
+from spikedet.compiler.graph import Graph, Link, Node, Output, whole
+from spikedet.compiler.quantise import statistics
+from spikedet.compiler.quantise.choose import Chooser, Roles
+from spikedet.compiler.quantise.code import Code
+from spikedet.compiler.quantise.inputs import input_code
+from spikedet.compiler.quantise.layers import Builder, Built, Reading, Stored, TooWideError
+from spikedet.compiler.quantise.weights import Rounding, compensating, round_keeping_sum
+from spikedet.compiler.refusal import Refusals, UnsupportedError
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.host import Preprocessing
+from spikedet.spec.network import Layer, Network, Port, Tensor
+
+FEWEST_WEIGHT_BITS = 4
+FEWEST_MEMBRANE_BITS = 12
+CHEAP_MACS = 2e9  # a network up to this size is calibrated whenever there are frames, needed or not
+
+
+@dataclass(frozen=True)
+class Settings:
+    accumulator_bits: int
+    window: int
+    preprocessing: Preprocessing | None
+    frames: Sequence[Values]
+    progress: Callable[[str, int, int], None]
+
+
+@dataclass
+class Quantiser:
+    graph: Graph
+    settings: Settings
+    stored: dict[Node, Stored] = field(default_factory=dict)
+    layers: dict[Node, list[Layer]] = field(default_factory=dict)
+    weight_bits: dict[str, int] = field(default_factory=dict)  # where the accumulator left fewer than 8
+    narrowed_bits: dict[str, int] = field(default_factory=dict)  # what a layer dropped from a membrane that it reads
+    exact: bool = True
+    input_words: str = "rounded by the model's own first neuron"
+    calibrated: statistics.Statistics | None = None
+    _codes: dict[Node, Code] = field(default_factory=dict)
+    _names: dict[str, str] = field(default_factory=dict)
+    _tensor_names: set[str] = field(default_factory=set)
+
+    def run(self) -> Network:
+        graph, settings = self.graph, self.settings
+        if graph.converted and not settings.frames:
+            raise SpikedetError(
+                "it has ReLU-like activations, whose ranges are not known. To convert it to a spiking network, give "
+                "--calibrate with some typical images, or with a .npy of frames."
+            )
+        if settings.frames and (graph.converted or sum(graph.dense_macs.values()) <= CHEAP_MACS):
+            self._statistics()
+        ports, nodes, refusals = self._input_ports(), graph.nodes(), Refusals()
+        chooser = Chooser(
+            self._codes, self._roles, graph.converted, settings.window, settings.accumulator_bits, self._spread
+        )
+        for done, node in enumerate(nodes, 1):
+            if node.pieces and node not in self.stored:
+                try:
+                    self._keep(node, chooser.choose(node))
+                    self.layers[node] = self._build(node)
+                except UnsupportedError as reason:
+                    refusals.add("Node", node.name, reason)
+                    if node not in self.stored:  # a stand-in, so that later nodes are checked too
+                        self._keep(node, Code.filling(np.ones(node.channels), np.zeros(node.channels), 1))
+            settings.progress("Quantising", done, len(nodes))
+        refusals.raise_any()
+        return Network(tuple(ports), tuple(self._with_macs()), tuple(map(self._output_port, graph.outputs)))
+
+    @cached_property
+    def _roles(self) -> Roles:
+        return Roles.of(self.graph)
+
+    def _statistics(self) -> statistics.Statistics:
+        frames = self.settings.frames
+        if not frames:
+            raise UnsupportedError(
+                "a layer reads its sums with no neuron between, and their range is not known. Give --calibrate."
+            )
+        if self.calibrated is None:
+            narrow = {node for node in self._roles.spikes if self.graph.converted and not node.integer}
+            self.calibrated = statistics.gather(
+                self.graph, frames, narrow, lambda done: self.settings.progress("Calibrating", done, len(frames))
+            )
+        return self.calibrated
+
+    def _spread(self, node: Node) -> statistics.Spread:
+        return self._statistics().spreads[node]
+
+    def layer_name(self, node_name: str) -> str:
+        """A node's name without what exporters add to it: `/stem/conv/Conv` is `stem.conv`."""
+        if node_name not in self._names:
+            path = (
+                re.sub(r"(?<=.)/(Conv|ConvTranspose|Gemm|MatMul)$|^node_|^onnx::", "", node_name).strip("/").split("/")
+            )
+            path = [part for part, after in zip(path, [*path[1:], ""], strict=True) if not after.startswith(f"{part}.")]
+            self._names[node_name] = _unused(".".join(path) or "layer", set(self._names.values()))
+        return self._names[node_name]
+
+    def _tensor(self, node: Node, code: Code) -> Stored:
+        name = _unused(self.layer_name(node.name), self._tensor_names)
+        self._tensor_names.add(name)
+        return Stored(Tensor(name, *node.size, node.channels, code.ceiling), code)
+
+    def _keep(self, node: Node, code: Code) -> None:
+        self.stored[node], self._codes[node] = self._tensor(node, code), code
+
+    def _input_ports(self) -> list[Port]:
+        """A neuron right on the input is how the host encodes it, and needs no layer."""
+        frame, ports = self.graph.input, []
+
+        def port(node: Node, code: Code, scale: np.ndarray, zero: np.ndarray) -> Port:
+            self._keep(node, code)
+            tensor = self.stored[node].tensor
+            return Port(frame.name, self.graph.input_shape, tensor, scale.astype(np.float32), zero.astype(np.float32))
+
+        readers = self.graph.readers()[frame]
+        for node in filter(self._encodes_input, readers):
+            code = Code.filling(np.ones(node.channels), -node.low, int((node.high - node.low).max()))
+            ports.append(port(node, code, 1 / node.links[0].factors, node.pieces[0].sum.bias - 0.5 - node.low))
+        if len(ports) < len(readers):
+            settings = self.settings
+            code, self.input_words = input_code(
+                frame.channels, settings.preprocessing, settings.frames, self.graph.converted
+            )
+            ports.append(port(frame, code, code.step, code.zero))
+        return ports
+
+    def _encodes_input(self, node: Node) -> bool:
+        link, spans = node.copied, node.high - node.low
+        if link is None or not node.integer or node in self._roles.outputs or not link.factors.all():
+            return False
+        known = self.settings.preprocessing is not None or bool(self.settings.frames)
+        to_nearest = sums.is_whole(node.pieces[0].sum.bias - 0.5)  # else a division's last bit could change the result
+        entire = np.array_equal(link.picked, np.arange(self.graph.input.channels))
+        return entire and 0 < spans.min() == spans.max() < 2**16 and (to_nearest or not known)
+
+    def _output_port(self, output: Output) -> Port:
+        stored = self.stored[output.node]
+        scale = stored.code.step * output.gain
+        zero = stored.code.zero - output.offset / scale
+        return Port(output.name, output.shape, stored.tensor, scale.astype(np.float32), zero.astype(np.float32))
+
+    def _with_macs(self) -> list[Layer]:
+        """All layers, with each source layer's dense MACs on the first that computes a part of it."""
+        waiting, result = dict(self.graph.dense_macs), []
+        for node, layers in self.layers.items():
+            macs = sum(waiting.pop(link.layer, 0) for link in node.links)
+            first = next(i for i, layer in enumerate(layers) if layer.output is self.stored[node].tensor)
+            result += [replace(layer, dense_macs=macs) if i == first else layer for i, layer in enumerate(layers)]
+        return result
+
+    def _build(self, node: Node) -> list[Layer]:
+        """Where the accumulator is short, drops a wide source's lowest bits before it coarsens the weights."""
+        name, bits = self.layer_name(node.name), self.settings.accumulator_bits
+        gate = self._gate(node)
+        sources = {link.source: self.stored[link.source] for link in node.links}
+        while True:
+            builder = Builder(name, node, self.stored[node], gate, lambda link: self._reading(link, sources), bits)
+            built, needed = None, 0
+            try:
+                built = builder.build()
+            except TooWideError as error:
+                needed = error.bits
+            wide = [source for source, stored in sources.items() if stored.code.bits > FEWEST_MEMBRANE_BITS]
+            short = [
+                source for source in wide if built is None or any(link.source is source for link in built.lost_bits)
+            ]
+            if not short:
+                break
+            for source in short:
+                code = sources[source].code.coarser(1)
+                sources[source] = Stored(replace(sources[source].tensor, ceiling=code.ceiling), code)
+        kept = min(built.spare_bits.values(), default=8) if built else 0
+        if built is None or kept < FEWEST_WEIGHT_BITS:
+            raise UnsupportedError(
+                f"it needs {needed or bits + FEWEST_WEIGHT_BITS - kept} accumulator bits even with coarse weights, and "
+                f"this target has {bits}. Raise accumulator_bits in the target file (up to 32), or use fewer steps."
+            )
+        if kept < 8:
+            self.weight_bits[name] = min(kept, self.weight_bits.get(name, 8))
+        self.exact &= built.exact
+        return self._after_narrowing(name, built, sources)
+
+    def _after_narrowing(self, name: str, built: Built, sources: dict[Node, Stored]) -> list[Layer]:
+        """The layers, after the copies that make any narrowed source."""
+        copies, renamed = [], {}
+        for source, narrow in sources.items():
+            if narrow is not self.stored[source]:
+                dropped = self.stored[source].code.bits - narrow.code.bits
+                self.narrowed_bits[name] = max(dropped, self.narrowed_bits.get(name, 0))
+                copy = Node.unbounded(source.name, source.channels, source.size, whole(source.view()))
+                output = self._tensor(copy, narrow.code)
+                renamed[narrow.tensor] = output.tensor
+                read = lambda link: self._reading(link, self.stored)  # noqa: E731
+                copies += Builder(name, copy, output, None, read, self.settings.accumulator_bits).build().layers
+        return copies + [
+            replace(layer, terms=tuple(replace(t, source=renamed.get(t.source, t.source)) for t in layer.terms))
+            for layer in built.layers
+        ]
+
+    def _gate(self, node: Node) -> Stored | None:
+        gate = node.product and self.stored[node.product.source]
+        if gate and (gate.code.bits > 8 or np.abs(gate.code.zero).max() > 1e-6):
+            raise UnsupportedError(
+                "it multiplies two tensors, and neither is a spike train of at most 8 steps that starts at zero. "
+                "Put a neuron or a ReLU before one of them."
+            )
+        return gate
+
+    def _reading(self, link: Link, sources: dict[Node, Stored]) -> Reading:
+        source = sources[link.source]
+        typical = np.clip(0, source.code.least, source.code.most)
+        rounding: Rounding = round_keeping_sum
+        if self.calibrated is not None:
+            typical = self.calibrated.spreads[link.source].mean
+            if patches := self.calibrated.patches.get(link):
+                steps = np.repeat(source.code.step[link.inputs], link.weights[0, 0].size, axis=1)
+                steps = statistics.in_blocks(steps[:, None])
+                steps = np.where(steps > 0, steps, 1)
+                rounding = compensating(patches.covariance() / (steps * steps.swapaxes(2, 3)), patches.count)
+        second = "never" if self.graph.converted else "if exact" if link.layer else "always"
+        return Reading(link, source, typical, rounding, second)
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    return next(each for count in range(len(taken) + 1) if (each := f"{name}~{count}" if count else name) not in taken)

@@ -1,0 +1,103 @@
+"""What the calibration frames show of each node's values and of each weighted link's inputs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikedet.compiler.evaluate import Values, evaluate, read_by, under_taps
+from spikedet.compiler.graph import Graph, Link, Node, Reals
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.network import Pair
+
+BLOCK = 288  # inputs whose covariance is kept together
+PATCHES = 16_384  # sampled for each link over all frames
+BINS_PER_OCTAVE = 8
+MANTISSA_DROPPED = 23 - 3  # so that a float32's top bits are its bin
+FIRST_BIN, BINS = (127 - 24) * BINS_PER_OCTAVE, 48 * BINS_PER_OCTAVE  # magnitudes from 2^-24 to 2^24
+BIN_CENTRES = ((np.arange(BINS, dtype=np.int32) + FIRST_BIN << 1) + 1 << MANTISSA_DROPPED - 1).view(np.float32)
+
+
+class Spread:
+    """Per channel: the mean, the extremes before any clipping, and a histogram of magnitudes for each sign."""
+
+    def __init__(self, channels: int) -> None:
+        self.count = 0
+        self.total = np.zeros(channels)
+        self.least, self.most = np.full(channels, np.inf), np.full(channels, -np.inf)
+        self.histogram = np.zeros((channels, 2, BINS), np.float32)
+
+    def add(self, unclipped: Values, values: Values, with_histogram: bool) -> None:
+        values, unclipped = values.reshape(len(values), -1), unclipped.reshape(len(values), -1)
+        self.count += values.shape[1]
+        self.total += values.sum(axis=1)
+        self.least = np.minimum(self.least, unclipped.min(axis=1))
+        self.most = np.maximum(self.most, unclipped.max(axis=1))
+        if with_histogram:
+            bins = np.clip((np.abs(values).view(np.int32) >> MANTISSA_DROPPED) - FIRST_BIN, 0, BINS - 1)
+            bins += (values < 0) * np.int32(BINS) + np.arange(len(values), dtype=np.int32)[:, None] * (2 * BINS)
+            self.histogram += np.bincount(bins.ravel(), minlength=self.histogram.size).reshape(self.histogram.shape)
+
+    @property
+    def mean(self) -> Reals:
+        return self.total / self.count
+
+
+def in_blocks(columns: NDArray) -> NDArray:
+    """Groups × rows × inputs as groups × blocks × rows × inputs of a block, with zeros at the end."""
+    blocks = -(-columns.shape[2] // BLOCK)
+    padded = np.pad(columns, [(0, 0), (0, 0), (0, -columns.shape[2] % blocks)])
+    return padded.reshape(*columns.shape[:2], blocks, -1).swapaxes(1, 2)
+
+
+@dataclass
+class Patches:
+    """Moments of what lies under a link's taps."""
+
+    count: int = 0
+    centre: Values | None = None  # the first frame's mean, taken out so that float32 is enough
+    total: Values = field(default_factory=lambda: np.zeros((), np.float32))
+    products: Values = field(default_factory=lambda: np.zeros((), np.float32))
+
+    def add(self, link: Link, values: Values, size: Pair, wanted: int, random: np.random.Generator) -> None:
+        chosen = random.choice(size[0] * size[1], min(wanted, size[0] * size[1]), replace=False)
+        ys, xs = np.divmod(chosen, size[1])
+        taps = under_taps(values, link.window, size)[:, ys, xs].swapaxes(0, 1)
+        blocks = np.ascontiguousarray(in_blocks(taps.reshape(len(chosen), len(link.inputs), -1).swapaxes(0, 1)))
+        if self.centre is None:
+            self.centre = blocks.mean(axis=2, keepdims=True)
+        blocks -= self.centre
+        self.count += len(chosen)
+        self.total = self.total + blocks.sum(axis=2, keepdims=True)
+        self.products = self.products + blocks.swapaxes(2, 3) @ blocks
+
+    def covariance(self) -> Reals:
+        mean = self.total.astype(float) / self.count
+        return self.products / self.count - mean.swapaxes(2, 3) * mean
+
+
+@dataclass
+class Statistics:
+    spreads: dict[Node, Spread]
+    patches: dict[Link, Patches]
+
+
+def gather(graph: Graph, frames: Sequence[Values], narrow: set[Node], step: Callable[[int], None]) -> Statistics:
+    """`narrow` nodes are those whose range will be a compromise, and so need a histogram."""
+    nodes = graph.nodes()
+    spreads = {node: Spread(node.channels) for node in nodes}
+    patches = {link: Patches() for node in nodes for link in node.links if link.layer}
+    random = np.random.default_rng(0)
+    for done, frame in enumerate(frames, 1):
+        with np.errstate(over="ignore", invalid="ignore"):
+            for node, total, values in evaluate(graph, frame):
+                spreads[node].add(total, values[node], node in narrow)
+                if not np.isfinite(spreads[node].most - spreads[node].least).all():
+                    raise SpikedetError(f"{node.name!r} overflows on the calibration frames. Check their scaling.")
+                for piece in node.pieces:
+                    for link in filter(patches.__contains__, piece.sum.links):
+                        wanted = -(-PATCHES // len(frames))
+                        patches[link].add(link, read_by(link, values), piece.sum.size, wanted, random)
+        step(done)
+    return Statistics(spreads, patches)

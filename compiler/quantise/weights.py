@@ -1,0 +1,111 @@
+"""Real weights to int8 weights with a power-of-two scale for each output."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikedet.compiler.graph import Indices, Reals
+from spikedet.compiler.quantise.statistics import in_blocks
+
+LEAST, MOST = -128, 127
+EXACT = 1e-4  # of a weight's step: more than float32 constants leave, far less than rounding does
+DAMPING = 0.01
+FEW_INPUTS = 81
+NO_EXPONENT = 64  # of an output whose weights are all zero
+
+Rounding = Callable[[Reals], Reals]
+
+
+@dataclass(frozen=True, eq=False)
+class Digit:
+    """Outputs × inputs of `weights · 2^exponents`. A second digit holds what the first one leaves."""
+
+    weights: NDArray[np.int8]
+    exponents: Indices
+
+    @property
+    def value(self) -> Reals:
+        return self.weights * np.exp2(self.exponents)[:, None]
+
+
+def natural_exponents(weights: Reals) -> Indices:
+    """The finest at which each output's weights fit."""
+    largest = np.maximum(weights.max(axis=1) / (MOST + 0.4), weights.min(axis=1) / (LEAST - 0.4))
+    return np.where(largest > 0, np.frexp(largest)[1], NO_EXPONENT).astype(np.intp)
+
+
+def to_digits(
+    weights: Reals, finest: Indices, rounding: Rounding, second: str
+) -> tuple[list[Digit], NDArray[np.bool_]]:
+    """The digits, and which outputs they hold exactly. A `second` one comes "always", "never" or "if exact"."""
+    exponents = np.maximum(natural_exponents(weights), finest)
+    scaled = weights * np.exp2(-exponents)[:, None]
+    first = np.rint(scaled)
+    left = scaled - first
+    exact = np.abs(left).max(axis=1) <= EXACT
+    if exact.all():
+        return [_digit(first, exponents)], exact
+    if second == "always" or (second == "if exact" and _is_whole(left[~exact][:4] * 128).all()):
+        lower = np.maximum(exponents - 7, finest)
+        left = left * np.exp2(exponents - lower)[:, None]
+        both_exact = exact | _is_whole(left).all(axis=1)
+        if second == "always" or both_exact.all():
+            # Upwards, so that a mean that is exactly halfway still fires.
+            low = np.where(exact[:, None], 0, np.ceil(left - 128 * EXACT / 4))
+            return [_digit(first, exponents), _digit(low, lower)], both_exact
+    rounded = np.clip(rounding(scaled), LEAST, MOST)
+    rounded[exact] = first[exact]
+    return [_digit(rounded, exponents)], exact
+
+
+def _is_whole(values: Reals) -> NDArray[np.bool_]:
+    return np.abs(values - np.rint(values)) <= 128 * EXACT / 4
+
+
+def _digit(weights: Reals, exponents: Indices) -> Digit:
+    """With no factor of two left in the weights, so that sums stay small."""
+    integers = weights.astype(np.int8)
+    used = np.bitwise_or.reduce(integers, axis=1).astype(np.intp)
+    spare = np.frexp(np.maximum(used & -used, 1))[1] - 1
+    return Digit(integers >> spare.astype(np.int8)[:, None], np.where(used, exponents + spare, NO_EXPONENT))
+
+
+def round_keeping_sum(weights: Reals) -> Reals:
+    """To the nearest, but for the few that must go the other way to keep each output's sum.
+
+    Neighbouring pixels are alike, so a small kernel's error is mostly that of its sum.
+    """
+    rounded = np.rint(weights)
+    if weights.shape[1] > FEW_INPUTS:
+        return rounded
+    left = weights - rounded
+    missing = np.rint(left.sum(axis=1, keepdims=True))
+    rank = np.argsort(np.argsort(-left * np.sign(missing), axis=1), axis=1)
+    return rounded + np.sign(missing) * (rank < np.abs(missing))
+
+
+def compensating(covariance: Reals, samples: int) -> Rounding:
+    """Rounds one input's weights at a time, and lets later inputs that move with it make up for the error.
+
+    `covariance` is groups × blocks × inputs × inputs. The method is GPTQ's (Frantar et al. 2023), as LDLQ states it.
+    """
+    size = covariance.shape[-1]
+    variances = np.maximum(np.einsum("gbii->gbi", covariance), 0)
+    damping = variances * (DAMPING + size / samples) + variances.mean(axis=2, keepdims=True) * DAMPING + 1e-9
+    backwards = (covariance + damping[..., None] * np.eye(size))[..., ::-1, ::-1]
+    upper = np.linalg.cholesky(backwards)[..., ::-1, ::-1]
+    feedback = np.ascontiguousarray((upper / np.einsum("gbii->gbi", upper)[:, :, None]).swapaxes(2, 3), np.float32)
+
+    def rounding(weights: Reals) -> Reals:
+        grouped = weights.reshape(len(covariance), -1, weights.shape[1])
+        wanted = np.ascontiguousarray(in_blocks(grouped).swapaxes(2, 3), np.float32)
+        errors = np.zeros_like(wanted)
+        for column in range(size):
+            carried = feedback[:, :, column, None, :column] @ errors[:, :, :column]
+            rounded = np.clip(np.rint(wanted[:, :, column] + carried[:, :, 0]), LEAST, MOST)
+            errors[:, :, column] = wanted[:, :, column] - rounded
+        return np.rint(wanted - errors).transpose(0, 3, 1, 2).reshape(len(weights), -1)[:, : weights.shape[1]]
+
+    return rounding

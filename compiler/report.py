@@ -1,0 +1,49 @@
+"""What lowering assumed, coarsened and lost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+MOST_NAMED = 5
+POOR_DB = 20
+
+
+@dataclass(frozen=True)
+class Report:
+    input: str  # how the input becomes spike trains
+    converted: bool  # from ReLU-like activations
+    window: int | None  # of the spike trains that conversion made
+    calibration_frames: int
+    host_nodes: list[str]  # the tail, each as "Type name"
+    weight_bits: dict[str, int]  # layers whose weights the accumulator cut to fewer than 8 bits
+    narrowed_bits: dict[str, int]  # layers that drop this many bits of a membrane that they read
+    output_snr_db: dict[str, float] = field(default_factory=dict)  # against the float model, on calibration frames
+    layer_snr_db: dict[str, float] = field(default_factory=dict)  # of the core's outputs, if only that layer is rounded
+
+    def lines(self) -> list[str]:
+        lines = [f"Input: {self.input}."]
+        if self.converted:
+            lines.append(f"Converted to spike trains of {self.window} steps, on {self.calibration_frames} frames.")
+        if self.output_snr_db:
+            lines.append(f"Signal to error against the float model: {_worst(self.output_snr_db, '{:.1f} dB')}.")
+        if self.layer_snr_db:
+            lines.append(
+                f"Layers that cause the most error, each rounded alone: {_worst(self.layer_snr_db, '{:.1f} dB')}."
+            )
+        if self.converted and min(self.output_snr_db.values(), default=POOR_DB) < POOR_DB:
+            lines.append(
+                "That is a poor match. Use more and typical frames, or a longer --window, and check with eval."
+            )
+        if self.weight_bits:
+            lines.append(f"Weights coarsened to fit the accumulator: {_worst(self.weight_bits, 'to {} bits')}.")
+        if self.narrowed_bits:
+            most_first = {name: -bits for name, bits in self.narrowed_bits.items()}
+            lines.append(f"Membranes read without their lowest bits: {_worst(most_first, '{} bits')}.")
+        if self.host_nodes:
+            lines.append(f"The host runs, outside all counts: {', '.join(self.host_nodes)}.")
+        return lines
+
+
+def _worst(figures: Mapping[str, float], form: str) -> str:
+    ranked = sorted(figures, key=figures.__getitem__)
+    named = ", ".join(f"{name} {form.format(figures[name])}" for name in ranked[:MOST_NAMED])
+    return named + (f" and {len(ranked) - MOST_NAMED} more" if len(ranked) > MOST_NAMED else "")
