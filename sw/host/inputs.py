@@ -81,6 +81,7 @@ def _map(file: Path, shape: tuple[int, ...]) -> np.ndarray:
             f"Cannot read {file} as a NumPy array of numbers ({error}). Save it with np.save."
         ) from error
     frames = frames[None] if frames.shape == shape else frames
+    frames = frames[..., None, None] if (*frames.shape[1:], 1, 1) == shape else frames  # a linear layer's input
     if frames.dtype.kind != "f" or frames.shape[1:] != shape or not len(frames):
         raise SpikedetError(
             f"{file} holds {frames.dtype} of shape {'×'.join(map(str, frames.shape))}. The model takes float32 of "

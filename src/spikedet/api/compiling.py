@@ -10,6 +10,7 @@ from typing import Any
 
 from spikedet.api.accelerator import host_of, open_program
 from spikedet.api.common import File, Progress, check_destinations, no_progress, note_default_preprocessing
+from spikedet.compiler.report import Report
 from spikedet.sim.report.files import write_json
 from spikedet.spec.files import replacing
 from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
@@ -24,7 +25,7 @@ from spikedet.sw.host.inputs import all_frames, holds_frames, list_inputs
 @dataclass(frozen=True)
 class Compiled:
     program: Program
-    conversion: Any  # the compiler's account of what it changed; `lines()` puts it in sentences
+    conversion: Report  # what the compiler assumed, coarsened and lost
 
     def to_json(self) -> dict[str, Any]:
         return {**Inspection(self.program).to_json(), "conversion": dataclasses.asdict(self.conversion)}
@@ -76,7 +77,6 @@ def compile(
     files = list_inputs(calibrate) if calibrate else []
     random.Random(0).shuffle(files)  # the compiler takes only the first few hundred frames
 
-    from spikedet.compiler import integer_onnx as standard
     from spikedet.compiler.lower import lower
     from spikedet.compiler.onnx_file import read_metadata
     from spikedet.compiler.schedule import schedule
@@ -97,7 +97,7 @@ def compile(
     )
     program = Program(lowered.network, target, schedule(lowered.network, target), host.to_json())
     if integer_onnx:
-        content = standard.integer_onnx(program.network, {METADATA_KEY: program.host}).SerializeToString()
+        content = lowered.integer_onnx({METADATA_KEY: program.host}).SerializeToString()
         with replacing(integer_onnx) as scratch:
             scratch.write_bytes(content)
     if output:

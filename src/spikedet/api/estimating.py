@@ -10,7 +10,7 @@ import onnx
 
 from spikedet.api.common import File, Progress, check_destinations, model_kind, no_progress, note_default_preprocessing
 from spikedet.api.training import export
-from spikedet.compiler.onnx_file import load_model
+from spikedet.compiler.onnx_file import read_model
 from spikedet.sim.energy import Prices, load_prices
 from spikedet.sim.estimate import Coding, Estimate, Probe
 from spikedet.sim.report.files import write_csv, write_json
@@ -84,6 +84,6 @@ def _as_onnx(model: File | Module, size: tuple[int, int] | None) -> onnx.ModelPr
     if isinstance(model, File) and model_kind(model) == ".spk":
         raise SpikedetError(f"{model} is a program. `spikedet run` and `spikedet eval` give all of its energies.")
     if isinstance(model, File) and model_kind(model) == ".onnx":
-        return load_model(Path(model))
+        return read_model(Path(model))
     with tempfile.TemporaryDirectory() as folder:
-        return load_model(export(model, Path(folder) / "model.onnx", size=size))
+        return read_model(export(model, Path(folder) / "model.onnx", size=size))
