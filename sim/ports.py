@@ -26,8 +26,7 @@ def encode(port: Port, frame: Floats) -> Values:
 
 
 def decode(port: Port, values: Values) -> Floats:
-    planes = values.transpose(2, 0, 1).astype(np.float32, order="C")
-    planes -= _per_plane(port.zero)
+    planes = np.subtract(np.ascontiguousarray(values.transpose(2, 0, 1)), _per_plane(port.zero), dtype=np.float32)
     planes *= _per_plane(port.scale)
     return planes.reshape(port.shape)
 
@@ -73,14 +72,20 @@ def _session(model: bytes) -> Any:
         raise SpikedetError(f"The host's part of the program does not load ({error}). Compile it again.") from error
 
 
-def to_bytes(tensor: Tensor, values: Values) -> NDArray[np.uint8]:
+def to_bytes(tensor: Tensor, values: Values, out: NDArray[np.uint8] | None = None) -> NDArray[np.uint8]:
     """Values as the core stores them: height × width × `pixel_bytes`."""
-    return np.concatenate([(values >> 8 * byte).astype(np.uint8) for byte in range(tensor.value_bytes)], axis=2)
+    stored = np.empty((tensor.height, tensor.width, tensor.pixel_bytes), np.uint8) if out is None else out
+    for byte, channel in np.ndindex(tensor.value_bytes, tensor.channels):  # NumPy is slow across a few channels
+        plane = values[..., channel]
+        stored[..., byte * tensor.channels + channel] = plane >> 8 * byte if byte else plane
+    return stored
 
 
-def from_bytes(tensor: Tensor, stored: NDArray[np.uint8]) -> NDArray[np.uint32]:
+def from_bytes(tensor: Tensor, stored: NDArray[np.uint8]) -> Values:
+    """In the narrowest type that holds them."""
     planes = stored.reshape(tensor.height, tensor.width, tensor.value_bytes, tensor.channels)
-    values = planes[:, :, 0].astype(np.uint32)
-    for byte in range(1, tensor.value_bytes):
-        values |= planes[:, :, byte].astype(np.uint32) << 8 * byte
+    values = planes[:, :, -1].astype(np.min_scalar_type(tensor.ceiling))
+    for byte in reversed(range(tensor.value_bytes - 1)):
+        values <<= 8
+        values |= planes[:, :, byte]
     return values

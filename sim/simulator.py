@@ -5,16 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spikedet.sim import ports
 from spikedet.sim.bounds import check_bounds
 from spikedet.sim.native.plan import Plan, allocate
-from spikedet.sim.ports import Floats
+from spikedet.sim.ports import Floats, Values
 from spikedet.sim.timing.costs import Costs
 from spikedet.sim.timing.decoding import decode
 from spikedet.sim.timing.scans import ScanPlanner
-from spikedet.sim.values.activity import Activity
+from spikedet.sim.values.activity import Activity, spikes_per_channel
 from spikedet.sim.values.layers import LayerPlanner
 from spikedet.sim.values.products import Products, available
 from spikedet.spec.counts import Column, Counts
@@ -29,7 +28,7 @@ MACS_PER_THREAD = 20_000_000  # less is done before another thread has started
 class Result:
     outputs: dict[str, Floats]  # of the source graph
     counts: Counts
-    tensors: dict[Tensor, NDArray[np.uint32]] | None = None  # height × width × channels
+    tensors: dict[Tensor, Values] | None = None  # height × width × channels
     issue_cycles: Column | None = None  # of each instruction
 
 
@@ -69,8 +68,8 @@ class Simulator:
         encoded = ports.encode_inputs(self._network, inputs)
         for port, start in zip(self._network.inputs, self._activity.input_starts, strict=True):
             tensor, values = port.tensor, encoded[port.tensor]
-            self._memory[tensor][:] = ports.to_bytes(tensor, values)
-            self._tallies[0][start : start + tensor.channels] = np.bitwise_count(values).sum(axis=(0, 1))
+            ports.to_bytes(tensor, values, out=self._memory[tensor])
+            self._tallies[0][start : start + tensor.channels] = spikes_per_channel(values)
         self._plan.run()
 
         totals = self._scans.totals()

@@ -76,8 +76,8 @@ class Value:
     def maximum(self, other: Value | int) -> Value:
         return self._intrinsic("smax", self.type, self.like(other))
 
-    def minimum(self, other: Value | int) -> Value:
-        return self._intrinsic("smin", self.type, self.like(other))
+    def minimum(self, other: Value | int, signed: bool = True) -> Value:
+        return self._intrinsic("smin" if signed else "umin", self.type, self.like(other))
 
     def bit_count(self) -> Value:
         return self._intrinsic("ctpop", self.type)

@@ -65,7 +65,8 @@ class ScanPlanner:
         down, across = _Axis.of(scan, 0, height), _Axis.of(scan, 1, width)
         runs = self._free
         line = runs + round_up(8 * down.runs * across.runs, LINE_BYTES)
-        positions = line + round_up(8 * across.runs, LINE_BYTES)
+        one_to_one = scan.taps == (1, 1) and (down.runs, across.runs) == (height, width)
+        positions = runs if one_to_one else line + round_up(8 * across.runs, LINE_BYTES)
         pixel_bytes = scan.source.pixel_bytes
         cost_runs = self._plan.call(
             kernels.cost_runs,
@@ -103,5 +104,5 @@ class ScanPlanner:
         cost_rectangles = self._plan.call(
             kernels.cost_rectangles, positions=positions, width=width, rectangles=self._rectangles, totals=self._totals
         )
-        calls = [cost_runs, cost_positions, cost_rectangles]
+        calls = [cost_runs, cost_rectangles] if one_to_one else [cost_runs, cost_positions, cost_rectangles]
         self._plan.add(calls, [records], positions + 8 * height * width, awaited=False)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.columns import add_by, name_numbers
+from spikedet.sim.ports import Values
 from spikedet.spec.counts import Column
 from spikedet.spec.network import Network, Tensor
 
@@ -58,3 +59,11 @@ class Activity:
         layers = int(self._names.max()) + 1
         counts = {name: add_by(self._names, amounts, layers) for name, amounts in per_layer.items()}
         return counts | {"paper_ops": np.bincount(self._names[self._readers], paper_ops, layers)}
+
+
+def spikes_per_channel(values: Values) -> Column:
+    """Counted eight bytes at a time."""
+    planes = np.ascontiguousarray(values.transpose(2, 0, 1)).reshape(values.shape[2], -1).view(np.uint8)
+    whole = planes.shape[1] // 8 * 8
+    parts = (planes[:, :whole].view(np.uint64), planes[:, whole:])
+    return np.sum([np.bitwise_count(part).sum(axis=1, dtype=np.int64) for part in parts], axis=0)

@@ -9,7 +9,7 @@ from spikedet.sim.native.plan import LINE_BYTES, Call, Plan, round_up
 from spikedet.sim.values import kernels
 from spikedet.sim.values.products import Products
 from spikedet.sim.values.weights import pack_dense, pack_lanewise, per_output
-from spikedet.spec.network import MAX_LEFT_SHIFT, Gate, Layer, Tensor, Term
+from spikedet.spec.network import Gate, Layer, Tensor, Term
 
 BAND_BYTES = 2**17  # of sums
 BANDS_PER_THREAD = 2
@@ -47,46 +47,57 @@ class LayerPlanner:
         return _span(term, 1, self._layer.size[1]) * term.channels
 
     def _term(self, term: Term, first: bool) -> Iterator[Call]:
-        """One pass for each digit of each byte of the source."""
-        layer, row_bytes = self._layer, self._row_bytes(term)
+        """One pass for each byte of the source."""
+        layer, products, row_bytes = self._layer, self._products, self._row_bytes(term)
         if term.depthwise:
-            mode, digit_bits = "maximum" if layer.maximum else "lanewise", 8
             packed = pack_lanewise(term, self._block, row_bytes)
         else:
-            mode, digit_bits = "dense", self._products.digit_bits
-            packed = pack_dense(term, self._block, row_bytes, self._products.batch)
+            packed = pack_dense(term, self._block, row_bytes, max(method.batch for method in products.methods))
         # The last tile may be part empty; its spare positions repeat the band's last.
-        y, x = np.divmod(
-            np.arange(self._positions, dtype=np.int64).clip(max=self._rows * layer.size[1] - 1), layer.size[1]
-        )
+        numbers = np.minimum(np.arange(self._positions, dtype=np.int64), self._rows * layer.size[1] - 1)
+        y, x = np.divmod(numbers, layer.size[1])
         positions = y * (term.stride[0] * row_bytes) + x * (term.stride[1] * term.channels)
         for byte in range(term.source.value_bytes):
-            for bit in range(0, min(8, term.source.window - 8 * byte), digit_bits):
-                only_if = 256 - (1 << bit) if bit else 0
-                yield self._gather(term, byte, bit, min(digit_bits, 8 - bit), only_if)
-                shifts = np.minimum(term.shifts.astype(np.int32) + 8 * byte + bit, MAX_LEFT_SHIFT)
+            yield self._gather(term, byte)
+            for operation, least_seen, most_seen in self._operations(term, term.source.ceiling >> 8 * byte):
                 yield self._plan.call(
                     kernels.accumulate,
                     window=self._window,
                     seen=self._seen,
-                    only_if=only_if,
+                    least_seen=least_seen,
+                    most_seen=most_seen,
                     positions=positions,
                     width=layer.size[1],
                     taps=packed.taps,
-                    tap_count=len(packed.taps),
+                    tap_count=packed.tap_count,
                     block_starts=packed.block_starts,
                     blocks=len(packed.block_starts),
                     weights=packed.weights,
-                    shifts=per_output(shifts, self._block),
-                    bias=per_output(layer.bias, self._block) if first and byte == bit == 0 else 0,
+                    block_step=packed.weights[0].nbytes,
+                    shifts=per_output(term.shifts + 8 * byte, self._block),
+                    bias=per_output(layer.bias, self._block) if first and byte == 0 else 0,
                     sums=self._sums,
                     sum_step=self._sum_step,
-                    mode=mode,
-                    products=self._products,
+                    operation=operation,
+                    lanes=products.lanes,
                     vectors=self._vectors,
+                    tile_positions=products.positions,
                 )
 
-    def _gather(self, term: Term, byte: int, bit: int, bits: int, only_if: int) -> Call:
+    def _operations(self, term: Term, ceiling: int) -> Iterator[tuple[kernels.Operation, int, int]]:
+        """Each with the range of seen bits that it runs for: a band takes the fastest that is exact for its inputs."""
+        if term.depthwise:
+            yield "maximum" if self._layer.maximum else "lanewise", 0, 255
+            return
+        least = 0
+        for method in self._products.methods:
+            if method.ceiling >= min(ceiling, 255):
+                yield method, least, 255
+                return
+            yield method, least, method.ceiling
+            least = method.ceiling + 1
+
+    def _gather(self, term: Term, byte: int) -> Call:
         source, left, columns = term.source, term.origin[1], _span(term, 1, self._layer.size[1])
         channel = byte * source.channels + term.first_channel
         inside = self._memory[source][:, max(left, 0) : max(left + columns, 0), channel:]
@@ -95,7 +106,6 @@ class LayerPlanner:
             kernels.gather,
             window=self._window,
             seen=self._seen,
-            only_if=only_if,
             source=inside,
             height=source.height,
             row_step=source.width * source.pixel_bytes,
@@ -108,8 +118,6 @@ class LayerPlanner:
             piece_bytes=pixels * term.channels if whole else term.channels,
             piece_step=source.pixel_bytes,
             pad=term.pad >> 8 * byte & 255,
-            digit_shift=bit,
-            digit_mask=2**bits - 1,
         )
 
     def _gate(self, gate: Gate) -> Call:

@@ -13,13 +13,16 @@ from spikedet.spec.network import Pair, Term
 class Packed(NamedTuple):
     weights: NDArray[np.int8]  # blocks × taps × outputs of a block (× a quad, if dense)
     taps: NDArray[np.int64]
+    tap_count: int  # taps of zero weights follow these, up to a whole batch
     block_starts: NDArray[np.int64]
 
 
 def pack_lanewise(term: Term, block: int, row_bytes: int) -> Packed:
     weights = _in_blocks(term.tap_weights.reshape(term.channels, -1), block)
     taps = _tap_offsets(term, term.kernel, row_bytes)
-    return Packed(_aligned(weights.transpose(0, 2, 1)), taps, np.arange(len(weights), dtype=np.int64) * block)
+    return Packed(
+        _aligned(weights.transpose(0, 2, 1)), taps, len(taps), np.arange(len(weights), dtype=np.int64) * block
+    )
 
 
 def pack_dense(term: Term, block: int, row_bytes: int, batch: int) -> Packed:
@@ -31,7 +34,7 @@ def pack_dense(term: Term, block: int, row_bytes: int, batch: int) -> Packed:
     taps = np.add.outer(_tap_offsets(term, (rows, runs), row_bytes), np.arange(0, span, QUAD)).ravel()
     words = np.ascontiguousarray(_padded(quads, 1, QUAD * batch)).view(np.int32)
     packed = _aligned(_in_blocks(words, block).transpose(0, 2, 1))
-    return Packed(packed.view(np.int8), _padded(taps, 0, batch), block_starts)
+    return Packed(packed.view(np.int8), _padded(taps, 0, batch), len(taps), block_starts)
 
 
 def _ungrouped(term: Term, block: int) -> tuple[NDArray[np.int8], NDArray[np.int64]]:

@@ -26,7 +26,7 @@ BY_NAME = {products.name: products for products in FASTEST_FIRST}
 def products(request):
     """Where this machine lacks the instructions, the portable products stand in, in the same tiles."""
     chosen = BY_NAME[request.param]
-    return chosen if chosen in available() else chosen._replace(add=BY_NAME["portable"].add, settle=None)
+    return chosen if chosen in available() else chosen._replace(methods=BY_NAME["portable"].methods)
 
 
 def assert_equal_to_interpreter(network, inputs, products):
@@ -63,6 +63,7 @@ def test_the_greatest_products_do_not_saturate(products, value):
 )
 def test_vnni_kernels_compile_to_one_instruction_for_each_vector_of_sums(name, cpu, register):
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(cpu=cpu)
-    code = record(accumulate, mode="dense", products=BY_NAME[name], vectors=2)
+    _, _, lanes, positions, (method,) = BY_NAME[name]
+    code = record(accumulate, operation=method, lanes=lanes, vectors=2, tile_positions=positions)
     lines = machine.emit_assembly(optimise(code, machine)).splitlines()
-    assert sum("vpdpbusd" in line and register in line for line in lines) == 2 * BY_NAME[name].positions
+    assert sum("vpdpbusd" in line and register in line for line in lines) == 2 * positions

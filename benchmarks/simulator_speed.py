@@ -1,0 +1,150 @@
+"""The simulator, with all counts and cycles, against onnxruntime on the float graph: same frames, same threads.
+
+    python benchmarks/simulator_speed.py PHOTOS SAR_IMAGES [--threads 1] [--scales s x] [--convert FastestDet.onnx]
+
+The scales are untrained, with batch norm calibrated on the photos so that they fire at a realistic rate.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from importlib import resources
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from rich.console import Console
+from rich.table import Table
+
+from spikedet.nn import SpikeDet
+from spikedet.sim.simulator import Simulator
+from spikedet.sim.values.products import available
+from spikedet.spec.host import Host, Preprocessing
+from spikedet.spec.program_file import load_program
+from spikedet.sw.host.inputs import all_frames, list_inputs
+from spikedet.sw.training.export import export
+
+SIDE = 640
+FRAMES = 8
+ROUNDS = 3
+
+# A child's peak memory starts at its parent's, so a small process starts each command.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def command(*words):
+    """Seconds and peak gigabytes of `spikedet`, in a new process."""
+    launch = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "spikedet", *map(str, words)]
+    seconds, peak = map(float, subprocess.check_output(launch).split())
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def first_frames(images, shape, preprocessing):
+    return list(islice(all_frames(list_inputs(images), shape, preprocessing), FRAMES))
+
+
+def untrained(scale, photos, model):
+    torch.manual_seed(0)
+    network = SpikeDet(scale, 80, 3)
+    batch = np.concatenate(first_frames(photos, (3, SIDE, SIDE), Preprocessing()))
+    torch.optim.swa_utils.update_bn([torch.from_numpy(batch)], network)
+    return export(network, model, size=(SIDE, SIDE))
+
+
+def session(model, threads):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or its idle threads slow the simulator
+    return onnxruntime.InferenceSession(model, options)
+
+
+def seconds_each(run, feeds):
+    times = []
+    for feed in feeds:
+        start = time.perf_counter()
+        run(feed)
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def measure(model, images, options, folder, threads, many):
+    """One column of the table."""
+    saved, integer = folder / "model.spk", folder / "integer.onnx"
+    compiling = command("compile", model, "-o", saved, *options)
+    command("compile", model, "-o", saved, "--integer-onnx", integer, *options)
+    program = load_program(saved)
+    port = program.network.inputs[0]
+    frames = first_frames(images, port.shape[1:], Host.from_json(program.host, saved).preprocessing)
+    feeds = [{port.name: frame} for frame in frames]
+
+    simulator, exact = Simulator(program, threads), session(integer, threads)
+    result = simulator.run(feeds[0])
+    equal = all(map(np.array_equal, result.outputs.values(), exact.run(list(result.outputs), feeds[0])))
+    del exact
+
+    peer, theirs, ours = session(model, threads), [], []
+    for _ in range(ROUNDS):
+        theirs += seconds_each(lambda feed: peer.run(None, feed), feeds)
+        ours += seconds_each(simulator.run, feeds)
+    peer_time, our_time = statistics.median(theirs), statistics.median(ours)
+    column = {
+        "Dense GMACs": f"{result.counts.dense_macs.sum() / 1e9:.2f}",
+        "Accumulates per MAC": f"{result.counts.ac_ops.sum() / result.counts.dense_macs.sum():.2f}",
+        "Instructions": f"{len(program.schedule.instructions):,}",
+        "Equal to the integer ONNX": "yes" if equal else "NO",
+        "onnxruntime, a frame": f"{1e3 * peer_time:.1f} ms",
+        "Simulator, a frame": f"{1e3 * our_time:.1f} ms",
+        "Simulator ÷ onnxruntime": f"{our_time / peer_time:.2f}",
+        "compile": "{:.1f} s, {:.2f} GB".format(*compiling),
+        "run, one image": "{:.1f} s, {:.2f} GB".format(*command("run", saved, list_inputs(images)[0])),
+    }
+    if many:
+        np.save(folder / "frames.npy", np.concatenate(list(islice(cycle(frames), many))))
+        seconds, peak = command("run", saved, folder / "frames.npy", "--json", folder / "frames.json")
+        column[f"run, {many} frames"] = f"{seconds:.1f} s, {peak:.2f} GB"
+        column["… ÷ onnxruntime's frames alone"] = f"{seconds / (many * peer_time):.2f}"
+    return column
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("sar_images", type=Path)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--scales", nargs="*", default=["s"])
+    parser.add_argument("--convert", type=Path, nargs="*", default=[], help="ReLU networks, calibrated on the photos")
+    parser.add_argument("--frames", type=int, default=200, help="for the long runs of the small models")
+    arguments = parser.parse_args()
+    photos, threads = arguments.photos, arguments.threads
+    os.environ["OMP_NUM_THREADS"] = str(threads)
+
+    columns = {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shipped = resources.files("spikedet.sw") / "pretrained" / "ssdd.onnx"
+        columns["Shipped"] = measure(shipped, arguments.sar_images, [], folder, threads, arguments.frames)
+        for scale in arguments.scales:
+            model = untrained(scale, photos, folder / "scale.onnx")
+            columns[f"{scale.upper()} at {SIDE}²"] = measure(model, photos, [], folder, threads, many=0)
+        for model in arguments.convert:
+            columns[model.stem] = measure(model, photos, ["--calibrate", photos], folder, threads, arguments.frames)
+
+    table = Table("", *columns, title=f"Threads: {threads}. Products: {available()[0].name}.")
+    for row in columns["Shipped"]:
+        table.add_row(row, *(column.get(row, "") for column in columns.values()))
+    Console(width=120, markup=False).print(table)
+
+
+if __name__ == "__main__":
+    main()
