@@ -19,6 +19,7 @@ from spikedet.spec.target import Target
 MJ_PER_PJ = 1e-9
 ACCESS_BYTES = 8  # memory is priced per 64 bits
 DENSE_SRAM_BYTES_PER_MAC = 1 / 8  # a 16×16 array reads 16 weights and 16 inputs for 256 MACs
+COLUMNS = [field.name for field in dataclasses.fields(Counts) if field.name != "names"]
 HOROWITZ = "Horowitz, ISSCC 2014, 45 nm, as commonly tabulated"
 
 
@@ -88,9 +89,8 @@ class Cost:
     prices: Prices
 
     def __add__(self, other: Self) -> Self:
-        columns = [field.name for field in dataclasses.fields(Counts) if field.name != "names"]
-        sums = {name: getattr(self.counts, name) + getattr(other.counts, name) for name in columns}
-        return dataclasses.replace(self, counts=dataclasses.replace(self.counts, **sums))
+        sums = {name: getattr(self.counts, name) + getattr(other.counts, name) for name in COLUMNS}
+        return type(self)(Counts(self.counts.names, **sums), self.target, self.prices)
 
     @cached_property
     def components_mj(self) -> dict[str, np.ndarray]:

@@ -1,6 +1,6 @@
 """The results of a run, and their form in JSON."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from spikedet.sim.energy import Cost
 from spikedet.sim.report.glossary import CYCLE_USES
+from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.spec.target import Target
 
 COUNTS = ("cycles", "ac_ops", "dense_macs", "dram_bytes")
-BUFFERS = ("spike_buffer_bytes", "weight_buffer_bytes", "sum_buffer_bytes")
+PLAIN = (*COUNTS, "spike_buffer_bytes", "weight_buffer_bytes", "sum_buffer_bytes", "neurons", "spikes")
+USE_COLUMNS = tuple(f"{use}_cycles" for use in CYCLE_USES)
 ROWS_KEPT = 20  # frames that a terminal lists one by one
 
 
@@ -34,11 +36,12 @@ class Frame:
 
     @property
     def figures(self) -> dict[str, Any]:
-        return {**totals(self.cost), **self.measured}
+        return {**Figures(self.cost).whole(), **self.measured}
 
     def to_json(self) -> dict[str, Any]:
         head = {"input": self.input, "detections": [vars(found) for found in self.detections], "tiles": self.tiles}
-        return {**head, **self.figures, "layers": layers(self.cost)}
+        figures = Figures(self.cost)
+        return {**head, **figures.whole(), **self.measured, "layers": figures.layers()}
 
 
 @dataclass(eq=False)
@@ -76,38 +79,41 @@ class Summary:
     @property
     def mean(self) -> dict[str, Any]:
         """The mean frame, with the keys of a frame's `figures`."""
-        return _figures(self.cost, lambda column: column.sum().item() / self.count, _overall_rate(self.cost))
+        return Figures(self.cost, self.count).whole()
 
     @property
     def mean_layers(self) -> list[dict[str, Any]]:
-        return layers(self.cost, self.count)
+        return Figures(self.cost, self.count).layers()
 
 
-def totals(cost: Cost) -> dict[str, Any]:
-    return _figures(cost, lambda column: column.sum().item(), _overall_rate(cost))
+class Figures:
+    """A cost as two matrices, of counts and of energies, with a row for each layer. Means are over `frames`."""
 
+    def __init__(self, cost: Cost, frames: int = 1) -> None:
+        self.cost = cost
+        counted = np.array([getattr(cost.counts, name) for name in (*PLAIN, *USE_COLUMNS)]).T
+        self.counted = counted / frames if frames > 1 else counted
+        self.modelled = np.array([*cost.energy_mj.values(), *cost.components_mj.values()]).T / frames
 
-def layers(cost: Cost, frames: int = 1) -> list[dict[str, Any]]:
-    """A dictionary for each layer, with its name and the keys of `totals`."""
-    rates = (cost.counts.spikes / np.maximum(cost.counts.steps, 1)).tolist()
-    columns = _figures(cost, lambda column: (column / frames if frames > 1 else column).tolist(), rates)
-    return _rows({"name": cost.counts.names, **columns})
+    def whole(self) -> dict[str, Any]:
+        counts = self.cost.counts
+        # Half the bits of a membrane value, such as the head's outputs, are set; but it is not a spike train.
+        trains = counts.steps <= MAX_WINDOW * counts.neurons
+        rate = float(counts.spikes @ trains / max(counts.steps @ trains, 1))
+        return self._named(self.counted.sum(axis=0).tolist(), self.modelled.sum(axis=0).tolist(), rate)
 
+    def layers(self) -> list[dict[str, Any]]:
+        counts = self.cost.counts
+        rates = (counts.spikes / np.maximum(counts.steps, 1)).tolist()
+        rows = zip(counts.names, self.counted.tolist(), self.modelled.tolist(), rates, strict=True)
+        return [{"name": name, **self._named(*row)} for name, *row in rows]
 
-def _figures(cost: Cost, reduce: Callable[[np.ndarray], Any], firing_rate: Any) -> dict[str, Any]:
-    return {
-        **{name: reduce(getattr(cost.counts, name)) for name in (*COUNTS, *BUFFERS, "neurons", "spikes")},
-        "firing_rate": firing_rate,
-        "cycles_by_use": {use: reduce(getattr(cost.counts, f"{use}_cycles")) for use in CYCLE_USES},
-        "energy_mj": {name: reduce(column) for name, column in cost.energy_mj.items()},
-        "energy_parts_mj": {name: reduce(column) for name, column in cost.components_mj.items()},
-    }
-
-
-def _overall_rate(cost: Cost) -> float:
-    return float(cost.counts.spikes.sum() / max(cost.counts.steps.sum(), 1))
-
-
-def _rows(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
-    lists = [_rows(column) if isinstance(column, dict) else column for column in columns.values()]
-    return [dict(zip(columns, row, strict=False)) for row in zip(*lists, strict=True)]
+    def _named(self, counted: list[float], modelled: list[float], firing_rate: float) -> dict[str, Any]:
+        energies, parts = self.cost.energy_mj, self.cost.components_mj
+        return {
+            **dict(zip(PLAIN, counted, strict=False)),
+            "firing_rate": firing_rate,
+            "cycles_by_use": dict(zip(CYCLE_USES, counted[len(PLAIN) :], strict=True)),
+            "energy_mj": dict(zip(energies, modelled, strict=False)),
+            "energy_parts_mj": dict(zip(parts, modelled[len(energies) :], strict=True)),
+        }

@@ -14,18 +14,16 @@ from spikedet.sim.report.results import Frame, Summary
 DETECTIONS_LISTED = 12
 
 
-def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> Table:
+def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> Group:
     """Cells are plain text, never markup. The columns in `left` hold words, and may wrap; the others hold numbers."""
     columns = [
         Column(header, overflow="fold") if index in left else Column(header, justify="right", no_wrap=True)
         for index, header in enumerate(headers)
     ]
     result = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), show_header=any(headers))
-    result.title, result.title_justify = Text("\n" + title, "bold"), "left"
-    result.min_width = min(len(title), 78)
     for row in rows:
         result.add_row(*(Text(printable(cell)) for cell in row))
-    return result
+    return Group(Text("\n" + title, "bold"), result)
 
 
 def render(summary: Summary, *, layers: bool = True, frames: bool = True) -> Group:
@@ -35,7 +33,7 @@ def render(summary: Summary, *, layers: bool = True, frames: bool = True) -> Gro
     return Group(*parts, *_totals(summary))
 
 
-def _layers(summary: Summary) -> Table:
+def _layers(summary: Summary) -> Group:
     headers = ["Layer", "Cycles", "Useful", "Accum.", "MACs", "Firing", "DRAM", "Total µJ"]
     rows = (
         [

@@ -14,6 +14,7 @@ from spikedet.sim.energy import Cost, Prices
 from spikedet.sim.report.results import Detection, Frame
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host
+from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.spec.program import Program
 from spikedet.spec.program_file import load_program
 from spikedet.sw.host import Detections, Detector
@@ -112,7 +113,9 @@ class Accelerator:
         network = self.program.network
         tensors = self._simulator.run({self.port.name: self._first_frame}, trace=True).tensors
         for_host = {port.tensor for port in network.outputs}
-        fired = (layer for layer in network.layers if layer.output.window <= 10 and layer.output not in for_host)
+        fired = (
+            layer for layer in network.layers if layer.output.window <= MAX_WINDOW and layer.output not in for_host
+        )
         return {layer.name: tensors[layer.output] for layer in fired}
 
     def host_work(self, detector: Detector, images: bool) -> Iterator[str]:

@@ -52,14 +52,14 @@ def demo(
         scratch.write_bytes(shipped)
 
     remarks = () if image else (SYNTHETIC,)
-    progress("Compiling", 0, 3)
+    progress("Compiling", 0, None)
     compile(folder / "model.onnx", folder / "model.spk")
-    progress("Simulating", 1, 3)
+    progress("Simulating", 0, None)
     result = run(
         folder / "model.spk", scene, json=json or folder / "result.json", report=folder / "report.html", remarks=remarks
     )
     picture.write_png(folder / "detections.png", picture.draw(pixels, result.frames[0].detections))
-    progress("Writing Verilog", 2, 3)
+    progress("Writing Verilog", 0, None)
     verilog("core", folder / "core.v")
     return Demo(result, files, remarks)
 

@@ -12,6 +12,7 @@ from spikedet.cli.verbs import app
 from spikedet.spec.errors import SpikedetError
 
 MISTAKE = 2
+BROKEN_PIPE = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -27,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except SpikedetError as error:
         _fail(str(error))
     except BrokenPipeError:
-        sys.exit(128 + signal.SIGPIPE)
+        sys.exit(BROKEN_PIPE)
     except OSError as error:
         _fail(f"{error.filename or 'A file'}: {error.strerror or error}.")
     except MemoryError:
