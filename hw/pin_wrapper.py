@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-PINS = ("clk", "serial_in", "serial_out")
+PORT = re.compile(r"^ *(input|output) (?:signed )?(?:\[(\d+):0\] )?(\w+);", re.MULTILINE)
 TOP = "spikedet_pins"
 
 
@@ -14,7 +14,7 @@ def wrap(verilog: str, top: str) -> str:
     assert module is not None
     used = {"input": 0, "output": 0}
     connections = [".clk(clk)"]
-    for flow, high, name in re.findall(r"^ *(input|output) (?:signed )?(?:\[(\d+):0\] )?(\w+);", module[0], re.MULTILINE):
+    for flow, high, name in PORT.findall(module[0]):
         if name != "clk":
             width = int(high or 0) + 1
             connections.append(f".{name}({flow}s[{used[flow]} +: {width}])")

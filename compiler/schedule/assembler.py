@@ -141,8 +141,11 @@ class Assembler:
         weights_at = self.count * isa.INSTRUCTION_BYTES
         tensors_at = round_up(weights_at + self.block_bytes, PAGE_BYTES)
         memory_bytes = tensors_at + self.memory.size
-        if memory_bytes > 2**32:
-            raise SpikedetError("The program needs over 4 GiB of memory. Export a smaller input size.")
+        if memory_bytes > (available := self.memory.target.dram_mib) * 2**20:
+            raise SpikedetError(
+                f"The program needs {-(-memory_bytes // 2**20):,} MiB of external memory, and the target has"
+                f" {available:,}. Export a smaller model or input size."
+            )
         instructions = np.empty((self.count, isa.INSTRUCTION_BYTES), np.uint8)
         for op, layout in isa.LAYOUTS.items():
             *columns, indices = np.frombuffer(self.fields[op], np.int64).reshape(-1, len(layout) + 1).T

@@ -5,8 +5,8 @@ Each tensor lives in a ring just tall enough for the rows that a band still need
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -46,15 +46,17 @@ class Bands:
     demands: dict[Tensor, Demand]
     needed_later: frozenset[Tensor]
     memory: MemoryMap
+    residents: Mapping[Tensor, View] = field(default_factory=dict)  # whole tensors that outlive the segment on chip
 
     @cached_property
     def loaded(self) -> list[Tensor]:
         written = {stage.tensor for stage in self.stages}
-        return [tensor for tensor in self.demands if tensor not in written]
+        return [tensor for tensor in self.demands if tensor not in written and tensor not in self.residents]
 
     @cached_property
     def stored(self) -> list[Tensor]:
-        return [stage.tensor for stage in self.stages if stage.tensor in self.needed_later]
+        written = (stage.tensor for stage in self.stages)
+        return [tensor for tensor in written if tensor in self.needed_later and tensor not in self.residents]
 
     @property
     def repeats(self) -> int:
@@ -73,6 +75,7 @@ class Bands:
                 *(always if demand.carried else (demand.first, demand.last)),
             )
             for tensor, demand in self.demands.items()
+            if tensor not in self.residents
         }
 
     def might_fit(self) -> bool:
@@ -83,7 +86,8 @@ class Bands:
         return bool(live.max() <= self.memory.target.spike_buffer_bytes)
 
     def fits(self) -> bool:
-        return allocate(self.claims, self.memory.target.columns)[1] <= self.memory.target.spike_buffer_bytes
+        room = min((view.base for view in self.residents.values()), default=self.memory.target.spike_buffer_bytes)
+        return allocate(self.claims, self.memory.target.columns)[1] <= room
 
     def emit(self, assembler: Assembler) -> None:
         bases, _ = allocate(self.claims, self.memory.target.columns)
@@ -93,13 +97,14 @@ class Bands:
             self._emit_band(assembler, band, bases)
 
     def _emit_band(self, assembler: Assembler, band: int, bases: dict[Tensor, int]) -> None:
-        views: dict[Tensor, View] = {}
+        views = dict(self.residents)
 
         def enter(tensor: Tensor) -> tuple[range, range]:
             demand = self.demands[tensor]
             rows = range(*demand.done[band : band + 2].tolist())
-            first = 0 if demand.carried else rows.start
-            views[tensor] = self.memory.view(tensor, bases[tensor], range(first, first + demand.ring_rows))
+            if tensor not in self.residents:
+                first = 0 if demand.carried else rows.start
+                views[tensor] = self.memory.view(tensor, bases[tensor], range(first, first + demand.ring_rows))
             return rows, range(tensor.width)
 
         for stage in self.stages:
@@ -109,8 +114,12 @@ class Bands:
                     assembler.transfer(Op.LOAD_SPIKES, source, enter(source), views[source], layer)
             part = enter(stage.tensor)
             assembler.compute(stage, part, views[stage.tensor], lambda scan, _: views[scan.source])
-            if stage.tensor in self.needed_later:
+            if stage.tensor in self.stored:
                 assembler.transfer(Op.STORE_SPIKES, stage.tensor, part, views[stage.tensor], layer)
+
+
+def band_counts(height: int) -> list[int]:
+    return sorted({min(1 << power, height) for power in range(height.bit_length() + 1)})
 
 
 def grow(stages: Sequence[Stage], count: int, needed_later: frozenset[Tensor], memory: MemoryMap) -> Iterator[Bands]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from spikedet.compiler.schedule.bands import Bands, grow
+from spikedet.compiler.schedule.bands import Bands, band_counts, grow
 from spikedet.compiler.schedule.memory import MemoryMap
 from spikedet.compiler.schedule.stages import Stage
 from spikedet.compiler.schedule.tiles import Tiles, tilings
@@ -25,11 +25,11 @@ def fuse(stages: Sequence[Stage], memory: MemoryMap) -> list[Segment]:
     costs, endings = [0], []
     for end, needed_later in enumerate(reversed(needed_after), start=1):
         priced = (
-            (costs[end - len(segment.stages)] + _cost(segment), segment)
+            (costs[end - len(segment.stages)] + cost(segment), segment)
             for segment in _candidates(stages[max(end - MAX_FUSED_STAGES, 0) : end], needed_later, memory)
         )
-        cost, best = next(entry for entry in sorted(priced, key=lambda entry: entry[0]) if entry[1].fits())
-        costs.append(cost)
+        total, best = next(entry for entry in sorted(priced, key=lambda entry: entry[0]) if entry[1].fits())
+        costs.append(total)
         endings.append(best)
     chosen: list[Segment] = []
     while endings:
@@ -39,8 +39,8 @@ def fuse(stages: Sequence[Stage], memory: MemoryMap) -> list[Segment]:
 
 
 def _candidates(stages: Sequence[Stage], needed_later: frozenset[Tensor], memory: MemoryMap) -> Iterator[Segment]:
-    height, longest = stages[-1].tensor.height, 0
-    for count in sorted({min(1 << power, height) for power in range(height.bit_length() + 1)}):
+    longest = 0
+    for count in band_counts(stages[-1].tensor.height):
         # More bands never cost less, so they matter only for segments that did not fit in fewer.
         for bands in islice(grow(stages, count, needed_later, memory), longest, None):
             yield bands
@@ -52,7 +52,7 @@ def _candidates(stages: Sequence[Stage], needed_later: frozenset[Tensor], memory
         yield from tilings(stages[-1], memory)
 
 
-def _cost(segment: Segment) -> int:
+def cost(segment: Segment) -> int:
     """Bytes of memory traffic. The time that a COMPUTE takes to start counts as the bytes that it could move."""
     target = segment.memory.target
     weights = sum(stage.weight_bytes for stage in segment.stages)

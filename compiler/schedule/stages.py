@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -77,10 +78,38 @@ class Stage:
 
 
 def find_stages(network: Network, target: Target) -> list[Stage]:
-    return [
+    stages = [
         Stage(tensor, tuple(_writer(index, layer, target) for index, layer in layers))
         for tensor, layers in groupby(enumerate(network.layers), key=lambda entry: entry[1].output)
     ]
+    return _depth_first(stages, [port.tensor for port in network.inputs])
+
+
+def _depth_first(stages: list[Stage], inputs: list[Tensor]) -> list[Stage]:
+    """Each tensor's readers as soon after it as they can be, short branches first, so that they can be fused."""
+    readers: dict[Tensor, list[Stage]] = defaultdict(list)
+    for stage in stages:
+        for source in stage.sources:
+            readers[source].append(stage)
+    depth: dict[Stage, int] = {}
+    for stage in reversed(stages):
+        depth[stage] = 1 + max((depth[reader] for reader in readers[stage.tensor]), default=0)
+    missing = {stage: len(stage.sources) for stage in stages}
+    ready: list[Stage] = []
+
+    def release(tensor: Tensor) -> None:
+        for reader in sorted(readers[tensor], key=depth.__getitem__, reverse=True):
+            missing[reader] -= 1
+            if not missing[reader]:
+                ready.append(reader)
+
+    for tensor in inputs:
+        release(tensor)
+    ordered = []
+    while ready:
+        ordered.append(ready.pop())
+        release(ordered[-1].tensor)
+    return ordered
 
 
 def _writer(index: int, layer: Layer, target: Target) -> Writer:

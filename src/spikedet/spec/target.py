@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from spikedet.spec.board import BOARDS
 from spikedet.spec.errors import SpikedetError
 
 PAGE_BYTES = 4096  # no AXI burst crosses a multiple of this
@@ -43,10 +44,11 @@ class Target(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     lanes: PowerOfTwo = Field(128, ge=16, le=1024, description="The most accumulates in one cycle")
-    clock_mhz: float = Field(100, gt=0, description="Turns cycles into time")
+    clock_mhz: float = Field(100.0, gt=0, description="Turns cycles into time")
     sram_kib: int = Field(400, ge=4, le=8192, description="The most that the three buffers may hold together")
     dram_bytes_per_cycle: PowerOfTwo = Field(8, ge=1, le=64, description="Bandwidth of the external memory")
     dram_latency: int = Field(32, ge=1, le=10_000, description="Cycles before the external memory answers")
+    dram_mib: int = Field(4096, ge=1, le=4096, description="Size of the external memory")
     bus_bytes: PowerOfTwo = _derived(
         lambda keys: max(8, keys["dram_bytes_per_cycle"]), ge=4, le=64, description="Width of the AXI4 data bus"
     )
@@ -112,14 +114,15 @@ class Target(BaseModel):
     @property
     def signature(self) -> int:
         """Equal for targets whose cores run the same programs."""
-        ignored = {"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "burst_beats"}
+        ignored = {"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "dram_mib", "burst_beats"}
         return zlib.crc32(self.model_dump_json(exclude=ignored).encode())
 
 
-NAMED_TARGETS: dict[str, dict[str, int]] = {
+NAMED_TARGETS: dict[str, dict[str, float]] = {
     "default": {},
     "small": {"lanes": 32, "sram_kib": 96},
     "large": {"lanes": 512, "sram_kib": 1536, "dram_bytes_per_cycle": 32},
+    **{name: board.target for name, board in BOARDS.items()},
 }
 
 
@@ -138,6 +141,8 @@ def load_target(target: Target | Path | str) -> Target:
         raise SpikedetError(f"Target {target}: {error.strerror}. Give a TOML file or one of: {names}.") from error
     except (ValueError, RecursionError) as error:
         raise SpikedetError(f"{target} is not a target file: {error}. Write UTF-8 lines like `lanes = 64`.") from error
+    if switches := [key for key, value in keys.items() if isinstance(value, bool)]:
+        raise SpikedetError(f"{target}: {switches[0]} is true or false, but every key takes a number.")
     folded = {key.lower(): value for key, value in keys.items()}
     if len(folded) < len(keys):
         raise SpikedetError(f"{target} sets a key twice, in different letter case. Keep one.")

@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from spikedet.compiler.schedule import schedule
+from spikedet.sim.ports import encode_inputs
+from spikedet.sim.simulator import Simulator
+from spikedet.spec import isa
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.isa import Op
+from spikedet.spec.network import Layer, Network, Port, Tensor, Term
+from spikedet.spec.program import Program
+from spikedet.spec.target import Target
+from tests.machine import execute
+from tests.networks import random_inputs, random_network, random_target
+
+
+def port(tensor):
+    ones = np.ones(tensor.channels, np.float32)
+    return Port(tensor.name, (1, tensor.channels, tensor.height, tensor.width), tensor, ones, 0 * ones)
+
+
+def residual_chain(height, width, channels=8, depth=4, ceiling=15):
+    """3×3 convolutions, each with a shortcut from two layers back."""
+    rng = np.random.default_rng(0)
+    tensors = [Tensor(f"t{index}", height, width, channels, ceiling) for index in range(depth + 1)]
+    no_shifts = np.zeros(channels, np.uint8)
+    layers = []
+    for index, output in enumerate(tensors[1:]):
+        weights = rng.integers(-40, 40, (channels, channels, 3, 3), np.int8)
+        ones = np.ones((channels, 1, 1, 1), np.int8)
+        terms = (
+            Term(tensors[index], weights, no_shifts, kernel=(3, 3), origin=(-1, -1)),
+            Term(tensors[max(index - 1, 0)], ones, no_shifts + 6, groups=channels, synaptic=False),
+        )
+        layers.append(Layer(output.name, output, (height, width), terms, np.full(channels, 64), no_shifts + 7))
+    return Network((port(tensors[0]),), tuple(layers), (port(tensors[-1]),))
+
+
+def assert_computes(network, target, seed=0):
+    scheduled = schedule(network, target)
+    inputs = random_inputs(network, seed)
+    expected = Simulator(Program(network, target, scheduled)).run(inputs, trace=True).tensors  # from the network alone
+    for tensor, values in execute(scheduled, target, encode_inputs(network, inputs)).items():
+        np.testing.assert_array_equal(values, expected[tensor], tensor.name)
+    return scheduled
+
+
+def transfers(scheduled, op):
+    fields = isa.decode(isa.TRANSFER, scheduled.instructions)
+    return {name: column[fields["op"] == op] for name, column in fields.items()}
+
+
+def beats_moved(scheduled, op):
+    fields = transfers(scheduled, op)
+    return (fields["rows"] * fields["beats"]).sum()
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_instructions_compute_a_random_network_on_a_random_target(seed):
+    target = random_target(seed)
+    assert_computes(random_network(seed, target.accumulator_bits), target, seed)
+
+
+def test_tensors_larger_than_the_buffer_stay_on_chip_in_bands():
+    target = Target()
+    scheduled = assert_computes(residual_chain(101, 96, channels=32), target)
+    tensor_beats = 101 * 96 * 32 // target.bus_bytes
+    assert tensor_beats * target.bus_bytes > target.spike_buffer_bytes
+    assert beats_moved(scheduled, Op.LOAD_SPIKES) == beats_moved(scheduled, Op.STORE_SPIKES) == tensor_beats
+    assert beats_moved(scheduled, Op.LOAD_WEIGHTS) * target.bus_bytes == len(scheduled.weights)
+
+
+@pytest.mark.parametrize(("ceiling", "packing"), [(3, 2), (15, 1), (16, 0)])
+def test_rows_larger_than_the_buffer_are_tiled_and_short_windows_packed(ceiling, packing):
+    target = Target(spike_buffer_bytes=2048, weight_buffer_bytes=2**14, sum_buffer_bytes=2**12)
+    scheduled = assert_computes(residual_chain(5, 75, 12, depth=2, ceiling=ceiling), target)
+    assert transfers(scheduled, Op.STORE_SPIKES)["packing"].max() == packing
+
+
+def test_a_tensor_stays_on_chip_between_layers_whose_weights_do_not_fit_together():
+    target = Target()
+    scheduled = assert_computes(residual_chain(30, 32, channels=128, depth=2, ceiling=255), target)
+    assert beats_moved(scheduled, Op.STORE_SPIKES) * target.bus_bytes == 30 * 32 * 128
+    assert beats_moved(scheduled, Op.LOAD_WEIGHTS) * target.bus_bytes == len(scheduled.weights)
+
+
+def test_weights_load_while_the_array_works():
+    scheduled = schedule(residual_chain(8, 8), Target())
+    assert transfers(scheduled, Op.LOAD_WEIGHTS)["overlap"].all()
+
+
+def test_a_pixel_that_cannot_fit_is_refused_by_layer():
+    target = Target(lanes=16, spike_buffer_bytes=256, weight_buffer_bytes=1024, sum_buffer_bytes=1024)
+    with pytest.raises(SpikedetError, match=r"t1 needs \d+ bytes .* Raise sram_kib"):
+        schedule(residual_chain(2, 2, channels=200, depth=1), target)
+
+
+def test_sums_too_wide_for_the_target_are_refused_by_layer():
+    network = residual_chain(2, 2, depth=1)
+    network = replace(network, layers=(replace(network.layers[0], bias=np.full(8, 2**20)),))
+    with pytest.raises(SpikedetError, match="t1 needs 22 accumulator bits; this target has 20"):
+        schedule(network, Target(accumulator_bits=20))
