@@ -103,7 +103,7 @@ def _neuron_verilog(block: Block, circuit: SerialNeuron | StreamingNeuron, more:
 
 def _shape(target: Target) -> list[str]:
     """The keys that change the circuit, as lines of a target file."""
-    keys = target.model_dump(exclude={"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency"})
+    keys = target.model_dump(exclude={"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "dram_mib"})
     return ["Target", *(f"  {key} = {value}" for key, value in keys.items())]
 
 

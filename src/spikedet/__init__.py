@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from spikedet.api.compiling import compile, inspect
     from spikedet.api.demonstration import demo
     from spikedet.api.estimating import energy
-    from spikedet.api.hardware import synth, verilog
+    from spikedet.api.hardware import bitstream, synth, verilog
     from spikedet.api.running import run
     from spikedet.api.scoring import eval
     from spikedet.api.training import export, train
 
 __all__ = [
     "SpikedetError",
+    "bitstream",
     "compile",
     "demo",
     "energy",
@@ -32,6 +33,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "bitstream": "hardware",
     "compile": "compiling",
     "demo": "demonstration",
     "energy": "estimating",

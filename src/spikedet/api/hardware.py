@@ -1,12 +1,15 @@
-"""`verilog` and `synth`."""
+"""`verilog`, `synth` and `bitstream`."""
 
 import dataclasses
 from pathlib import Path
 
 from spikedet.api.common import File, Progress, check_destinations, no_progress
+from spikedet.hw.board.bitstream import BITSTREAM_FILE, TARGET_FILE, Bitstream, build_bitstream
+from spikedet.hw.board.top import board_target
 from spikedet.hw.synthesis import Family, Synthesis, synthesize
 from spikedet.hw.verilog import Block, block_verilog, module_name
 from spikedet.sim.report.files import write_json
+from spikedet.spec.board import find_board
 from spikedet.spec.files import replacing
 from spikedet.spec.target import Target, load_target
 
@@ -44,4 +47,25 @@ def synth(
     )
     if json:
         write_json(json, dataclasses.asdict(result))
+    return result
+
+
+def bitstream(
+    board: str,
+    output: File,
+    *,
+    target: Target | File | None = None,
+    seed: int = 1,
+    json: File | None = None,
+    progress: Progress = no_progress,
+) -> Bitstream:
+    """Build a board's bitstream in the folder `output`. `target` chooses the core and the clock."""
+    chosen, folder = find_board(board), Path(output)
+    check_destinations([folder / BITSTREAM_FILE, folder / TARGET_FILE, json], [target])
+    fitted = board_target(chosen, load_target(target or chosen.name))
+    result = build_bitstream(chosen, fitted, folder, seed, lambda message: progress(message, 0, None))
+    if json:
+        write_json(
+            json, dataclasses.asdict(result) | {"file": str(result.file), "target_file": str(result.target_file)}
+        )
     return result

@@ -381,13 +381,41 @@ def synth(
             block, target=target, family=family, window=window, route=route, json=json, progress=progress
         )
     show(
-        f"{block} on {family}: {result.luts:,} LUTs, {result.flip_flops:,} flip-flops, "
-        f"{result.block_rams:,} block RAMs, {result.dsps:,} DSP blocks.",
+        f"{block} on {family}: {_resources(result)}",
         f"Counted in Yosys's netlist: {result.units}.",
     )
     if result.fmax_mhz:
         show(f"Routed for {result.fmax_mhz:.1f} MHz on an {result.device}, by nextpnr's timing model.")
     _list_written(json)
+
+
+@app.command(sort_key=10)
+def bitstream(
+    *, board: str, output: options.Output, target: str | None = None, seed: int = 1, json: options.Json = None
+) -> None:
+    """Build an FPGA board's bitstream with open tools. It runs every program for its target.
+
+    Args:
+        board: ulx3s-85f.
+        output: The folder for the bitstream, its target and the tools' logs.
+        target: Another core or clock than the board's own, by name or as a TOML file.
+        seed: Of the placer. Another one may meet the clock where this one does not.
+    """
+    with working() as progress:
+        result = spikedet.bitstream(board, output, target=target, seed=seed, json=json, progress=progress)
+    show(
+        f"{result.board}: {_resources(result)}",
+        f"Clocked at {result.clock_mhz:g} MHz; by nextpnr's timing model it reaches {result.fmax_mhz:.1f} MHz.",
+    )
+    _list_written(result.file, result.target_file, json)
+    show(f"Next: load it, and: spikedet compile model.onnx -o model.spk --target {result.target_file}")
+
+
+def _resources(result: Any) -> str:
+    return (
+        f"{result.luts:,} LUTs, {result.flip_flops:,} flip-flops, "
+        f"{result.block_rams:,} block RAMs, {result.dsps:,} DSP blocks."
+    )
 
 
 def _list_written(*paths: Path | None) -> None:
