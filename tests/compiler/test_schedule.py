@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spikedet.compiler.schedule import schedule
+from spikedet.compiler.schedule import fusion, schedule
 from spikedet.sim.ports import encode_inputs
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import isa
@@ -58,7 +58,9 @@ def beats_moved(scheduled, op):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_instructions_compute_a_random_network_on_a_random_target(seed):
+def test_instructions_compute_a_random_network_on_a_random_target(seed, monkeypatch):
+    if seed % 3 == 0:  # short segments, so that these small networks hand tensors from one to the next
+        monkeypatch.setattr(fusion, "MAX_FUSED_STAGES", 2)
     target = random_target(seed)
     assert_computes(random_network(seed, target.accumulator_bits), target, seed)
 
@@ -79,11 +81,10 @@ def test_rows_larger_than_the_buffer_are_tiled_and_short_windows_packed(ceiling,
     assert transfers(scheduled, Op.STORE_SPIKES)["packing"].max() == packing
 
 
-def test_a_tensor_stays_on_chip_between_layers_whose_weights_do_not_fit_together():
-    target = Target()
-    scheduled = assert_computes(residual_chain(30, 32, channels=128, depth=2, ceiling=255), target)
-    assert beats_moved(scheduled, Op.STORE_SPIKES) * target.bus_bytes == 30 * 32 * 128
-    assert beats_moved(scheduled, Op.LOAD_WEIGHTS) * target.bus_bytes == len(scheduled.weights)
+def test_whole_tensors_stay_on_chip_between_segments(monkeypatch):
+    monkeypatch.setattr(fusion, "MAX_FUSED_STAGES", 1)
+    scheduled = assert_computes(residual_chain(40, 48, channels=64, depth=2, ceiling=255), Target())
+    assert beats_moved(scheduled, Op.STORE_SPIKES) * Target().bus_bytes == 40 * 48 * 64  # the output alone
 
 
 def test_weights_load_while_the_array_works():
