@@ -3,6 +3,7 @@
 from spikedet.sw.nn.attention import DSSA, AttentionBlock, GlobalMixer, LocalAmplifier
 from spikedet.sw.nn.budget import SpikeBudget, SpikeCount, count_spikes
 from spikedet.sw.nn.detector import SpikeDet
+from spikedet.sw.nn.front_ends import EventDetector, EventFrontEnd
 from spikedet.sw.nn.head import DetectionHead
 from spikedet.sw.nn.layers import Aggregation, C3k, ConvNorm, Residual, SpikingConv
 from spikedet.sw.nn.neuron import TELIF, replace_neurons, spike_train, train_value
@@ -17,6 +18,8 @@ __all__ = [
     "C3k",
     "ConvNorm",
     "DetectionHead",
+    "EventDetector",
+    "EventFrontEnd",
     "GlobalMixer",
     "LocalAmplifier",
     "Residual",

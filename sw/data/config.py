@@ -1,5 +1,6 @@
 """`data.yaml`: class names, and where each split's images are. Its `download` script is never run."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_vali
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import describe
 from spikedet.sw.data.dataset import read_bytes, read_lines
-from spikedet.sw.data.images import list_images
 from spikedet.sw.data.layout import written_path
 from spikedet.sw.data.yolo import MAX_CLASSES
 
@@ -64,9 +64,9 @@ def locate(file: Path, config: Config, entry: str) -> Path:
     raise SpikedetError(f"{file} names {entry}, but {places[0]} does not exist. Paths start from the file's folder.")
 
 
-def images_at(place: Path, root: Path) -> list[Path]:
-    """The images in a folder, or those that a text file lists, from its own folder or from `root`."""
+def files_at(place: Path, root: Path, list_files: Callable[[Path], list[Path]]) -> list[Path]:
+    """The images or recordings in a folder, or those that a text file lists, from its own folder or from `root`."""
     if place.is_dir():
-        return list_images(place)
+        return list_files(place)
     listed = map(written_path, read_lines(place))
     return [place.parent / path if (place.parent / path).exists() else root / path for path in listed]

@@ -1,9 +1,9 @@
 """From the path that a user gives to a dataset."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from spikedet.spec.errors import SpikedetError
 from spikedet.sw.data import coco, config, voc, yolo
@@ -23,26 +23,38 @@ class Unlabelled(SpikedetError):
     """There are images, but no label files."""
 
 
-def load_dataset(path: Path | str, splits: Sequence[str] = ("train", "val")) -> Dataset:
+class Medium(NamedTuple):
+    """What a dataset is made of: images, unless stated."""
+
+    plural: str
+    list_files: Callable[[Path], list[Path]]
+    read_labels: Callable[[Path, dict[str, list[Path]], tuple[str, ...]], Splits]
+
+
+def load_dataset(path: Path | str, splits: Sequence[str] = ("train", "val"), medium: Medium | None = None) -> Dataset:
     """Read a `data.yaml`, a COCO JSON file or a folder, and check every label of the given splits."""
-    path = Path(path).absolute()
+    path, medium = Path(path).absolute(), medium or IMAGES
     if not path.exists():
         raise SpikedetError(f"There is no dataset at {path}. Give a data.yaml, a COCO JSON file or a folder.")
     if path.is_dir():
-        names, samples = _from_folder(path, splits)
+        names, samples = _from_folder(path, splits, medium)
     elif path.suffix.lower() in YAML:
-        names, samples = _from_yaml(path, splits)
-    elif path.suffix.lower() == ".json":
+        names, samples = _from_yaml(path, splits, medium)
+    elif path.suffix.lower() == ".json" and medium is IMAGES:
         names, samples = coco.read(_choose(path, _with_siblings(path), splits))
     else:
-        raise SpikedetError(f"{path} is not a dataset. Give a data.yaml, a COCO JSON file or a folder.")
+        raise SpikedetError(f"{path} is not a dataset of {medium.plural}. Give {_ways(medium)}.")
     if empty := [split for split in samples if not samples[split]]:
-        raise SpikedetError(f"The {empty[0]} split of {path} has no images.")
+        raise SpikedetError(f"The {empty[0]} split of {path} has no {medium.plural}.")
     if "val" in splits and "val" not in samples:
         log.warning("%s has no validation split, so one image in %d is held out as one.", path, HELD_OUT)
         samples["val"] = samples["train"][::HELD_OUT]
         del samples["train"][::HELD_OUT]
     return Dataset(names, **samples)
+
+
+def _ways(medium: Medium) -> str:
+    return "a data.yaml, a COCO JSON file or a dataset folder" if medium is IMAGES else "a data.yaml or a folder"
 
 
 def _choose(path: Path, found: Mapping[str | None, Source], splits: Sequence[str]) -> dict[str, Source]:
@@ -77,26 +89,30 @@ def _with_siblings(file: Path) -> dict[str | None, Path]:
     return {**found, "val": file} if coco.split_of_file(file) == "test" else found
 
 
-def _from_yaml(file: Path, splits: Sequence[str]) -> Splits:
+def _from_yaml(file: Path, splits: Sequence[str], medium: Medium) -> Splits:
     described = config.read_config(file)
     entries: dict[str | None, list[str]] = {s: getattr(described, s) for s in ("train", "val") if getattr(described, s)}
     root = file.parent / described.path
     images = {
-        split: [image for entry in listed for image in config.images_at(config.locate(file, described, entry), root)]
+        split: [
+            image
+            for entry in listed
+            for image in config.files_at(config.locate(file, described, entry), root, medium.list_files)
+        ]
         for split, listed in _choose(file, entries, splits).items()
     }
     count = min(described.nc or 0, yolo.MAX_CLASSES)
-    return _read_labels(file, images, tuple(described.names or map(str, range(count))))
+    return medium.read_labels(file, images, tuple(described.names or map(str, range(count))))
 
 
-def _from_folder(folder: Path, splits: Sequence[str]) -> Splits:
+def _from_folder(folder: Path, splits: Sequence[str], medium: Medium) -> Splits:
     yamls = sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in YAML)
     if yamls := [file for file in yamls if file.stem.lower() in ("data", "dataset")] or yamls:
-        return _from_yaml(_only(folder, yamls), splits)
-    images = list_images(folder)
+        return _from_yaml(_only(folder, yamls), splits, medium)
+    images = medium.list_files(folder)
     if not images:
-        raise SpikedetError(f"There are no images in {folder}. Give a data.yaml, a COCO JSON file or a dataset folder.")
-    jsons = coco.files_in(folder)
+        raise SpikedetError(f"There are no {medium.plural} in {folder}. Give {_ways(medium)}.")
+    jsons = coco.files_in(folder) if medium is IMAGES else []
     if jsons and not _label_suffix(images):
         by_split = {
             split: [f for f in jsons if coco.split_of_file(f) == split] for split in map(coco.split_of_file, jsons)
@@ -104,7 +120,7 @@ def _from_folder(folder: Path, splits: Sequence[str]) -> Splits:
         return coco.read({split: _only(folder, files) for split, files in _choose(folder, by_split, splits).items()})
     name_file = next((file for pattern in NAME_FILES for file in sorted(folder.glob(pattern))), None)
     names = tuple(read_lines(name_file)) if name_file else ()
-    return _read_labels(folder, _choose(folder, _split_images(folder, images), splits), names)
+    return medium.read_labels(folder, _choose(folder, _split_images(folder, images), splits), names)
 
 
 def _only(folder: Path, files: list[Path]) -> Path:
@@ -146,3 +162,6 @@ def _read_labels(source: Path, images: dict[str, list[Path]], names: tuple[str, 
     samples = {split: yolo.read_samples(files, len(names) or yolo.MAX_CLASSES) for split, files in images.items()}
     highest = max((sample.classes.max(initial=0) for split in samples.values() for sample in split), default=0)
     return names or tuple(map(str, range(highest + 1))), samples
+
+
+IMAGES = Medium("images", list_images, _read_labels)

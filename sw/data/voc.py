@@ -1,6 +1,6 @@
 """Pascal VOC labels: an XML file for each image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,8 +11,11 @@ from spikedet.sw.data.layout import label_file
 
 
 def read_names(images: Sequence[Path]) -> tuple[str, ...]:
+    return names_in(filter(None, (label_file(image, ".xml") for image in images)))
+
+
+def names_in(files: Iterable[Path]) -> tuple[str, ...]:
     """Every class that is labelled, in alphabetical order."""
-    files = filter(None, (label_file(image, ".xml") for image in images))
     found = parse_all(lambda file: {_name(item) for item in _parse(file).findall("object")}, files)
     return tuple(sorted(set().union(*found) - {""}))
 
@@ -25,6 +28,11 @@ def _read_sample(image: Path, names: Sequence[str]) -> Sample:
     file = label_file(image, ".xml")
     if file is None:
         return pixel_labels.sample(image, (0, 0), [], image)
+    return pixel_labels.sample(image, *read_labels(file, names), file)
+
+
+def read_labels(file: Path, names: Sequence[str]) -> tuple[tuple[float, float], list[tuple[str, Label]]]:
+    """The width and height that the file states, zero if it does not, and each label with its place."""
     root = _parse(file)
 
     def number(element: ElementTree.Element, tag: str, place: str, default: str = "") -> float:
@@ -43,7 +51,7 @@ def _read_sample(image: Path, names: Sequence[str]) -> Sample:
         return place, Label(names.index(_name(item)), x1, y1, x2, y2, difficult)
 
     stated = number(root, "size/width", "size", "0"), number(root, "size/height", "size", "0")
-    return pixel_labels.sample(image, stated, parse_all(label, enumerate(root.findall("object"), 1)), file)
+    return stated, parse_all(label, enumerate(root.findall("object"), 1))
 
 
 def _name(item: ElementTree.Element) -> str:

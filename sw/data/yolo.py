@@ -23,7 +23,10 @@ def read_samples(images: Sequence[Path], class_count: int = MAX_CLASSES) -> list
 def _read_sample(image: Path, class_count: int) -> Sample:
     width, height = image_size(image)
     file = label_file(image, ".txt")
+    return Sample.from_labels(image, width, height, read_labels(file, width, height, class_count) if file else [])
 
+
+def read_labels(file: Path, width: int, height: int, class_count: int) -> list[Label]:
     def parse(numbered: tuple[int, str]) -> Label:
         try:
             category, x1, y1, x2, y2 = _parse_line(numbered[1], class_count)
@@ -31,9 +34,8 @@ def _read_sample(image: Path, class_count: int) -> Sample:
             raise SpikedetError(f"{file}:{numbered[0]}: {error}.") from error
         return Label(category, x1 * width, y1 * height, x2 * width, y2 * height)
 
-    lines = (line.partition("#")[0].strip() for line in read_text(file).splitlines()) if file else ()
-    labels = parse_all(parse, ((number, line) for number, line in enumerate(lines, 1) if line))
-    return Sample.from_labels(image, width, height, labels)
+    lines = (line.partition("#")[0].strip() for line in read_text(file).splitlines())
+    return parse_all(parse, ((number, line) for number, line in enumerate(lines, 1) if line))
 
 
 def _parse_line(line: str, class_count: int) -> tuple[int, float, float, float, float]:

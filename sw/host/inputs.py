@@ -1,7 +1,7 @@
 """What a user gives a network: images, folders of them, and `.npy` files of ready frames."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,18 +14,23 @@ from spikedet.sw.host.frames import to_frame, views
 BLOCK_VALUES = 2**20  # read from a .npy at a time
 
 
-def list_inputs(inputs: Path | str | Iterable[Path | str]) -> list[Path]:
+def list_inputs(
+    inputs: Path | str | Iterable[Path | str],
+    list_files: Callable[[Path], list[Path]] = list_images,
+    plural: str = "images",
+) -> list[Path]:
     """Files, with each folder replaced by its images."""
+    remedy = f"Give {plural}, a folder of them or a .npy file of frames."
     files = []
     for path in map(Path, [inputs] if isinstance(inputs, Path | str) else inputs):
         if not path.exists():
-            raise SpikedetError(f"There is no {path}. Give an image, a folder of images or a .npy file of frames.")
-        found = list_images(path) if path.is_dir() else [path]
+            raise SpikedetError(f"There is no {path}. {remedy}")
+        found = list_files(path) if path.is_dir() else [path]
         if not found:
-            raise SpikedetError(f"There are no images in {path}.")
+            raise SpikedetError(f"There are no {plural} in {path}.")
         files += found
     if not files:
-        raise SpikedetError("Give an image, a folder of images or a .npy file of frames.")
+        raise SpikedetError(remedy)
     return files
 
 

@@ -24,6 +24,10 @@ class _Fire(torch.autograd.Function):
         return torch.ops.aten.hardtanh_backward(gradient, ctx.saved_tensors[0], -0.5, 0.5)
 
 
+def fire(excess: Tensor) -> Tensor:
+    return _Fire.apply(excess)
+
+
 class LIF(nn.Module):
     """V = leak·H + I;  S = [V > threshold];  H = V − threshold·S.
 
@@ -42,7 +46,7 @@ class LIF(nn.Module):
         spikes = []
         for current, weight in zip(currents.chunk(self.window), self.weights(currents).tolist(), strict=True):
             membrane = torch.add(self.leak * held, current, alpha=weight)
-            spikes.append(_Fire.apply(membrane / weight - self.threshold))
+            spikes.append(fire(membrane / weight - self.threshold))
             held = membrane.sub(spikes[-1], alpha=self.threshold * weight)
         return torch.cat(spikes)
 

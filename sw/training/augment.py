@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -40,15 +40,21 @@ def _shuffled(count: int, seed: int, epoch: int) -> np.ndarray:
 class Pictures(torch.utils.data.Dataset[Picture]):
     """An endless series of pictures. Each depends only on the seed and its number, so a resumed run sees the same."""
 
+    interpolation = cv2.INTER_LINEAR
+
     def __init__(self, samples: Sequence[Sample], recipe: Recipe, framing: Framing) -> None:
         self.samples, self.recipe, self.framing = samples, recipe, framing
         self.side = framing.side
-        self.images = Images(samples, framing)
-        self.picker = FocusPicker(samples, self.images.kept) if framing.native else None
+        self.images, self.picker = self._load()
         crops = math.ceil(sum(sample.width * sample.height for sample in samples) / self.side**2)
         self.steps_per_epoch = math.ceil(
             max(crops if framing.native else len(samples), recipe.least_epoch) / recipe.batch
         )
+
+    def _load(self) -> tuple[Any, FocusPicker | None]:
+        """The samples' pixels by their number, and what chooses crops of them."""
+        images = Images(self.samples, self.framing)
+        return images, FocusPicker(self.samples, images.kept) if self.framing.native else None
 
     def __getitem__(self, number: int) -> Picture:
         recipe = self.recipe
@@ -69,7 +75,7 @@ class Pictures(torch.utils.data.Dataset[Picture]):
         )
 
     def _mosaic(self, rng: np.random.Generator, leader: int | None) -> Picture:
-        pixels = np.empty((self.side, self.side, self.framing.shape[0]), np.uint8)
+        pixels = np.empty((self.side, self.side, self.framing.picture_channels), np.uint8)
         seam = (rng.uniform(0.25, 0.75, 2) * self.side).astype(int)
         boxes, classes = [], []
         for quarter, far in enumerate(np.array([(0, 0), (1, 0), (0, 1), (1, 1)])):
@@ -93,7 +99,9 @@ class Pictures(torch.utils.data.Dataset[Picture]):
         from_stored = linear * [sample.width / image.shape[1], sample.height / image.shape[0]]
         between_pixel_centres = np.column_stack([from_stored, shift + from_stored.sum(1) / 2 - 0.5])
         padding = (self.framing.preprocessing.pad_value,) * 3
-        pixels = cv2.warpAffine(image, between_pixel_centres, size.tolist(), borderValue=padding)
+        pixels = cv2.warpAffine(
+            image, between_pixel_centres, size.tolist(), flags=self.interpolation, borderValue=padding
+        )
 
         full = transformed(sample.boxes, linear) + np.tile(shift, 2)
         boxes = full.clip(0, np.tile(size, 2))

@@ -12,10 +12,12 @@ from pydantic import Field, ValidationError
 from torch import Tensor, nn
 
 from spikedet.spec.errors import SpikedetError
+from spikedet.spec.events import MAX_SLICES, POLARITIES
 from spikedet.spec.files import replacing
 from spikedet.spec.host import Head, Host, Level, describe
 from spikedet.sw.host import Detector
 from spikedet.sw.nn.detector import SpikeDet
+from spikedet.sw.nn.front_ends import EventDetector
 from spikedet.sw.nn.neuron import replace_neurons
 from spikedet.sw.training.recipes import Architecture, Recipe, Settings, Side
 
@@ -37,7 +39,7 @@ class Description(Settings):
     version: Literal[1] = 1
     own_network: bool  # the user's own module, which only their code can build
     recipe: Recipe
-    shape: tuple[Annotated[int, Field(ge=1, le=3)], Side, Side]
+    shape: tuple[Annotated[int, Field(ge=1, le=POLARITIES * MAX_SLICES)], Side, Side]
     host: Host
     data_digest: str = ""
     history: tuple[Epoch, ...] = ()
@@ -84,9 +86,17 @@ def describe_head(network: nn.Module, channels: int, side: int, classes: int) ->
     )
 
 
+def core_and_host(network: nn.Module, host: Host) -> tuple[nn.Module, Host]:
+    """The part that is compiled, and the host's side, to which an event front end's weights belong."""
+    if isinstance(network, EventDetector):
+        return network.detector, host.model_copy(update={"events": network.front_end.describe()})
+    return network, host
+
+
 def as_detector(network: nn.Module, description: Description) -> Detector:
     """The network, which must be in evaluation mode, with NumPy in and out."""
     assert description.host.head is not None
+    network, host = core_and_host(network, description.host)
     names, device = output_names(description.host.head), next(network.parameters()).device
 
     @torch.no_grad()
@@ -94,7 +104,7 @@ def as_detector(network: nn.Module, description: Description) -> Detector:
         outputs = network(torch.from_numpy(frame).to(device))
         return {name: output.float().cpu().numpy() for name, output in zip(names, outputs, strict=True)}
 
-    return Detector(forward, description.shape, description.host)
+    return Detector(forward, description.shape, host)
 
 
 @dataclass(frozen=True)
@@ -144,6 +154,8 @@ class Checkpoint:
                     "or build that network and pass it as `network`."
                 )
             module = build_network(self.description.recipe, len(self.description.host.names), self.description.shape[0])
+        if self.description.host.events and not isinstance(module, EventDetector):
+            module = EventDetector(self.description.host.events, module)
         try:
             module.load_state_dict(self.groups["model"])
         except RuntimeError as error:

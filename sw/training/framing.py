@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spikedet.spec.events import POLARITIES, EventInput
 from spikedet.spec.host import Preprocessing
 from spikedet.sw.data import Sample, read_image
 from spikedet.sw.training.recipes import Recipe
@@ -19,6 +20,12 @@ class Framing:
     shape: tuple[int, int, int]  # channels, height and width of the exported frame
     preprocessing: Preprocessing
     side: int  # of a training picture
+    events: EventInput | None = None
+
+    @property
+    def picture_channels(self) -> int:
+        """Of a training picture, which for recordings is what the front end takes."""
+        return POLARITIES * self.events.slices if self.events else self.shape[0]
 
     @property
     def native(self) -> bool:
@@ -28,12 +35,17 @@ class Framing:
 def choose_framing(samples: Sequence[Sample], recipe: Recipe) -> Framing:
     """Settle what the recipe leaves open. Native resolution suits data whose objects nearly all fit in a crop."""
     channels = recipe.channels or (3 if _has_colour(samples) else 1)
-    native = recipe.native
-    if native is None:
-        boxes = np.concatenate([sample.boxes for sample in samples])
-        native = bool(np.percentile((boxes[:, 2:] - boxes[:, :2]).max(1), 95) <= 0.75 * recipe.crop)
-    if not native:
-        return Framing((channels, recipe.size, recipe.size), Preprocessing(), recipe.size)
+    if fits_a_crop(samples, recipe) if recipe.native is None else recipe.native:
+        return native_framing(samples, recipe, channels)
+    return Framing((channels, recipe.size, recipe.size), Preprocessing(), recipe.size)
+
+
+def fits_a_crop(samples: Sequence[Sample], recipe: Recipe) -> bool:
+    boxes = np.concatenate([sample.boxes for sample in samples])
+    return bool(np.percentile((boxes[:, 2:] - boxes[:, :2]).max(1), 95) <= 0.75 * recipe.crop)
+
+
+def native_framing(samples: Sequence[Sample], recipe: Recipe, channels: int) -> Framing:
     usual = np.percentile([(sample.height, sample.width) for sample in samples], 95, axis=0)
     height, width = (min(math.ceil(side / 32) * 32, max(LARGEST_NATIVE_FRAME, recipe.crop)) for side in usual)
     preprocessing = Preprocessing(resize="native", pad_value=0)  # black fires no spikes

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from spikedet.spec.errors import SpikedetError
+from spikedet.spec.events import FrontEndName
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
@@ -35,6 +36,12 @@ class Recipe(Architecture):
     native: bool | None = False
     size: Side = 640
     crop: Side = 224
+
+    front_end: FrontEndName | None = None  # these five are for recordings: docs/events.md
+    window_ms: PositiveFloat | None = None
+    slices: PositiveInt | None = None
+    coarse_slices: PositiveInt = 4
+    slots: PositiveInt = 3
 
     epochs: PositiveInt = 600
     least_epoch: int = Field(0, ge=0)

@@ -14,13 +14,25 @@ from torch import nn
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host
 from spikedet.sw.data import Dataset, load_dataset
-from spikedet.sw.host import evaluate
+from spikedet.sw.events.datasets import holds_recordings, load_recordings, timed
+from spikedet.sw.events.source import Benchmark
+from spikedet.sw.host import Detector, Scores, evaluate
 from spikedet.sw.nn.detector import firing_norms
+from spikedet.sw.nn.front_ends import EventDetector
 from spikedet.sw.training.augment import Pictures
-from spikedet.sw.training.checkpoint import Checkpoint, Description, Epoch, as_detector, build_network, describe_head
+from spikedet.sw.training.checkpoint import (
+    Checkpoint,
+    Description,
+    Epoch,
+    as_detector,
+    build_network,
+    core_and_host,
+    describe_head,
+)
 from spikedet.sw.training.curves import write_curves
+from spikedet.sw.training.events import EventPictures, adapted, event_framing
 from spikedet.sw.training.export import export
-from spikedet.sw.training.framing import choose_framing
+from spikedet.sw.training.framing import Framing, choose_framing
 from spikedet.sw.training.recipes import Architecture, Recipe, make_recipe
 from spikedet.sw.training.trainer import Trainer, best_precision, keep_freed_memory
 
@@ -64,18 +76,19 @@ def train(
             "pictures. Change `batch`."
         )
 
-    dataset = load_dataset(data)
+    of_events = recipe.front_end is not None or holds_recordings(data)
+    dataset = load_recordings(data) if of_events else load_dataset(data)
     if not any(len(sample.boxes) for sample in dataset.train):
         raise SpikedetError(f"The training split of {data} has no labelled object. Check where its labels are.")
-    framing = choose_framing(dataset.train, recipe)
+    framing = (event_framing if of_events else choose_framing)(dataset.train, recipe)
     torch.manual_seed(recipe.seed)
-    network = _starting_network(own_network, start, recipe, dataset.names, framing.shape[0])
-    head = describe_head(network, framing.shape[0], framing.side, len(dataset.names))
+    network = _starting_network(own_network, start, recipe, dataset.names, framing)
+    head = describe_head(core_and_host(network, Host())[0], framing.shape[0], framing.side, len(dataset.names))
     description = Description(
         own_network=own_network is not None,
         recipe=recipe,
         shape=framing.shape,
-        host=Host(preprocessing=framing.preprocessing, head=head, names=dataset.names),
+        host=Host(preprocessing=framing.preprocessing, head=head, names=dataset.names, events=framing.events),
         data_digest=_digest(dataset, start),
     )
     earlier = _earlier_run(output, description)
@@ -89,7 +102,7 @@ def train(
         precision=best_precision(device),  # type: ignore[arg-type]
     )
     fabric.launch()
-    trainer = Trainer(fabric, network, Pictures(dataset.train, recipe, framing))
+    trainer = Trainer(fabric, network, (EventPictures if of_events else Pictures)(dataset.train, recipe, framing))
     if earlier:
         earlier.network(trainer.average.network)
         trainer.restore(earlier.groups)
@@ -129,7 +142,11 @@ def _inherited(start: Checkpoint | None, changes: dict[str, Any]) -> dict[str, A
     if start is None:
         return {}
     kept = start.description.recipe.model_dump(include={*Architecture.model_fields, "gain"})
-    kept["channels"] = start.description.shape[0]
+    events = start.description.host.events
+    kept["channels"] = None if events else start.description.shape[0]
+    if events and changes.get("front_end", events.front_end) == events.front_end:
+        kept |= events.model_dump(include={"front_end", "slices", "coarse_slices", "slots"})
+        kept["window_ms"] = events.window_us / 1000
     for key in ("model", "attention", "channels"):
         if str(changes.get(key, kept[key])) != str(kept[key]):
             raise SpikedetError(f"{start.path} has {key} {kept[key]}, not {changes[key]}. Leave `{key}` out.")
@@ -137,15 +154,19 @@ def _inherited(start: Checkpoint | None, changes: dict[str, Any]) -> dict[str, A
 
 
 def _starting_network(
-    network: nn.Module | None, start: Checkpoint | None, recipe: Recipe, names: tuple[str, ...], channels: int
+    network: nn.Module | None, start: Checkpoint | None, recipe: Recipe, names: tuple[str, ...], framing: Framing
 ) -> nn.Module:
     if network is None:
-        network = build_network(recipe, len(names), channels)
+        network = build_network(recipe, len(names), framing.shape[0])
+    if framing.events:
+        network = EventDetector(framing.events, network)
     for norm in firing_norms(network):
         if (norm.weight == 1).all():  # not yet trained
             nn.init.constant_(norm.weight, recipe.gain)
     if start is not None:
         weights = dict(start.groups["model"])
+        if framing.events:
+            weights = adapted(weights, network.state_dict())
         if start.description.host.names != names:
             # The class logits start afresh, and so do the class towers where their width follows the classes.
             for name, fresh in network.state_dict().items():
@@ -184,14 +205,21 @@ def _earlier_run(output: Path, description: Description) -> Checkpoint | None:
     return earlier
 
 
+def _validate(detector: Detector, dataset: Dataset) -> Scores | None:
+    benchmark = Benchmark.of(timed(dataset.val)) if detector.host.events else None
+    if not any(len(sample.boxes) for sample in (benchmark.samples if benchmark else dataset.val)):
+        return None
+    return benchmark.score(detector) if benchmark else evaluate(detector, dataset.val)
+
+
 def _finish_epoch(
     trainer: Trainer, description: Description, epoch: Epoch, dataset: Dataset, output: Path
 ) -> Description:
     """Validate if it is due, and save. The history in the result has this epoch."""
     recipe, network = description.recipe, trainer.average.network
     due = epoch.epoch * recipe.validations // recipe.epochs > (epoch.epoch - 1) * recipe.validations // recipe.epochs
-    if due and any(len(sample.boxes) for sample in dataset.val):
-        epoch = epoch.model_copy(update=evaluate(as_detector(network, description), dataset.val)._asdict())
+    if due and (scores := _validate(as_detector(network, description), dataset)):
+        epoch = epoch.model_copy(update=scores._asdict())
     best = max((earlier.map50_95 or 0 for earlier in description.history), default=0)
     description = description.model_copy(update={"history": (*description.history, epoch)})
     if epoch.map50_95 is not None and epoch.map50_95 >= best:

@@ -83,7 +83,7 @@ class Trainer:
         for norm, momentum in self.norms:
             norm.momentum = max(momentum, 1 / (number + 1))  # even a short run ends with its own data's statistics
         with count_spikes(self.network) if self.budget else nullcontext() as count:
-            outputs = self.model(pixels.permute(0, 3, 1, 2).float().div_(255))
+            outputs = self.model(pixels.permute(0, 3, 1, 2).float().div_(self.pictures.framing.preprocessing.divisor))
         terms = detection_loss(outputs, targets, pixels.shape[1])
         loss = torch.stack(list(terms.values())).sum()
         if self.budget and count:

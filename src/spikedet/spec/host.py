@@ -8,6 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from spikedet.spec.errors import SpikedetError
+from spikedet.spec.events import EventInput
 
 METADATA_KEY = "spikedet.host"
 
@@ -81,6 +82,7 @@ class Host(_Frozen):
     preprocessing: Preprocessing | None = None
     head: Head | None = None
     names: tuple[str, ...] = ()
+    events: EventInput | None = None  # for a model of recordings, whose front end gives the pixels
 
     def to_json(self) -> str:
         return self.model_dump_json()

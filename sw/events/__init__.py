@@ -1,0 +1,1 @@
+"""Event cameras: recordings, front ends, datasets and a simulated sensor. No PyTorch."""

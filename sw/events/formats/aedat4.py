@@ -1,0 +1,34 @@
+"""iniVation's AEDAT4."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from spikedet.spec.errors import SpikedetError
+from spikedet.sw.events.recording import Events, Recording, checked_size
+
+
+def open_aedat4(path: Path) -> Recording:
+    import aedat
+
+    try:
+        streams = aedat.Decoder(path).id_to_stream()
+    except RuntimeError as error:
+        raise SpikedetError(f"{path} is damaged, or not AEDAT4 ({error}). Convert older versions with DV.") from error
+    cameras = sorted(number for number, stream in streams.items() if stream["type"] == "events")
+    if not cameras:
+        raise SpikedetError(f"{path} has no stream of events. Record it with the camera's event output.")
+    notes = [f"The file has {len(cameras)} streams of events. The first is read."] * (len(cameras) > 1)
+
+    def read(since_us: int | None) -> Iterator[Events]:
+        try:
+            for packet in aedat.Decoder(path):
+                if packet["stream_id"] == cameras[0]:
+                    events = packet["events"]
+                    yield Events(events["t"].astype(np.int64), events["x"], events["y"], events["on"])
+        except RuntimeError as error:
+            raise SpikedetError(f"{path} is cut off or damaged ({error}). Copy or record it again.") from error
+
+    camera = streams[cameras[0]]
+    return Recording(path, "AEDAT4", read, checked_size(path, camera["width"], camera["height"]), notes)

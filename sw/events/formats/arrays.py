@@ -1,0 +1,147 @@
+"""Events as plain arrays: N × 4, or named columns. HDF5 files hold the same."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spikedet.spec.errors import SpikedetError
+from spikedet.sw.events.recording import CHUNK, MAX_SIDE, Events, Recording, Size, checked_size, table_chunks
+
+SPELLINGS = (
+    ("t", "ts", "time", "times", "timestamp", "timestamps"),
+    ("x", "xs"),
+    ("y", "ys"),
+    ("p", "ps", "pol", "polarity", "polarities", "on"),
+)
+COLUMN_ORDERS = ("txyp", "xytp", "xypt")  # PEDRo's; Tonic's and MVSEC's; Metavision's
+LEAST_RATE = 10  # events a second, below which fractional times cannot be seconds
+LATEST_US = 2**62
+EXPECTED = "Events are N×4 (t in µs, x, y, polarity), or columns named t, x, y and p."
+
+Columns = Callable[[slice], Sequence[np.ndarray]]
+"""Some rows, as t, x, y and p."""
+
+
+def column_names(names: Iterable[str]) -> list[str]:
+    """Which of the names are t, x, y and p; nothing unless all four are there."""
+    lowered = {name.lower(): name for name in names}
+    found = [next((lowered[word] for word in words if word in lowered), "") for words in SPELLINGS]
+    return found if all(found) else []
+
+
+def is_table(array: Any) -> bool:
+    if array.dtype.names:
+        return array.ndim == 1 and bool(column_names(array.dtype.names))
+    return array.ndim == 2 and array.shape[1] == 4 and array.dtype.kind in "iuf"
+
+
+def table_columns(path: Path, rows: Callable[[slice], np.ndarray]) -> Columns:
+    """The columns of a table. Where they have no names, their values tell which is which."""
+    head = rows(slice(CHUNK))
+    if head.dtype.names:
+        keys: list[Any] = column_names(head.dtype.names)
+    else:
+        choices = [[np.s_[:, order.index(letter)] for letter in "txyp"] for order in COLUMN_ORDERS]
+        valid = [keys for keys in choices if not _fault(*(head[key] for key in keys))] or choices[:1]
+        rising = [keys for keys in valid if (head[keys[0]][1:] >= head[keys[0]][:-1]).all()]
+        if len(valid) > 1 and not rising:
+            raise SpikedetError(f"No column of {path} rises, so none is plainly the time. Sort its rows by time.")
+        keys = (rising or valid)[0]
+
+    def columns(chosen: slice) -> list[np.ndarray]:
+        block = rows(chosen)
+        return [block[key] for key in keys]
+
+    return columns
+
+
+def _fault(t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> str:
+    if any(column.dtype.kind not in "biuf" or column.shape != (len(t),) for column in (t, x, y, p)):
+        return "the columns are not numbers, or differ in length"
+    if not len(t):
+        return ""
+    if not -LATEST_US < float(t.min()) <= float(t.max()) < LATEST_US:
+        return "a time is not a finite number"
+    if not all(0 <= float(side.min()) <= float(side.max()) < MAX_SIDE for side in (x, y)):
+        return f"x or y is outside 0 to {MAX_SIDE - 1:,}"
+    if not ((p == 1) | (p == 0) | (p == -1)).all():
+        return "a polarity is not 0, 1 or −1"
+    return ""
+
+
+def from_columns(path: Path, name: str, columns: Columns, count: int, size: Size | None = None) -> Recording:
+    """Whole times are microseconds, and fractional ones seconds. A polarity of −1 is 0."""
+
+    def checked(chosen: slice) -> Sequence[np.ndarray]:
+        block = columns(chosen)
+        if fault := _fault(*block):
+            raise SpikedetError(f"Cannot read {path} as events: {fault}. {EXPECTED}")
+        return block
+
+    head = checked(slice(CHUNK))[0]
+    in_seconds = head.dtype.kind == "f" and bool((head % 1).any())
+    if in_seconds and np.ptp(head) > max(60, len(head) / LEAST_RATE):
+        raise SpikedetError(
+            f"The times in {path} are fractions, but too far apart to be seconds. Save them as whole microseconds."
+        )
+
+    def rows(first: int, stop: int) -> Events:
+        t, x, y, p = checked(slice(first, stop))
+        if t.dtype.kind == "f":
+            t = np.rint(t.astype(np.float64) * (1e6 if in_seconds else 1))
+        return Events(t.astype(np.int64), x.astype(np.uint16), y.astype(np.uint16), p > 0)
+
+    notes = ["Its times are fractions, so they are read as seconds."] * in_seconds
+    return Recording(path, name, partial(table_chunks, rows, count), size, notes)
+
+
+def size_among(path: Path, values: Mapping[str, Any]) -> Size | None:
+    """The sensor's size from a file's attributes or small arrays."""
+    if "width" in values and "height" in values:
+        return checked_size(path, *(np.asarray(values[key]).squeeze() for key in ("width", "height")))
+    if isinstance(geometry := values.get("geometry"), str | bytes):
+        text = geometry.decode(errors="replace") if isinstance(geometry, bytes) else geometry
+        return checked_size(path, *text.partition("x")[::2])
+    if np.shape(resolution := values.get("sensor_resolution", ())) == (2,):
+        return checked_size(path, resolution[1], resolution[0])
+    return None
+
+
+def map_npy(path: Path) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path, "r")
+    except (ValueError, SyntaxError, OverflowError) as error:
+        raise SpikedetError(
+            f"{path} is cut off, or not a NumPy array of numbers ({error}). Save it again with np.save."
+        ) from error
+
+
+def open_npy(path: Path) -> Recording:
+    array = map_npy(path)
+    if not is_table(array):
+        held = f"the fields {', '.join(array.dtype.names)}" if array.dtype.names else f"an array of {array.shape}"
+        raise SpikedetError(f"{path} is not a recording: it holds {held}. {EXPECTED}")
+    # Mapped anew for each chunk, so that the pages already read do not stay in this process's memory.
+    return from_columns(path, "NumPy", table_columns(path, lambda chosen: np.array(map_npy(path)[chosen])), len(array))
+
+
+def open_npz(path: Path) -> Recording:
+    """Unlike the other formats, this one is held in memory."""
+    try:
+        with np.lib.npyio.NpzFile(path) as file:
+            arrays = {name: np.asarray(file[name]) for name in file}
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise SpikedetError(f"{path} is cut off, or not a .npz of numbers ({error}). Save it again.") from error
+    size = size_among(path, arrays)
+    if names := column_names(name for name, array in arrays.items() if array.ndim == 1):
+        count = max(len(arrays[name]) for name in names)
+        return from_columns(path, "NumPy", lambda chosen: [arrays[name][chosen] for name in names], count, size)
+    tables = [array for array in arrays.values() if is_table(array)]
+    if len(tables) != 1:
+        raise SpikedetError(f"{path} is not one recording: it holds {', '.join(arrays) or 'nothing'}. {EXPECTED}")
+    return from_columns(path, "NumPy", table_columns(path, tables[0].__getitem__), len(tables[0]), size)

@@ -1,0 +1,28 @@
+"""N-Caltech101: five bytes an event, with no header."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from spikedet.sw.events.recording import CHUNK, CUT_OFF, Events, Recording
+
+SIZE = (240, 180)
+RECORD = np.dtype([("x", "u1"), ("y", "u1"), ("top", "u1"), ("low", ">u2")])
+OVERFLOW_ROW, OVERFLOW_US = 240, 8192  # a record in this row is no event, but moves the later ones on
+
+
+def open_bin(path: Path) -> Recording:
+    count, spare = divmod(path.stat().st_size, RECORD.itemsize)
+
+    def read(since_us: int | None) -> Iterator[Events]:
+        overflows = 0
+        for start in range(0, count, CHUNK):
+            records = np.fromfile(path, RECORD, min(CHUNK, count - start), offset=start * RECORD.itemsize)
+            markers = records["y"] == OVERFLOW_ROW
+            so_far = overflows + np.cumsum(markers)
+            overflows = int(so_far[-1])
+            times = ((records["top"] & 0x7F).astype(np.int64) << 16 | records["low"]) + so_far * OVERFLOW_US
+            yield Events(times, records["x"], records["y"], records["top"] >> 7)[~markers]
+
+    return Recording(path, "N-Caltech101", read, SIZE, [CUT_OFF] * bool(spare), headerless=True)

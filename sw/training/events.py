@@ -1,0 +1,98 @@
+"""Training on recordings: the front end's settings, pictures of counts, and starting from another model's weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from pydantic import ValidationError
+from torch import Tensor
+
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.events import POLARITIES, EventInput
+from spikedet.spec.host import describe
+from spikedet.sw.data import Sample
+from spikedet.sw.events.datasets import read_counts, timed
+from spikedet.sw.events.front_end import as_picture
+from spikedet.sw.training import images
+from spikedet.sw.training.augment import Pictures
+from spikedet.sw.training.focus import FocusPicker
+from spikedet.sw.training.framing import Framing, fits_a_crop, native_framing
+from spikedet.sw.training.recipes import Recipe
+
+PAPER_WINDOW_MS = 240
+
+
+def event_input(samples: Sequence[Sample], recipe: Recipe) -> EventInput:
+    """What the recipe leaves open is as in the papers, but the window is no longer than the recordings."""
+    front_end = recipe.front_end or "counts"
+    history_ms = max(1, round(max(sample.history_us for sample in timed(samples)) / 1000))
+    fused = {"coarse_slices": recipe.coarse_slices, "slots": recipe.slots} if front_end == "sda-mtf" else {}
+    try:
+        return EventInput(
+            front_end=front_end,
+            window_us=round(1000 * (recipe.window_ms or min(PAPER_WINDOW_MS, history_ms))),
+            slices=recipe.slices or (4 if front_end == "counts" else 12),
+            simulated=any(sample.simulated for sample in timed(samples)),
+            **fused,  # type: ignore[arg-type]
+        )
+    except ValidationError as error:
+        raise SpikedetError(f"That front end cannot be: {describe(error)}.") from error
+
+
+def event_framing(samples: Sequence[Sample], recipe: Recipe) -> Framing:
+    """Counts are never resized. Pictures are crops, or whole frames where objects are too large for crops."""
+    events = event_input(samples, recipe)
+    framing = native_framing(samples, recipe, events.channels)
+    crops = fits_a_crop(samples, recipe) if recipe.native is None else recipe.native
+    return replace(
+        framing,
+        preprocessing=framing.preprocessing.model_copy(update={"divisor": 1.0}),
+        side=framing.side if crops else max(framing.shape[1:]),
+        events=events,
+    )
+
+
+class Counts:
+    """Each sample's slices as height × width × channels. Those beyond the memory for images are read on each use."""
+
+    def __init__(self, samples: Sequence[Sample], slicing: EventInput) -> None:
+        self.samples, self.slicing = timed(samples), slicing
+        sizes = np.cumsum([sample.width * sample.height * POLARITIES * slicing.slices for sample in samples])
+        fitting = self.samples[: sizes.searchsorted(images.MEMORY_BYTES)]
+        self.kept = [np.ascontiguousarray(as_picture(counts)) for counts in read_counts(fitting, slicing)]
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        if index < len(self.kept):
+            return self.kept[index]
+        return as_picture(next(read_counts([self.samples[index]], self.slicing)))
+
+
+class EventPictures(Pictures):
+    """The same crops, mosaics, flips and zooms as of images, with every count kept whole."""
+
+    interpolation = cv2.INTER_NEAREST
+
+    def _load(self) -> tuple[Counts, FocusPicker]:
+        assert self.framing.events is not None
+        counts = Counts(self.samples, self.framing.events)
+        newest = (np.maximum(*counts[index].transpose(2, 0, 1)[:2]) for index in range(len(self.samples)))
+        return counts, FocusPicker(self.samples, newest)
+
+    def _recoloured(self, rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
+        return pixels
+
+
+def adapted(weights: Mapping[str, Tensor], fresh: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The weights of a model of images, or of another front end, for the event detector that has `fresh`.
+
+    A stem of another width reads every new channel as it read the sum of its old ones.
+    """
+    if not any(name.startswith("detector.") for name in weights):
+        weights = {f"detector.{name}": tensor for name, tensor in weights.items()}
+    result = {name: weights.get(name, tensor) for name, tensor in fresh.items() if name.startswith("front_end.")}
+    result |= {name: tensor for name, tensor in weights.items() if name.startswith("detector.")}
+    stem = next(name for name, tensor in fresh.items() if tensor.dim() == 4)
+    if stem in result and result[stem].shape[1] != fresh[stem].shape[1]:
+        result[stem] = result[stem].sum(1, keepdim=True).repeat(1, fresh[stem].shape[1], 1, 1)
+    return result
