@@ -22,7 +22,18 @@ def describe_target(target: Target) -> str:
 
 def scope(summary: Summary) -> str:
     frames = "one frame" if summary.count == 1 else f"the mean of {summary.count:,} frames"
+    frames += " of simulated events" * summary.simulated
     return frames + (f", in {summary.tiles:,} tiles in all" if summary.tiles > summary.count else "")
+
+
+def front_end(summary: Summary) -> list[Line]:
+    """The cost of a learned front end for events, which runs on the host and is in no other figure."""
+    cost = summary.mean.get("front_end_cost")
+    if not cost or not cost["recurrent_macs"]:
+        return []
+    work = f"{si(cost['accumulates'])} accumulates and {si(cost['recurrent_macs'] + cost['mask_macs'])} MACs"
+    remark = f"modelled from {work} at the paper's prices; on the host, and in no other figure"
+    return [Line(f"Front end, {summary.front_end}", f"{digits(cost['energy_mj'])} mJ", remark)]
 
 
 def counted(summary: Summary) -> list[Line]:
@@ -37,3 +48,11 @@ def counted(summary: Summary) -> list[Line]:
         Line("DRAM traffic", si(mean["dram_bytes"], "B"), "instructions and weights included"),
         Line("Firing rate", f"{mean['firing_rate']:.1%}", "spikes for each neuron and time step"),
     ]
+
+
+def describe_board(summary: Summary) -> str:
+    cycles, link_bytes = (summary.measured[name] / summary.count for name in ("cycles", "link_bytes"))
+    return (
+        f"The board on {summary.port} counted {cycles:,.0f} cycles an input, against the simulator's"
+        f" {summary.mean['cycles']:,.0f}; the link carried {link_bytes:,.0f} bytes an input."
+    )

@@ -20,6 +20,13 @@ PICTURES = 6
 PICTURE_SIDE = 1600
 ACTIVITY_MAPS = 12
 SPREAD_BINS = 24
+TIMELINE_BARS = 120
+TIMELINES = {
+    "events": "Events",
+    "detections": "Detections",
+    "energy_mj.total": "Total energy of the core, mJ",
+    "front_end_cost.energy_mj": "Energy of the front end, mJ",
+}
 SPREADS = {
     "cycles": ("Cycles", glossary.si),
     "ac_ops": ("Accumulates", glossary.si),
@@ -40,6 +47,7 @@ class Page:
 
     def add(self, frame: Frame, image: np.ndarray | None) -> None:
         figures = {key: value for key, value in frame.figures.items() if key in (*COUNTS, "energy_mj")}
+        figures |= vars(frame.window) if frame.window else {}
         self.frames.append(flatten({"input": frame.input, "detections": len(frame.detections), **figures}))
         if image is not None and len(self.pictures) < PICTURES:
             drawn = picture.encode(picture.draw(image, frame.detections, PICTURE_SIDE), ".jpg")
@@ -72,11 +80,21 @@ class Page:
             glossary=glossary,
             headline=headline,
             spreads=[self._spread(key) for key in SPREADS] if summary.count > 1 else [],
+            timelines=self._timelines() if summary.windows > 1 and not scores else [],
             csv={name: _url("text/csv;charset=utf-8", to_csv(rows).encode()) for name, rows in tables.items()},
             **tables,
         )
         with replacing(path) as scratch:
             scratch.write_text(html, encoding="utf-8")
+
+    def _timelines(self) -> list[dict[str, Any]]:
+        """The windows of recordings in their order, as the means of at most `TIMELINE_BARS` stretches."""
+        rows = [row for row in self.frames if "time_us" in row]
+        stretches = np.array_split([[row[key] for key in TIMELINES] for row in rows], min(len(rows), TIMELINE_BARS))
+        columns = np.array([stretch.mean(axis=0) for stretch in stretches]).T.tolist()
+        first, last = (f"{row['time_us'] / 1e6:.3f} s" for row in (rows[0], rows[-1]))
+        named = zip(TIMELINES.values(), columns, strict=True)
+        return [{"name": name, "bars": bars, "first": first, "last": last} for name, bars in named if any(bars)]
 
     def _spread(self, key: str) -> dict[str, Any]:
         name, write = SPREADS[key]

@@ -1,5 +1,6 @@
 """The results of a run, and their form in JSON."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,17 @@ class Detection:
     label: str
 
 
+@dataclass(frozen=True)
+class EventWindow:
+    """Where in a recording a frame comes from, and what its front end cost on the host."""
+
+    time_us: int  # the window's end, on the recording's own clock
+    events: int
+    simulated: bool
+    front_end: str
+    front_end_cost: Mapping[str, float]  # accumulates, recurrent_macs, mask_macs and energy_mj
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """One input. The cost of a scene that was cut into tiles is that of all of them."""
@@ -32,7 +44,8 @@ class Frame:
     detections: list[Detection]
     cost: Cost
     tiles: int = 1
-    measured: Mapping[str, int] = field(default_factory=dict)  # the hardware's own counters, on the RTL back end
+    measured: Mapping[str, int] = field(default_factory=dict)  # the hardware's own counters, on the RTL or a board
+    window: EventWindow | None = None
 
     @property
     def figures(self) -> dict[str, Any]:
@@ -40,6 +53,7 @@ class Frame:
 
     def to_json(self) -> dict[str, Any]:
         head = {"input": self.input, "detections": [vars(found) for found in self.detections], "tiles": self.tiles}
+        head |= vars(self.window) if self.window else {}
         figures = Figures(self.cost)
         return {**head, **figures.whole(), **self.measured, "layers": figures.layers()}
 
@@ -55,13 +69,25 @@ class Summary:
     tiles: int = 0
     detections: int = 0
     first_frames: list[Frame] = field(default_factory=list)
+    windows: int = 0  # frames that come from recordings
+    simulated: bool = False
+    front_end: str = ""
+    front_end_sums: Counter[str] = field(default_factory=Counter)
     cost: Cost = field(init=False)
+    port: str | None = None  # of the board, if that is the back end
+    measured: Counter[str] = field(default_factory=Counter)
 
     def add(self, frame: Frame) -> None:
+        self.measured.update(frame.measured)
         self.cost = self.cost + frame.cost if self.count else frame.cost
         self.count += 1
         self.tiles += frame.tiles
         self.detections += len(frame.detections)
+        if frame.window:
+            self.windows += 1
+            self.simulated |= frame.window.simulated
+            self.front_end = frame.window.front_end
+            self.front_end_sums.update(frame.window.front_end_cost)
         if len(self.first_frames) < ROWS_KEPT:
             self.first_frames.append(frame)
 
@@ -71,6 +97,7 @@ class Summary:
         return {
             "version": 1,
             "backend": self.backend,
+            **({"port": self.port} if self.port else {}),
             "target": self.target.model_dump(),
             "energy_table": self.cost.prices.model_dump(),
             "on_host": self.on_host,
@@ -79,7 +106,8 @@ class Summary:
     @property
     def mean(self) -> dict[str, Any]:
         """The mean frame, with the keys of a frame's `figures`."""
-        return Figures(self.cost, self.count).whole()
+        host = {name: total / self.windows for name, total in self.front_end_sums.items()}
+        return Figures(self.cost, self.count).whole() | ({"front_end_cost": host} if host else {})
 
     @property
     def mean_layers(self) -> list[dict[str, Any]]:

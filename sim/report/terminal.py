@@ -87,5 +87,8 @@ def _totals(summary: Summary) -> Iterator[RenderableType]:
     total = mean["energy_mj"]["total"]
     parts = (f"{name.replace('_', ' ')} {share(mj, total)}" for name, mj in mean["energy_parts_mj"].items())
     yield Text(f"\nOf the total: {', '.join(parts)}.")
+    if summary.port:
+        yield Text(printable(headline.describe_board(summary)))
+    yield from (Text(f"{line.name}: {line.value}, {line.remark}.") for line in headline.front_end(summary))
     yield Text(f"Target: {headline.describe_target(summary.target)}.")
     yield Text(f"On the host, in no figure: {printable('; '.join(summary.on_host))}.")

@@ -66,17 +66,21 @@ class CoreRun:
         return int(self.firings[np.searchsorted(self.firings[:, 1], fired_index, side="right"), 0])
 
 
+def harness_source() -> str:
+    offsets = {register.name: register.offset for register in registers.REGISTERS}
+    offsets["END"] = max(register.offset + 4 * register.words for register in registers.REGISTERS)
+    constants = "".join(f"constexpr unsigned REGISTER_{name} = {offset};\n" for name, offset in offsets.items())
+    return constants + Path(__file__).with_suffix(".cpp").read_text(encoding="utf-8")
+
+
 def build_core(
     target: Target, *, quick: bool = False, waveforms: bool = False, progress: Progress | None = None
 ) -> Path:
     """`quick` builds sooner and runs slower."""
-    offsets = {register.name: register.offset for register in registers.REGISTERS}
-    offsets["END"] = max(register.offset + 4 * register.words for register in registers.REGISTERS)
-    constants = "".join(f"constexpr unsigned REGISTER_{name} = {offset};\n" for name, offset in offsets.items())
     return verilator.build(
         without_initial_values(block_verilog("core", target)),
         module_name("core"),
-        constants + Path(__file__).with_suffix(".cpp").read_text(encoding="utf-8"),
+        harness_source(),
         optimise=not quick,
         waveforms=waveforms,
         announce=lambda message: progress and progress(message, 0, None),

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.ports import Values, from_bytes, to_bytes
+from spikedet.spec.image import raw_image
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Placement, Program
 from spikedet.spec.target import PAGE_BYTES
@@ -16,7 +17,7 @@ def memory_image(program: Program, values: Mapping[Tensor, Values], seed: int = 
     schedule = program.schedule
     size = -(-schedule.memory_bytes // PAGE_BYTES) * PAGE_BYTES
     memory = np.random.default_rng(seed).integers(256, size=size, dtype=np.uint8)
-    constants = np.concatenate([schedule.instructions.ravel(), schedule.weights.ravel()])
+    constants = np.frombuffer(raw_image(program), np.uint8)
     memory[: len(constants)] = constants
     inputs = {port.tensor for port in program.network.inputs}
     for placement in schedule.placements:

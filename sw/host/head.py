@@ -11,8 +11,6 @@ from spikedet.sw.host.boxes import Detections
 
 def decode(head: Head, outputs: Mapping[str, np.ndarray], confidence: float, every_class: bool) -> Detections:
     """One frame's cells that score at least `confidence`, each with its best class or with every such class."""
-    with np.errstate(divide="ignore"):
-        least_logit = np.log(confidence) - np.log1p(-confidence)
     found = []
     for level in head.levels:
         if not {level.boxes, level.scores} <= outputs.keys() or outputs[level.boxes].shape[1] != 4 * head.bins:
@@ -21,7 +19,7 @@ def decode(head: Head, outputs: Mapping[str, np.ndarray], confidence: float, eve
                 f"channels), but it gives {', '.join(outputs)}. Export it again, or give a decoder of your own."
             )
         logits = outputs[level.scores][0]
-        chosen = logits >= least_logit
+        chosen = confident(logits, confidence)
         if not every_class and len(logits) > 1:
             chosen &= np.arange(len(logits))[:, None, None] == logits.argmax(axis=0)
         classes, rows, columns = np.nonzero(chosen)
@@ -31,6 +29,11 @@ def decode(head: Head, outputs: Mapping[str, np.ndarray], confidence: float, eve
         scores = 0.5 + 0.5 * np.tanh(logits[chosen].astype(np.float64) / 2)  # a sigmoid that cannot overflow
         found.append(Detections(boxes, scores, classes))
     return Detections.join(found)
+
+
+def confident(logits: np.ndarray, confidence: float) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return logits >= np.log(confidence) - np.log1p(-confidence)
 
 
 def _expected_bin(logits: np.ndarray) -> np.ndarray:

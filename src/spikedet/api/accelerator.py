@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from spikedet.api.common import File
+from spikedet.api.common import File, Progress
 from spikedet.sim.energy import Cost, Prices
 from spikedet.sim.report.results import Detection, Frame
 from spikedet.spec.errors import SpikedetError
-from spikedet.spec.host import Host
+from spikedet.spec.host import Head, Host
 from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.spec.program import Program
 from spikedet.spec.program_file import load_program
 from spikedet.sw.host import Detections, Detector
+from spikedet.sw.host.head import confident
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +39,14 @@ class Accelerator:
     """Call it on each frame or tile of an input, and then `settle` to get that input's result."""
 
     def __init__(self, program: Program, backend: str, prices: Prices, **rtl_options: Any) -> None:
-        if backend not in ("sim", "rtl"):
-            raise SpikedetError(f"There is no back end {backend!r}. Choose sim or rtl.")
+        if backend not in ("sim", "rtl", "board"):
+            raise SpikedetError(f"There is no back end {backend!r}. Choose sim, rtl or board.")
         self.program, self.backend, self.prices = program, backend, prices
         self.port = program.network.inputs[0]
         self.shape: Any = self.port.shape[1:]
         self.listeners: list[Callable[[Mapping[str, np.ndarray]], None]] = []
         self.tiles = 0
+        self.board: Any = None  # from `open_board`, if that is the back end
         self._rtl_options = rtl_options
         self._first_frame: np.ndarray | None = None
         self._cost: Cost
@@ -63,12 +65,24 @@ class Accelerator:
 
         return RtlSimulator(self.program, **self._rtl_options)
 
+    def open_board(self, port: str, head: Head | None, confidence: float, progress: Progress) -> Any:
+        """Connect and load the program; the caller closes the result. With a head, only candidates' boxes are read."""
+        from spikedet.sim.board.backend import BoardRunner, Candidates, connect
+
+        scores_of = {level.boxes: level.scores for level in head.levels} if head else {}
+        candidates = Candidates(scores_of, lambda logits: confident(logits[0], confidence).any(axis=0))
+        connection = connect(port, self.program, progress)
+        self.board = BoardRunner(self.program, connection, port, candidates=candidates, progress=progress)
+        return self.board
+
     def __call__(self, frame: np.ndarray) -> Mapping[str, np.ndarray]:
         if self._first_frame is None:
             self._first_frame = frame
             self._note_clipping(frame)
-        result = (self._rtl if self.backend == "rtl" else self._simulator).run({self.port.name: frame})
-        if self.backend == "rtl":
+        result = (self.board or (self._rtl if self.backend == "rtl" else self._simulator)).run({self.port.name: frame})
+        if self.board:
+            self._measured.update(link_bytes=result.link_bytes)
+        if self.backend != "sim":
             self._measured.update(cycles=result.cycles, ac_ops=result.ac_ops, dram_bytes=result.dram_bytes)
         cost = Cost(result.counts, self.program.target, self.prices)
         self._cost = self._cost + cost if self.tiles else cost
@@ -119,7 +133,9 @@ class Accelerator:
         return {layer.name: tensors[layer.output] for layer in fired}
 
     def host_work(self, detector: Detector, images: bool) -> Iterator[str]:
-        if images:
+        if images and detector.host.events:
+            yield "counting events in slices"
+        elif images:
             yield {"letterbox": "letterboxing", "stretch": "resizing", "native": "tiling"}[
                 detector.preprocessing.resize
             ]

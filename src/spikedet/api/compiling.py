@@ -1,4 +1,4 @@
-"""`compile` and `inspect`."""
+"""`compile`, and what `inspect` tells of a program."""
 
 from __future__ import annotations
 
@@ -8,18 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spikedet.api.accelerator import host_of, open_program
+from spikedet.api.accelerator import host_of
 from spikedet.api.common import File, Progress, check_destinations, no_progress, note_default_preprocessing
+from spikedet.api.recordings import frames_for, list_for
 from spikedet.compiler.report import Report
 from spikedet.sim.report.files import write_json
 from spikedet.spec.files import replacing
 from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
+from spikedet.spec.image import c_header, raw_image
 from spikedet.spec.listing import listing
 from spikedet.spec.program import Program
 from spikedet.spec.program_file import save_program
 from spikedet.spec.target import Target, load_target
 from spikedet.sw.host.choices import NamesChoice, PreprocessingChoice, restate
-from spikedet.sw.host.inputs import all_frames, holds_frames, list_inputs
+from spikedet.sw.host.inputs import holds_frames
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ def compile(
     target: Target | File = "default",
     calibrate: File | None = None,
     integer_onnx: File | None = None,
+    image: File | None = None,
     json: File | None = None,
     size: tuple[int, int] | None = None,
     window: int = 8,
@@ -69,13 +72,14 @@ def compile(
 ) -> Compiled:
     """Turn an ONNX model into a program for a target, and save it as `output`.
 
-    `calibrate` is a folder of images or a `.npy` of frames. `preprocessing` and `names` state what the model's own
-    metadata does not. `size` fixes a symbolic height and width; `window` is the time steps of a converted ReLU.
+    `calibrate` is a folder of images or recordings, or a `.npy` of frames.
+    `preprocessing` and `names` state what the model's own metadata does not.
+    `size` fixes a symbolic height and width; `window` is the time steps of a converted ReLU.
+    `image` is the program as raw memory, for a processor beside the core, with a C header of the same name.
     """
-    check_destinations([output, integer_onnx, json], [model, target, calibrate, names])
+    header = image and Path(image).parent / f"{Path(image).stem}.h"
+    check_destinations([output, integer_onnx, image, header, json], [model, target, calibrate, names])
     target = load_target(target)
-    files = list_inputs(calibrate) if calibrate else []
-    random.Random(0).shuffle(files)  # the compiler takes only the first few hundred frames
 
     from spikedet.compiler.lower import lower
     from spikedet.compiler.onnx_file import read_metadata
@@ -83,13 +87,15 @@ def compile(
 
     stated = read_metadata(Path(model)).get(METADATA_KEY)
     host = restate(Host.from_json(stated, model) if stated else Host(), preprocessing, names)
+    files = list_for(host, calibrate) if calibrate else []
+    random.Random(0).shuffle(files)  # the compiler takes only the first few hundred frames
     if host.preprocessing is None and not all(map(holds_frames, files)):
         note_default_preprocessing(model)
         host = restate(host, Preprocessing())
     lowered = lower(
         Path(model),
         accumulator_bits=target.accumulator_bits,
-        frames=(lambda shape: all_frames(files, shape, host.preprocessing or Preprocessing())) if files else None,
+        frames=(lambda shape: frames_for(host, files, shape)) if files else None,
         host=host,
         size=size,
         window=window,
@@ -100,18 +106,13 @@ def compile(
         content = lowered.integer_onnx({METADATA_KEY: program.host}).SerializeToString()
         with replacing(integer_onnx) as scratch:
             scratch.write_bytes(content)
+    if image and header:
+        with replacing(image) as memory, replacing(header) as text:
+            memory.write_bytes(raw_image(program))
+            text.write_text(c_header(program), encoding="ascii")
     if output:
         save_program(program, Path(output))
     compiled = Compiled(program, lowered.report)
     if json:
         write_json(json, compiled.to_json())
     return compiled
-
-
-def inspect(file: File | Program, *, json: File | None = None) -> Inspection:
-    """A program: `str()` of the result is its listing."""
-    check_destinations([json], [file])
-    inspection = Inspection(open_program(file))
-    if json:
-        write_json(json, inspection.to_json())
-    return inspection

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import onnx
 
 from spikedet.api.common import File, Progress, check_destinations, model_kind, no_progress, note_default_preprocessing
+from spikedet.api.recordings import frames_for, list_for, window_frames
 from spikedet.api.training import export
 from spikedet.compiler.onnx_file import read_model
 from spikedet.sim.energy import Prices, load_prices
@@ -17,10 +20,12 @@ from spikedet.sim.report.files import write_csv, write_json
 from spikedet.sim.report.paper_table import to_latex
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.files import replacing
-from spikedet.spec.host import Preprocessing
+from spikedet.spec.host import Host
 from spikedet.sw.data.load import Unlabelled, load_dataset
+from spikedet.sw.events.datasets import holds_recordings, load_recordings, timed
+from spikedet.sw.events.source import sample_windows
 from spikedet.sw.host.choices import PreprocessingChoice, restate
-from spikedet.sw.host.inputs import all_frames, holds_frames, list_inputs
+from spikedet.sw.host.inputs import holds_frames
 from spikedet.sw.host.runtime import FloatModel
 
 if TYPE_CHECKING:
@@ -49,15 +54,13 @@ def energy(
     if coding not in ("binary", "unary") or stem not in (None, "spikes", "macs"):
         raise SpikedetError("The coding is binary or unary, and the stem is charged as spikes or macs.")
     check_destinations([json, csv, latex], [model, data, energy_table])
-    prices, files = load_prices(energy_table), _files(Path(data))
+    prices = load_prices(energy_table)
     probe = Probe(_as_onnx(model, size), coding, stem == "spikes" if stem else coding == "binary")
     session = FloatModel(model if isinstance(model, File) else "the module", size, probe.model.SerializeToString())
-    stated = restate(session.host, preprocessing).preprocessing
-    if stated is None and not all(map(holds_frames, files)):
-        note_default_preprocessing(model)
-    for done, file in enumerate(files):
-        for frame in all_frames([file], session.shape, stated or Preprocessing()):
-            progress("Counting spikes", done, len(files))
+    inputs = _inputs(Path(data), restate(session.host, preprocessing), session.shape, model)
+    for done, frames in enumerate(inputs):
+        for frame in frames:
+            progress("Counting spikes", done, len(inputs))
             probe.add(session(frame))
     estimate = probe.estimate(prices)
     if json:
@@ -70,14 +73,25 @@ def energy(
     return estimate
 
 
-def _files(data: Path) -> list[Path]:
-    if data.is_dir() or data.suffix.lower() in (".yaml", ".yml", ".json"):
+def _inputs(data: Path, host: Host, shape: tuple[int, ...], model: object) -> list[Iterator[np.ndarray]]:
+    """The frames of each file, or of each labelled instant of a recording."""
+    if host.events and holds_recordings(data):
+        samples = timed(load_recordings(data, ["val"]).val)
+        return [window_frames(host, sample_windows([sample], host.events), shape) for sample in samples]
+    files = _files(data, host)
+    if host.preprocessing is None and not all(map(holds_frames, files)):
+        note_default_preprocessing(model)
+    return [frames_for(host, [file], shape) for file in files]
+
+
+def _files(data: Path, host: Host) -> list[Path]:
+    if not host.events and (data.is_dir() or data.suffix.lower() in (".yaml", ".yml", ".json")):
         try:
             return [sample.path for sample in load_dataset(data, ["val"]).val]
         except Unlabelled:
             if not data.is_dir():
                 raise
-    return list_inputs(data)
+    return list_for(host, data)
 
 
 def _as_onnx(model: File | Module, size: tuple[int, int] | None) -> onnx.ModelProto:

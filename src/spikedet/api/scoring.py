@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from spikedet.api.common import (
     no_progress,
     note_default_preprocessing,
 )
+from spikedet.api.recordings import SlicingChoice, resliced, settle_window
 from spikedet.api.reporting import Reports
 from spikedet.sim.energy import Prices, load_prices
 from spikedet.sim.report.files import write_json
@@ -25,6 +27,9 @@ from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host
 from spikedet.spec.program import Program
 from spikedet.sw.data import Sample, load_dataset
+from spikedet.sw.events.datasets import holds_recordings, load_recordings, timed
+from spikedet.sw.events.noise import Noise
+from spikedet.sw.events.source import Benchmark, Protocol, Window
 from spikedet.sw.host import Decoder, Detections, Detector, Forward, evaluate
 from spikedet.sw.host.choices import NamesChoice, PreprocessingChoice, load_decoder, restate
 from spikedet.sw.host.inputs import image_shape
@@ -41,9 +46,10 @@ class Evaluation:
     map50_95: float
     images: int
     summary: Summary | None = None  # of a program's costs
+    conditions: Mapping[str, Any] = field(default_factory=dict)  # for recordings: protocol, noise and simulated
 
     def to_json(self) -> dict[str, Any]:
-        scores = {"map50": self.map50, "map50_95": self.map50_95, "images": self.images}
+        scores = {"map50": self.map50, "map50_95": self.map50_95, "images": self.images, **self.conditions}
         if self.summary is None:
             return scores
         return {**scores, **self.summary.mean, **self.summary.setting, "layers": self.summary.mean_layers}
@@ -64,20 +70,37 @@ def eval(
     names: NamesChoice = None,
     size: tuple[int, int] | None = None,
     network: Module | None = None,
+    slicing: SlicingChoice = None,
+    protocol: Protocol | None = None,
+    noise: Noise | None = None,
+    noise_level: float = 1.0,
     progress: Progress = no_progress,
 ) -> Evaluation:
     """Score a checkpoint, an ONNX model or a program on a dataset's validation split. A program is costed too.
 
     `size` is for a checkpoint or a model of symbolic size, and `network` is the module of your own checkpoint.
+    `slicing`, `protocol`, `noise` and `noise_level` are for recordings.
     """
     check_destinations([json, report, csv], [model, data, energy_table, names])
     compiled = isinstance(model, Program) or model_kind(model) == ".spk"
     if not compiled and (report or csv or energy_table or backend != "sim"):
         raise SpikedetError(f"{model} is not a program, so it has no back end, costs or report. Compile it first.")
-    dataset = load_dataset(data, ["val"])
+    of_events = holds_recordings(data)
+    dataset = (load_recordings if of_events else load_dataset)(data, ["val"])
     forward, shape, host = _open(model, backend, load_prices(energy_table), size, network)
-    host = restate(host, preprocessing, names)
-    detector = Detector(forward, image_shape(shape), host, load_decoder(decoder), nms_iou)
+    host = resliced(restate(host, preprocessing, names), shape, slicing)
+    if of_events != bool(host.events):
+        taken, held = ("images", "event recordings") if of_events else ("event recordings", "images")
+        raise SpikedetError(f"The model takes {taken}, but {data} holds {held}. Give a dataset of {taken}.")
+    if (protocol or noise) and not of_events:
+        raise SpikedetError("A protocol and noise are for event recordings. Leave them out.")
+    detector = Detector(
+        forward,
+        (shape[0], shape[1], shape[2]) if of_events else image_shape(shape),
+        host,
+        load_decoder(decoder),
+        nms_iou,
+    )
     if not detector.decodes:
         raise SpikedetError("The model does not say how its outputs become boxes. Give --decoder FILE.py:FUNCTION.")
     samples = dataset.val_for(host.names)
@@ -96,8 +119,21 @@ def eval(
             shown = found[found.scores >= SHOWN_CONFIDENCE]
             reports.add(reports.accelerator.settle(sample.path.name, shown, host.names or dataset.names), image)
 
-    scores = evaluate(detector, samples, on_image, lambda share: progress("Scoring", done + share, len(samples)))
-    result = Evaluation(*scores, len(samples), reports.summary if reports else None)
+    def on_window(window: Window, found: Detections) -> None:
+        nonlocal done
+        done += 1
+        progress("Scoring", done, len(benchmark.samples))
+        if reports:
+            shown = found[found.scores >= SHOWN_CONFIDENCE]
+            frame = settle_window(reports.accelerator, host, window.path.name, window, shown)
+            reports.add(frame, window.picture() if report else None)
+
+    if of_events:
+        benchmark = Benchmark.of(timed(samples), protocol, noise, noise_level)
+        scores = benchmark.score(detector, on_window)
+    else:
+        scores = evaluate(detector, samples, on_image, lambda share: progress("Scoring", done + share, len(samples)))
+    result = Evaluation(*scores, done, reports.summary if reports else None, benchmark.conditions if of_events else {})
     if json:
         write_json(json, result.to_json())
     if reports:
@@ -109,6 +145,10 @@ def _open(
     model: File | Program, backend: str, prices: Prices, size: tuple[int, int] | None, network: Module | None
 ) -> tuple[Forward, tuple[int, ...], Host]:
     if isinstance(model, Program) or model_kind(model) == ".spk":
+        if backend == "board":
+            raise SpikedetError(
+                "A board takes only `spikedet run`. Score with --backend sim; its outputs are equal."
+            )
         accelerator = Accelerator(open_program(model), backend, prices)
         if size and tuple(size) != accelerator.shape[1:]:
             raise SpikedetError("A program's size is fixed. Compile or export the model at the size that you want.")

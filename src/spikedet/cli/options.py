@@ -9,6 +9,7 @@ from cyclopts import Group, Parameter
 FILES = Group("Files to write", sort_key=1)
 IMAGES = Group("From an image to the input, (pixel / divisor - mean) / std", sort_key=2)
 BOXES = Group("From the outputs to boxes", sort_key=3)
+EVENTS = Group("Event recordings", sort_key=4)
 
 Output = Annotated[Path, Parameter(alias="-o")]
 Json = Annotated[Path | None, Parameter(group=FILES, help="The results as JSON.")]
@@ -58,4 +59,19 @@ class Preprocess:
         return keys | ({"intensity": intensity} if intensity else {})
 
 
+@Parameter(name="*", group=EVENTS)
+@dataclass(frozen=True, kw_only=True)
+class Slicing:
+    window_ms: float | None = None
+    "How far back a frame looks."
+    slices: int | None = None
+    "How many slices the window is cut into, for SDA and SDA-MTF."
+    mask: Literal["spike", "sigmoid"] | None = None
+    "SDA-MTF's mask: spike, unless stated."
+
+    def stated(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
 AS_THE_MODEL_SAYS = Preprocess()
+AS_TRAINED = Slicing()

@@ -1,5 +1,6 @@
 """Each verb calls the function of the same name in `spikedet`, and shows its result."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,7 +8,7 @@ from cyclopts import App, Parameter
 
 import spikedet
 from spikedet.cli import options
-from spikedet.cli.options import AS_THE_MODEL_SAYS, FILES, Preprocess
+from spikedet.cli.options import AS_THE_MODEL_SAYS, AS_TRAINED, EVENTS, FILES, Preprocess, Slicing
 from spikedet.cli.screen import show, working
 from spikedet.spec.errors import SpikedetError
 
@@ -49,6 +50,7 @@ def train(
     epochs: int | None = None,
     preset: str | None = None,
     spike_budget: float | None = None,
+    front_end: Literal["counts", "sda", "sda-continuous", "sda-mtf"] | None = None,
     weights: Path | None = None,
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
     devices: int = 1,
@@ -65,6 +67,7 @@ def train(
         epochs: In place of the preset's.
         preset: laptop (the default on a CPU), ships, or the paper's coco (on a GPU), ssdd, nwpu and gen1.
         spike_budget: The spikes for each synapse that training should reach.
+        front_end: For event recordings: counts, unless stated.
         weights: A checkpoint to fine-tune.
         device: What to train on.
         devices: GPUs or processes on this machine.
@@ -77,7 +80,7 @@ def train(
     from spikedet.sw.training.recipes import Recipe
 
     check_destinations([json], [data, weights])
-    named = {"model": model, "epochs": epochs, "spike_budget": spike_budget}
+    named = {"model": model, "epochs": epochs, "spike_budget": spike_budget, "front_end": front_end}
     keys: dict[str, Any] = {key: value for key, value in named.items() if value is not None}
     for key, _, value in (change.partition("=") for change in changes or ()):
         if key not in Recipe.model_fields or not value or key in keys:
@@ -136,6 +139,7 @@ def compile(
     window: int = 8,
     size: options.Size = None,
     integer_onnx: Annotated[Path | None, Parameter(group=FILES)] = None,
+    image: Annotated[Path | None, Parameter(group=FILES)] = None,
     json: options.Json = None,
     preprocess: Preprocess = AS_THE_MODEL_SAYS,
     names: options.Names = None,
@@ -145,9 +149,10 @@ def compile(
     Args:
         model: The .onnx file: a spiking network, a quantised one, or a ReLU network with --calibrate.
         output: The .spk program.
-        calibrate: A folder of typical images, or a .npy of frames.
+        calibrate: A folder of typical images or recordings, or a .npy of frames.
         window: Time steps for each converted activation, from 2 to 8. Fewer trade accuracy for spikes.
         integer_onnx: The compiled network in standard ONNX, which onnxruntime runs to the same outputs.
+        image: The program as raw memory, such as model.bin, with the C header model.h beside it.
     """
     from spikedet.sim.report.glossary import si
 
@@ -158,6 +163,7 @@ def compile(
             target=target,
             calibrate=calibrate,
             integer_onnx=integer_onnx,
+            image=image,
             json=json,
             size=size,
             window=window,
@@ -175,10 +181,10 @@ def compile(
 
 @app.command(sort_key=4)
 def inspect(file: Path, /, *, json: options.Json = None) -> None:
-    """List a program: its target, layers and instructions.
+    """List a program: its target, layers and instructions. Or sum up an event recording.
 
     Args:
-        file: A .spk program.
+        file: A .spk program, or a recording: .dat, .raw, .aedat4, .bin, .h5, .npy or .npz.
     """
     print(spikedet.inspect(file, json=json))
 
@@ -188,13 +194,15 @@ def run(
     program: Path,
     /,
     *inputs: Path,
-    backend: options.Backend = "sim",
+    backend: Literal["sim", "rtl", "board"] = "sim",
+    port: str | None = None,
     energy_table: options.EnergyTable = None,
     json: options.Json = None,
     outputs: Annotated[Path | None, Parameter(group=FILES)] = None,
     report: options.Report = None,
     csv: options.Csv = None,
     pictures: Annotated[Path | None, Parameter(group=FILES)] = None,
+    video: Annotated[Path | None, Parameter(group=FILES)] = None,
     waveform: Annotated[Path | None, Parameter(group=FILES)] = None,
     waveform_cycles: Annotated[tuple[int, int], Parameter(group=FILES, metavar="FIRST LAST")] = (0, 10_000),
     preprocess: Preprocess = AS_THE_MODEL_SAYS,
@@ -202,14 +210,20 @@ def run(
     decoder: options.Decoder = None,
     nms_iou: options.NmsIou = None,
     names: options.Names = None,
+    slicing: Slicing = AS_TRAINED,
+    step_ms: Annotated[float | None, Parameter(group=EVENTS)] = None,
 ) -> None:
     """Run a program: detections, cycles, operations and energy.
 
     Args:
         program: A .spk file from `compile`.
-        inputs: Images, folders of images, or .npy files of float32 frames, N x C x H x W.
+        inputs: Images or event recordings, folders of them, or .npy files of float32 frames, N x C x H x W.
+        backend: The fast simulator, the Verilog in Verilator, or an FPGA board.
+        port: The board's serial port, such as /dev/ttyUSB0 or COM3; or sim:ulx3s-85f for that board in Verilator.
         outputs: The graph's own outputs, as a .npz.
         pictures: A folder for each image with its boxes.
+        video: A recording with its boxes, as .gif, .mp4 or .avi.
+        step_ms: From one frame to the next: the window, unless stated.
         waveform: The core's signals as VCD, for one frame on the rtl back end.
         waveform_cycles: The stretch that the waveform covers.
         confidence: The least score of a detection.
@@ -221,6 +235,7 @@ def run(
             program,
             inputs,
             backend=backend,
+            port=port,
             confidence=confidence,
             json=json,
             outputs=outputs,
@@ -234,11 +249,14 @@ def run(
             nms_iou=nms_iou,
             preprocessing=preprocess.stated(),
             names=names,
+            video=video,
+            slicing=slicing.stated(),
+            step_ms=step_ms,
             on_frame=lambda frame: None,
             progress=progress,
         )
     show(terminal.render(result.summary))
-    _list_written(json, outputs, report, csv, pictures, waveform)
+    _list_written(json, outputs, report, csv, pictures, video, waveform)
     if result.skipped:
         kept = f"The results of the other {result.summary.count:,} frames are kept."
         raise SpikedetError("\n".join([*result.skipped.values(), kept]))
@@ -260,12 +278,19 @@ def eval(
     decoder: options.Decoder = None,
     nms_iou: options.NmsIou = None,
     names: options.Names = None,
+    slicing: Slicing = AS_TRAINED,
+    protocol: Annotated[Literal["gen1", "none"] | None, Parameter(group=EVENTS)] = None,
+    noise: Annotated[Literal["random", "background", "mixed"] | None, Parameter(group=EVENTS)] = None,
+    noise_level: Annotated[float, Parameter(group=EVENTS)] = 1.0,
 ) -> None:
     """Score a model on a dataset's validation split; for a program, with its mean cost.
 
     Args:
         model: A .safetensors checkpoint, a .onnx model or a .spk program.
         data: A data.yaml, a COCO JSON file or a dataset folder.
+        protocol: Unless stated, gen1 for data in Gen1's layout and size.
+        noise: Add random events, another scene's background, or to each sample one of the two.
+        noise_level: Random events for each real one.
     """
     from spikedet.sim.report import terminal
 
@@ -283,11 +308,15 @@ def eval(
             preprocessing=preprocess.stated(),
             names=names,
             size=size,
+            slicing=slicing.stated(),
+            protocol=protocol,
+            noise=noise,
+            noise_level=noise_level,
             progress=progress,
         )
     if result.summary:
         show(terminal.render(result.summary, layers=False, frames=False), "")
-    show(f"{_scores(result)}, on {result.images:,} images.")
+    show(f"{_scores(result)}, on {result.images:,} {_scored(result.conditions)}.")
     _list_written(json, report, csv)
 
 
@@ -409,6 +438,44 @@ def bitstream(
     )
     _list_written(result.file, result.target_file, json)
     show(f"Next: load it, and: spikedet compile model.onnx -o model.spk --target {result.target_file}")
+
+
+@app.command(sort_key=11)
+def simulate_events(
+    data: Path,
+    /,
+    *,
+    output: options.Output,
+    duration_ms: float | None = None,
+    speed: float | None = None,
+    contrast: float | None = None,
+    noise_hz: float | None = None,
+    seed: int = 0,
+) -> None:
+    """Move a dataset's images past a simulated event camera, into a dataset of recordings.
+
+    Args:
+        data: A data.yaml, a COCO JSON file or a dataset folder.
+        output: A new folder.
+        duration_ms: Of each recording: 80, unless stated.
+        speed: The mean of the images, in pixels a second: 100.
+        contrast: The change of log brightness that makes an event: 0.2.
+        noise_hz: Random events a second at each pixel: 0.5.
+        seed: Of the motions and the noise.
+    """
+    stated = {"duration_ms": duration_ms, "speed": speed, "contrast": contrast, "noise_hz": noise_hz}
+    sensor = {key: value for key, value in stated.items() if value is not None}
+    with working() as progress:
+        events = spikedet.simulate_events(data, output, seed=seed, progress=progress, **sensor)
+    show(f"Wrote {events:,} simulated events to {output}.", f"Next: spikedet train {output} --front-end sda -o run")
+
+
+def _scored(conditions: Mapping[str, Any]) -> str:
+    if not conditions:
+        return "images"
+    noise = f", with {conditions['noise']} noise" if "noise" in conditions else ""
+    protocol = ", by Gen1's protocol" if conditions["protocol"] == "gen1" else ""
+    return f"windows of {'simulated ' * conditions['simulated']}events{noise}{protocol}"
 
 
 def _resources(result: Any) -> str:

@@ -6,10 +6,13 @@ from pathlib import Path
 
 from spikedet.spec.errors import SpikedetError
 
+SDRAM_BYTES = 2  # of a chip's data pins
+SDRAM_BANKS = 4
+
 
 @dataclass(frozen=True)
 class SdramChip:
-    """16 bits wide, with four banks. The times are the data sheet's tRC, tRFC and so on."""
+    """The times are the data sheet's tRC, tRFC and so on."""
 
     row_bits: int
     column_bits: int
@@ -27,7 +30,7 @@ class SdramChip:
 
     @property
     def bytes(self) -> int:
-        return 2 * 4 << self.row_bits + self.column_bits
+        return SDRAM_BYTES * SDRAM_BANKS << self.row_bits + self.column_bits
 
 
 @dataclass(frozen=True)

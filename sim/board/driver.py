@@ -1,0 +1,113 @@
+"""A board as the host sees it: memory to fill and read, and a core to start."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+
+from spikedet.sim.board.link import Link, Port, Request
+from spikedet.sim.rtl.harness import Progress
+from spikedet.spec import link, registers
+from spikedet.spec.board import SDRAM_BYTES
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.image import raw_image
+from spikedet.spec.link import WORD_BYTES, Operation
+from spikedet.spec.program import Program
+from spikedet.spec.registers import STATUS_MEANINGS, Register, Status
+
+CHUNK_BYTES = 2048  # of one request
+LEFT_OVER_SECONDS = 10  # that an earlier host's frame may still take
+
+
+def _chunks(span: range) -> Iterator[range]:
+    for start in span[::CHUNK_BYTES]:
+        yield range(start, min(start + CHUNK_BYTES, span.stop))
+
+
+def _request(operation: Operation, chunk: range, words: bytes = b"") -> Request:
+    return Request(operation, chunk.start // WORD_BYTES, len(chunk) // WORD_BYTES - 1, words)
+
+
+class Driver:
+    """Spans of memory are ranges of byte addresses, in whole words. Programs lie at address 0."""
+
+    def __init__(self, port: Port, name: str, progress: Progress | None = None) -> None:
+        self.link, self.name = Link(port, name), name
+        self._progress = progress or (lambda task, done, total: None)
+        self._written: dict[range, bytes] = {}
+        (identity,) = self.link.exchange([Request(Operation.GREET)])
+        version, self.memory_mib, clock_khz = link.IDENTITY.unpack(identity)
+        self.clock_mhz = clock_khz / 1000
+        if version != link.VERSION:
+            raise SpikedetError(f"The bitstream on {name} is from another release of spikedet. Build it again.")
+
+    def load(self, program: Program) -> None:
+        """Sends only what the board does not hold already, and checks what its memory then holds."""
+        remedy = "Compile it with --target set to the board's name, or to the target.toml beside the bitstream."
+        if self.read_registers(registers.SIGNATURE) != [program.target.signature]:
+            raise SpikedetError(f"The program is for another core than the one on {self.name}. {remedy}")
+        if (round(program.target.clock_mhz, 3), program.target.dram_bytes_per_cycle) != (self.clock_mhz, SDRAM_BYTES):
+            raise SpikedetError(
+                f"The board on {self.name} runs at {self.clock_mhz:g} MHz, and its memory moves {SDRAM_BYTES} bytes a"
+                f" cycle; the program's target does not. {remedy}"
+            )
+        if program.schedule.memory_bytes > self.memory_mib * 2**20:
+            raise SpikedetError(f"The program needs more than the {self.memory_mib} MiB on {self.name}. {remedy}")
+        self._wait(self.read_registers(registers.CYCLES)[0] + round(LEFT_OVER_SECONDS * 1e6 * self.clock_mhz))
+        image = raw_image(program)
+        image += bytes(-len(image) % WORD_BYTES)
+        self._written.clear()
+        missing = self._differing(image, list(_chunks(range(len(image)))))
+        self.write(image, missing, "Loading the program")
+        if wrong := self._differing(image, missing):
+            raise SpikedetError(
+                f"The SDRAM on {self.name} does not keep what is written to it, from address {wrong[0].start:#x}."
+                " Try a bitstream with a lower clock_mhz."
+            )
+
+    def write(self, memory: bytes, spans: Iterable[range], task: str = "Sending the frame") -> None:
+        """Leaves out what this driver has put there before, such as a frame's padding."""
+        contents = {chunk: memory[chunk.start : chunk.stop] for span in spans for chunk in _chunks(span)}
+        changed = {chunk: words for chunk, words in contents.items() if self._written.get(chunk) != words}
+        before, self._written = self._written, {}  # nothing is known if this fails half way
+        requests = [_request(Operation.WRITE_MEMORY, chunk, words) for chunk, words in changed.items()]
+        self.link.exchange(requests, lambda done: self._progress(task, done, len(requests)))
+        self._written = {chunk: before[chunk] for chunk in contents.keys() - changed.keys()} | changed
+
+    def read(self, memory: memoryview, spans: Iterable[range]) -> None:
+        chunks = [chunk for span in spans for chunk in _chunks(span)]
+        answers = self.link.exchange([_request(Operation.READ_MEMORY, chunk) for chunk in chunks])
+        for chunk, words in zip(chunks, answers, strict=True):
+            memory[chunk.start : chunk.stop] = words
+
+    def read_registers(self, *wanted: Register) -> list[int]:
+        offsets = [register.offset + 4 * word for register in wanted for word in range(register.words)]
+        answers = iter(self.link.exchange([Request(Operation.READ_REGISTER, offset) for offset in offsets]))
+        words = (b"".join(next(answers)[:4] for _ in range(register.words)) for register in wanted)
+        return [int.from_bytes(value, "little") for value in words]
+
+    def run(self, expected_cycles: int) -> None:
+        """Run the loaded program once. A repeated start only runs the same frame again."""
+        self.link.exchange([Request(Operation.WRITE_REGISTER, registers.CONTROL.offset, 1)])
+        status = self._wait(4 * expected_cycles + 100_000, expected_cycles)
+        if status != Status.DONE:
+            raise SpikedetError(
+                f"The core on {self.name} stopped with {status.name}. {STATUS_MEANINGS[status]}. Press the board's"
+                " reset button and run again."
+            )
+
+    def _wait(self, cycle_limit: int, expected_cycles: int | None = None) -> Status:
+        while True:
+            status, cycles = self.read_registers(registers.STATUS, registers.CYCLES)
+            if status != Status.RUNNING:
+                return Status(status)
+            if cycles > cycle_limit:
+                raise SpikedetError(f"The core on {self.name} does not stop. Press the board's reset button.")
+            if expected_cycles:
+                self._progress("Running on the board", min(cycles, expected_cycles), expected_cycles)
+
+    def _differing(self, memory: bytes, chunks: list[range]) -> list[range]:
+        answers = self.link.exchange([_request(Operation.CHECK_MEMORY, chunk) for chunk in chunks])
+        return [
+            chunk
+            for chunk, answer in zip(chunks, answers, strict=True)
+            if int.from_bytes(answer, "little") != zlib.crc32(memory[chunk.start : chunk.stop])
+        ]

@@ -1,0 +1,136 @@
+"""The host's end of the serial link: requests in batches, each checked and sent again until it is answered."""
+
+import itertools
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+import serial
+
+from spikedet.spec import link
+from spikedet.spec.errors import SpikedetError
+from spikedet.spec.link import CRC_BYTES, WORD_BYTES, Operation
+
+TIMEOUT_SECONDS = 0.25
+ATTEMPTS = 6  # in a row with no progress
+MAX_DRAIN_BYTES = 2**18  # more than a batch's replies
+# Requests that wait for their turn must fit the board's queue. A write is taken as it comes, so its words do not count.
+BATCH = link.QUEUE_BYTES // (1 + link.HEADER.size + CRC_BYTES) - 4
+
+
+class Port(Protocol):
+    def write(self, data: bytes, /) -> object: ...
+    def read(self, size: int, /) -> bytes: ...
+    def close(self) -> None: ...
+
+
+class Request(NamedTuple):
+    operation: Operation
+    address: int = 0
+    value: int = 0
+    words: bytes = b""
+
+    def encode(self, sequence: int) -> bytes:
+        message = _with_crc(link.HEADER.pack(self.operation, sequence, self.address, self.value))
+        if self.words:
+            message = _with_crc(message + self.words)
+        for byte, stand_in in ((link.ESCAPE, link.ESCAPED_ESCAPE), (link.END, link.ESCAPED_END)):
+            message = message.replace(bytes([byte]), bytes([link.ESCAPE, stand_in]))
+        return bytes([link.END]) + message
+
+    @property
+    def answer_bytes(self) -> int:
+        return WORD_BYTES * (self.value + 1 if self.operation == Operation.READ_MEMORY else 1)
+
+
+def _with_crc(message: bytes) -> bytes:
+    return message + zlib.crc32(message).to_bytes(CRC_BYTES, "little")
+
+
+def open_port(name: str) -> Port:
+    try:
+        # The time-out of a write is far above the half second that a batch takes.
+        port = serial.Serial(name, link.BAUD, timeout=TIMEOUT_SECONDS, write_timeout=10, exclusive=True)
+    except (OSError, ValueError) as error:
+        raise SpikedetError(
+            f"Cannot open the serial port {name} ({error}). `python -m serial.tools.list_ports` lists the ports; on"
+            " Linux you may have to join the group `dialout`."
+        ) from error
+    with suppress(AttributeError, NotImplementedError, ValueError):  # only Linux has it, and not for every bridge
+        port.set_low_latency_mode(True)
+    return port
+
+
+class Link:
+    """`sent`, `received` and `retries` count bytes and repeated batches."""
+
+    def __init__(self, port: Port, name: str) -> None:
+        self.port, self.name = port, name
+        self.sent = self.received = self.retries = 0
+        self._sequence = itertools.count()
+
+    def exchange(
+        self, requests: Sequence[Request], on_done: Callable[[int], object] = lambda done: None
+    ) -> list[bytes]:
+        """Each request's answer. A request may be obeyed more than once, and after later ones of the same call."""
+        answers: list[bytes] = []
+        failures, heard = 0, self.received
+        try:
+            while len(answers) < len(requests):
+                # A noisy line damages something in every long batch, so after a failure start again with short ones.
+                batch = requests[len(answers) :][: max(BATCH >> 2 * failures, 1)]
+                good = self._try(batch)
+                answers += good
+                on_done(len(answers))
+                if len(good) == len(batch):
+                    failures = 0
+                    continue
+                failures = 1 if good else failures + 1
+                if failures == ATTEMPTS:
+                    raise self._given_up(self.received > heard)
+                self.retries += 1
+                self._drain()
+        except OSError as error:
+            raise SpikedetError(f"The serial port {self.name} failed ({error}). Check the cable.") from error
+        return answers
+
+    def _try(self, batch: Sequence[Request]) -> list[bytes]:
+        """The answers up to the first that is missing or damaged."""
+        numbers = [next(self._sequence) % 2**16 for _ in batch]
+        message = b"".join(map(Request.encode, batch, numbers))
+        self.port.write(message)
+        self.sent += len(message)
+        answers = []
+        for request, number in zip(batch, numbers, strict=True):
+            size = request.answer_bytes + link.TRAILER.size + CRC_BYTES
+            reply = self._read(size)
+            if len(reply) < size or reply != _with_crc(reply[:-CRC_BYTES]):
+                break
+            sequence, greeted = link.TRAILER.unpack_from(reply, request.answer_bytes)
+            if sequence != number:
+                break
+            if not greeted:
+                raise SpikedetError(f"The board on {self.name} was reset and has lost its program. Run again.")
+            answers.append(reply[: request.answer_bytes])
+        return answers
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size and (more := self.port.read(size - len(data))):
+            data += more
+        self.received += len(data)
+        return data
+
+    def _drain(self) -> None:
+        self._read(MAX_DRAIN_BYTES)
+
+    def _given_up(self, heard: bool) -> SpikedetError:
+        if heard:
+            return SpikedetError(
+                f"The link to {self.name} failed {ATTEMPTS} times in a row: replies are damaged or missing. Check the"
+                " cable, and that the board holds a bitstream from `spikedet bitstream`."
+            )
+        return SpikedetError(
+            f"Nothing answers on {self.name}. Check the port's name, and load a bitstream from `spikedet bitstream`."
+        )
