@@ -82,7 +82,7 @@ def synthesize(
     route_at_mhz: float | None = None,
     announce: Callable[[str], object] = lambda message: None,
 ) -> Synthesis:
-    """With `route_at_mhz`, also place and route for that clock, with a register at every port. The counts omit those."""
+    """With `route_at_mhz`, also place and route for that clock, with registers at the ports that are not counted."""
     if family not in FLOWS:
         raise SpikedetError(f"There is no FPGA family {family!r}. Choose one of: {', '.join(FLOWS)}.")
     if route_at_mhz is not None and family != "ecp5":

@@ -78,6 +78,7 @@ def convert(component: wiring.Component, name: str) -> str:
 
 def without_initial_values(verilog: str) -> str:
     """The same design as an ASIC would have it: only reset gives a register a value."""
+    verilog = re.sub(r" *initial begin\n(?: *\w+\[\d+\] = .*\n)+ *end\n", "", verilog)
     return re.sub(r"^(\s*reg (?:signed )?(?:\[\d+:\d+\] )?\S+ ?) = \d+'\w+;$", r"\1;", verilog, flags=re.MULTILINE)
 
 

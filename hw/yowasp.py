@@ -25,7 +25,10 @@ def run_tool(tool: Tool, arguments: list[str], folder: Path) -> str:
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     log = done.stdout + done.stderr
     if done.returncode:
-        lines = log.strip().splitlines()
-        cause = " ".join([line for line in lines if "ERROR" in line] or lines[-1:])
+        # Once ABC has run, Yosys's messages reach only its log file.
+        lines = "\n".join(
+            [log, *(path.read_text(errors="replace") for path in folder.glob(f"{tool}.log"))]
+        ).splitlines()
+        cause = next((line for line in lines if "ERROR" in line), f"it ended with code {done.returncode}")
         raise SpikedetError(f"{tool.replace('_', '-')} failed: {cause}\nIf it ran out of room, try a smaller target.")
     return log

@@ -23,7 +23,7 @@
 namespace harness {
 
 constexpr unsigned BUS_BYTES = sizeof(Vtop::m_axi_rdata);
-constexpr unsigned OKAY = 0, DECERR = 3;
+constexpr unsigned OKAY = 0, DECERR = 3, PAGE_BYTES = 4096;
 constexpr int64_t PROGRESS_CYCLES = 1 << 17, REGISTER_PATIENCE = 100;
 
 [[noreturn]] void fail(const char* what) {
@@ -62,12 +62,18 @@ class Memory {
     struct Beat {
         uint8_t data[BUS_BYTES];
         uint64_t strobes;
+        bool last;
     };
     const uint32_t base;
     const int64_t latency, interval;
     std::deque<Burst> reads, writes, responses;
     std::deque<Beat> beats;
     int64_t last_read = 0, offered = 0;
+
+    static Burst checked(Burst burst) {
+        if (burst.address % PAGE_BYTES + burst.beats * BUS_BYTES > PAGE_BYTES) fail("a burst crosses a 4 KB boundary");
+        return burst;
+    }
 
     uint8_t* find(uint32_t address) {
         const uint64_t offset = uint32_t(address - base);
@@ -101,15 +107,16 @@ public:
             if (!--reads.front().beats) reads.pop_front();
         }
         if (core.m_axi_bvalid && core.m_axi_bready) responses.pop_front();
-        if (core.m_axi_arvalid) reads.push_back({core.m_axi_araddr, core.m_axi_arlen + 1u, cycle});
-        if (core.m_axi_awvalid) writes.push_back({core.m_axi_awaddr, core.m_axi_awlen + 1u, cycle});
+        if (core.m_axi_arvalid) reads.push_back(checked({core.m_axi_araddr, core.m_axi_arlen + 1u, cycle}));
+        if (core.m_axi_awvalid) writes.push_back(checked({core.m_axi_awaddr, core.m_axi_awlen + 1u, cycle}));
         offered = core.m_axi_wvalid && !core.m_axi_wready ? offered + 1 : 0;
         if (core.m_axi_wvalid && core.m_axi_wready) {
-            beats.push_back({{}, core.m_axi_wstrb});
+            beats.push_back({{}, core.m_axi_wstrb, core.m_axi_wlast != 0});
             memcpy(beats.back().data, &core.m_axi_wdata, BUS_BYTES);
         }
         for (; !writes.empty() && !beats.empty(); beats.pop_front()) {
             Burst& burst = writes.front();
+            if (beats.front().last != (burst.beats == 1)) fail("wlast disagrees with awlen");
             uint8_t* data = find(burst.address);
             if (!data) burst.response = DECERR;
             for (unsigned i = 0; data && i < BUS_BYTES; ++i)
@@ -222,7 +229,7 @@ int main(int count, char** arguments) {
     const auto number = [&](int index) { return index < count ? strtoll(arguments[index], nullptr, 10) : -1; };
     const int64_t base = number(1), cycle_limit = number(4);
     Verilated::threadContextp()->threads(1);
-    Verilated::randReset(2);  // every register and RAM word starts at random
+    Verilated::randReset(2);  // every register and RAM starts at random
     Verilated::randSeed(number(5));
 
     Memory memory(base, number(2), number(3));

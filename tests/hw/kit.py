@@ -7,6 +7,7 @@ import importlib
 import os
 import pickle
 import random
+import warnings
 from pathlib import Path
 
 import cocotb
@@ -16,8 +17,8 @@ from cocotb.triggers import RisingEdge, with_timeout
 PERIOD_NS = 10
 
 
-def simulate(folder, verilog, top, coroutine, *arguments, cycle_limit=100_000, seed=1):
-    """Await `coroutine(dut, *arguments)` with the clock running."""
+def simulate(folder, verilog, top, coroutine, *arguments, cycle_limit=30_000, seed=1):
+    """What `coroutine(dut, *arguments)` returns, with the clock running."""
     from cocotb_tools import config, runner
 
     from spikedet.hw.verilog import without_initial_values
@@ -48,15 +49,19 @@ def simulate(folder, verilog, top, coroutine, *arguments, cycle_limit=100_000, s
         extra_env={"COCOTB_REWRITE_ASSERTION_FILES": "test_*.py", "COCOTB_LOG_LEVEL": "WARNING"},
     )
     assert runner.get_results(results) == (1, 0)
+    return pickle.loads((folder / "result.pickle").read_bytes())
 
 
 @cocotb.test()
 async def run_job(dut):
     module, name, arguments, cycle_limit, seed = pickle.loads(Path("job.pickle").read_bytes())
     random.seed(seed)
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")
     dut.rst.value = 1
     Clock(dut.clk, PERIOD_NS, "ns").start(start_high=False)
-    await with_timeout(getattr(importlib.import_module(module), name)(dut, *arguments), cycle_limit * PERIOD_NS, "ns")
+    running = getattr(importlib.import_module(module), name)(dut, *arguments)
+    result = await with_timeout(running, cycle_limit * PERIOD_NS, "ns")
+    Path("result.pickle").write_bytes(pickle.dumps(result))
 
 
 async def reset(dut, **inputs):
