@@ -38,13 +38,19 @@ class Bursts(wiring.Component):
         first = register(m, (self.base[byte_bits:] + transfer.address[byte_bits:])[:bits], "first")
         step = transfer.address_step[byte_bits:]
 
-        cutting, address = Signal(), Signal(bits, reset_less=True)
+        cutting = Signal()
+        address = Signal(bits, reset_less=True)
         advance = cutting & (self.o.ready | ~self.o.valid)
         ends_row = Signal()
         row = Countdown(m, "row", transfer.rows, ~cutting, advance & ends_row)
-        row_end = row.running("end", bits, first + transfer.beats, step)
+        beats = layouts.row_beats(self.target, transfer)
+        end_bits = max(len(beats), burst_bits) + 1  # enough to tell a row's bursts apart
+        row_end = row.running("end", end_bits, first + beats, step)
         next_row = row.running("next", bits, first + step, step)
-        m.d.comb += [ends_row.eq(address[burst_bits:] == row_end[burst_bits:]), self.busy.eq(cutting | self.o.valid)]
+        m.d.comb += [
+            ends_row.eq(address[burst_bits:end_bits] == row_end[burst_bits:]),
+            self.busy.eq(cutting | self.o.valid),
+        ]
         m.d.sync += cutting.eq(self.start | cutting & ~row.wraps)
 
         with m.If(self.o.ready):

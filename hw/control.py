@@ -90,6 +90,7 @@ class Control(wiring.Component):
         return m
 
     def _counter(self, m: Module, name: str, amount: Any, bits: int = registers.COUNTER_BITS) -> Any:
-        total = Signal(bits, name=name)
-        m.d.sync += total.eq(Mux(self.start, 0, total + flag(m, amount, f"{name}_step")))
+        total = Signal(bits, name=name, reset_less=True)
+        clear = Signal(name=f"{name}_clear", init=1)
+        m.d.sync += [clear.eq(self.start), total.eq(Mux(clear, 0, total + flag(m, amount, f"{name}_step")))]
         return total

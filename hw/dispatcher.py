@@ -32,7 +32,7 @@ class Dispatcher(wiring.Component):
     """A word takes as many beats as its busiest port has spikes, and at least one; lanewise it takes `word_beats`.
     The last word of a position is stretched until the position has taken `firing_cycles`, so nothing later stalls.
 
-    Raise `reserve` once for each word, while `room` is high, with the word or at any time before it.
+    Raise `reserve` once for each word, while `room` is high or a cycle later, with the word or before it.
     `pace` stands still from two cycles before the first word until the last beat has left.
     """
 
@@ -56,37 +56,41 @@ class Dispatcher(wiring.Component):
             {"spikes": data.ArrayLayout(len(by_port[0]), ports), "line": len(word.line), "last": 1}
         )
         m.submodules.words = words = Queue(waiting, self.depth)
-        m.d.comb += [
-            words.i.valid.eq(word.valid),
-            words.i.payload.eq(Cat(*by_port, word.line, word.last)),
-        ]
         counted, extra_beats = self._count_beats(m)
         m.submodules.lengths = lengths = Queue(len(extra_beats) + 1, self.depth)
-        m.d.comb += [lengths.i.valid.eq(counted), lengths.i.payload.eq(Cat(extra_beats == 0, extra_beats))]
+        m.d.comb += [
+            words.push.eq(word.valid),
+            words.item.eq(Cat(*by_port, word.line, word.last)),
+            words.publish.eq(counted),
+            lengths.push.eq(counted),
+            lengths.item.eq(Cat(extra_beats == 0, extra_beats)),
+            lengths.publish.eq(counted),
+        ]
 
         # `take` is high in a word's last beat, and while there is no word.
-        take, busy = Signal(init=1), Signal()
+        take = Signal(init=1)
+        busy = Signal()
         beats_left = Signal(len(extra_beats), reset_less=True)
-        line, last = Signal.like(word.line, reset_less=True), Signal(reset_less=True)
+        line = Signal.like(word.line, reset_less=True)
+        last = Signal(reset_less=True)
         first_step = Signal(range(2 * STEPS), reset_less=True)
         remaining = [Signal(len(spikes), name=f"remaining{p}", reset_less=True) for p, spikes in enumerate(by_port)]
         lanewise = register(m, self.pace.lanewise, "lanewise")
-        lowest = [spikes & ~((spikes - 1)[: len(spikes)] & ~lanewise.replicate(len(spikes))) for spikes in remaining]
-        taken = take & lengths.o.valid
+        lowered = [(spikes - ~lanewise)[: len(spikes)] for spikes in remaining]
+        lowest = [Mux(lanewise, spikes, spikes & ~less) for spikes, less in zip(remaining, lowered, strict=True)]
+        released = flag(m, take & words.valid, "released")
         m.d.comb += [
-            lengths.o.ready.eq(take),
-            words.o.ready.eq(taken),
-            self.room.eq(room(m, self.depth, self.reserve, flag(m, taken, "released"))),
+            lengths.pull.eq(take),
+            words.pull.eq(take),
+            self.room.eq(room(m, self.depth, self.reserve, released, late=1)),
         ]
         with m.If(take):
-            head = words.o.payload
-            m.d.sync += [spikes.eq(head.spikes[port]) for port, spikes in enumerate(remaining)]
-            m.d.sync += [line.eq(head.line), last.eq(head.last), first_step.eq(0), busy.eq(lengths.o.valid)]
-            m.d.sync += [beats_left.eq(lengths.o.payload[1:]), take.eq(~lengths.o.valid | lengths.o.payload[0])]
+            m.d.sync += [spikes.eq(words.head.spikes[port]) for port, spikes in enumerate(remaining)]
+            m.d.sync += [line.eq(words.head.line), last.eq(words.head.last), first_step.eq(0), busy.eq(words.valid)]
+            m.d.sync += [beats_left.eq(lengths.head[1:]), take.eq(~words.valid | lengths.head[0])]
         with m.Else():
             m.d.sync += [beats_left.eq(beats_left - 1), take.eq(beats_left == 1)]
-            with m.If(~lanewise):
-                m.d.sync += [spikes.eq(spikes & (spikes - 1)) for spikes in remaining]
+            m.d.sync += [spikes.eq(spikes & less) for spikes, less in zip(remaining, lowered, strict=True)]
             with m.If(first_step < STEPS):
                 m.d.sync += first_step.eq(first_step + ports)
 
@@ -107,7 +111,8 @@ class Dispatcher(wiring.Component):
         needed = register(m, needed, "needed")
         valid, last = flag(m, self.word.valid, "counting", cycles=6), register(m, self.word.last, "closing", cycles=6)
 
-        opening, still_owed = Signal(init=1), Signal.like(pace.firing_cycles, reset_less=True)
+        opening = Signal(init=1)
+        still_owed = Signal.like(pace.firing_cycles, reset_less=True)
         owed = Mux(opening, pace.firing_cycles, still_owed)
         spare = owed + ~Cat(needed, Const(0, 1)).as_signed()  # owed - needed - 1
         with m.If(valid):
@@ -130,8 +135,10 @@ class Dispatcher(wiring.Component):
             own_spikes = Cat(select(first_step[log2(ports) : -1], value[port::ports]) for value in values)
             own_spikes = Mux(first_step[-1], 0, own_spikes)
             index, found, step, own_spikes = registers(m, [index, spike.any(), step, own_spikes], f"port{port}_")
-            m.d.sync += [
-                self.beat.lines[port].eq(line + Mux(lanewise, 0, index[log2(STEPS) :])),
-                self.beat.steps[port].eq(Mux(lanewise, step, index)),
-                self.beat.columns[port].eq(in_use & Mux(lanewise, own_spikes, found.replicate(columns))),
+            sent = [
+                (line + Mux(lanewise, 0, index[log2(STEPS) :]))[: len(line)],
+                Mux(lanewise, step, index)[: log2(STEPS)],
+                in_use & Mux(lanewise, own_spikes, found.replicate(columns)),
             ]
+            outputs = self.beat.lines[port], self.beat.steps[port], self.beat.columns[port]
+            m.d.comb += [out.eq(value) for out, value in zip(outputs, registers(m, sent, f"sent{port}_"), strict=True)]

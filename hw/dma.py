@@ -77,11 +77,14 @@ class Dma(wiring.Component):
         ]
 
         # The buffer's side: a beat as each arrives, or as each finds room on its way out.
-        moving, has_room = Signal(), Signal()
-        beat = Countdown(m, "beat", transfer.beats, ~moving, moving & Mux(storing, has_room, self.data_valid))
-        row = Countdown(m, "row", transfer.rows, ~moving, beat.wraps)
+        moving = Signal()
+        has_room = Signal()
+        beat = Countdown(
+            m, "beat", layouts.row_beats(target, transfer), ~moving, moving & Mux(storing, has_room, self.data_valid)
+        )
+        row = beat.outer("row", transfer.rows)
         m.d.sync += moving.eq(start | moving & ~row.wraps)
-        address_bits = isa.ADDRESS_BITS
+        address_bits = layouts.buffer_address_bits(target)
         span = register(m, select(transfer.packing, [Const(target.bus_bytes << p) for p in self._packings()]), "span")
         address = row.running("address", address_bits, transfer.buffer, transfer.buffer_step)
         address = register(m, address + beat.running("address", address_bits, 0, span), "address")
@@ -127,22 +130,24 @@ class Dma(wiring.Component):
 
         layout = data.StructLayout({"data": 8 * size, "strobes": size, "last": 1})
         m.submodules.outgoing = queue = Queue(layout, STORE_QUEUE_DEPTH)
+        out = queue.as_stream(m)
         strobes = ~(Mux(opens_row, head, 0) | Mux(ends_row, tail, 0))
         beat_out = Cat(select(transfer.packing, packed), strobes, ends_burst)
         m.d.comb += [
-            queue.i.valid.eq(flag(m, sending, "packed", cycles=READ_LATENCY + 2)),
-            queue.i.payload.eq(register(m, beat_out, "beat_out")),
-            queue.o.ready.eq(bus.wready),
-            bus.wvalid.eq(queue.o.valid),
-            bus.wdata.eq(queue.o.payload.data),
-            bus.wstrb.eq(queue.o.payload.strobes),
-            bus.wlast.eq(queue.o.payload.last),
+            queue.push.eq(flag(m, sending, "packed", cycles=READ_LATENCY + 2)),
+            queue.item.eq(register(m, beat_out, "beat_out")),
+            out.ready.eq(bus.wready),
+            bus.wvalid.eq(out.valid),
+            bus.wdata.eq(out.payload.data),
+            bus.wstrb.eq(out.payload.strobes),
+            bus.wlast.eq(out.payload.last),
         ]
 
     def _all_answered(self, m: Module, bursts: Bursts, start: Any) -> Any:
         """High for a cycle when the memory has answered a store's last burst."""
         bus = self.bus
-        waiting, unanswered = Signal(), Signal(isa.ADDRESS_BITS)
+        waiting = Signal()
+        unanswered = Signal(isa.ADDRESS_BITS)
         asked, answered = flag(m, bus.awvalid & bus.awready, "asked"), flag(m, bus.bvalid, "answered")
         finished = waiting & ~bursts.busy & ~asked & (unanswered == 0)
         m.d.sync += [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from amaranth import Shape
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import Out
@@ -22,6 +24,15 @@ BEGIN = instruction(isa.LAYOUTS[isa.Op.BEGIN])
 TRANSFER = instruction(isa.TRANSFER)
 COMPUTE = instruction(isa.COMPUTE)
 PACE = data.StructLayout({name: COMPUTE[name].shape for name in ("lanewise", "width", "word_beats", "firing_cycles")})
+
+
+def buffer_address_bits(target: Target) -> int:
+    return log2(max(target.spike_buffer_bytes, target.weight_buffer_bytes))
+
+
+def row_beats(target: Target, transfer: Any) -> Any:
+    """The bits of a transfer's `beats` that matter: no row is longer than a buffer."""
+    return transfer.beats[: buffer_address_bits(target) - log2(target.bus_bytes)]
 
 
 def word(target: Target) -> wiring.Signature:

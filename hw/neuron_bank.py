@@ -81,7 +81,8 @@ class NeuronBank(wiring.Component):
 
         unfinished = Signal()
         beat = self.sums_valid | unfinished
-        step, byte = Signal(range(STEPS)), Signal.like(op.value_bytes)
+        step = Signal(range(STEPS))
+        byte = Signal.like(op.value_bytes)
         last_step, last_byte = step == op.gate_beats, byte == op.value_bytes
         chunks = Countdown(m, "chunk", op.width[log2(neurons) :], idle, beat & last_step & last_byte)
         chunk = chunks.running("index", log2(target.columns // neurons), 0, 1)
@@ -117,7 +118,7 @@ class NeuronBank(wiring.Component):
             "mode",
         )
         s1_chunk, s2_chunk, s4_chunk = (at(stage, chunk, "chunk") for stage in (1, 2, 4))
-        s2_step, s2_adds = at(2, step, "step"), at(2, byte == 0, "adds")
+        s1_step, s2_step, s1_adds = at(1, step, "step"), at(2, step, "step"), at(1, byte == 0, "adds")
         s4_first = at(4, (step == 0) & (byte == 0), "first")
         out_stage = TOTAL_STAGE + PipelinedNeuron.LATENCY
         out_byte = at(out_stage, byte, "byte")
@@ -132,8 +133,8 @@ class NeuronBank(wiring.Component):
             s2_fine, s2_stored = registers(m, [s1_left[:3], stored], f"s2_{n}_")
             operand = Mux(gating, s2_stored, s2_sum)
             larger = maximum(s2_sum[:STEPS], s2_stored[:STEPS])
-            adds = s2_adds & (~gating | select(s2_step, s2_sum[:STEPS]))
-            s3_operand = register(m, Mux(adds, Mux(maximising, larger, operand), 0), f"s3_operand{n}")
+            s2_adds = register(m, s1_adds & (~gating | select(s1_step, s1_sum[:STEPS])), f"s2_adds{n}")
+            s3_operand = register(m, Mux(s2_adds, Mux(maximising, larger, operand), 0), f"s3_operand{n}")
             s3_fine = register(m, Mux(gating, s2_step, s2_fine), f"s3_fine{n}")
             bias = select(s2_chunk, [each.bias for each in headers])
             s4_base = register(m, Mux(maximising, 0, Mux(from_bias, bias, s2_stored)), f"s4_base{n}", cycles=2)
@@ -155,7 +156,7 @@ class NeuronBank(wiring.Component):
         count = flag(m, Mux(beat & last_step & op.fire, count, 0), "count", cycles=out_stage + 1)
         s1_ends = flag(m, chunks.wraps, "s1_ends")
         column = Countdown(m, "column", op.columns, idle, s1_ends)
-        row = Countdown(m, "row", op.rows, idle, column.wraps)
+        row = column.outer("row", op.rows)
         address_bits = len(self.fired.address)
         position = row.running("address", address_bits, op.output, op.output_step_y)
         position += column.running("address", address_bits, 0, op.output_step_x)

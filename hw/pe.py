@@ -53,40 +53,45 @@ class ProcessingElement(wiring.Component):
         m.d.comb += [dispatcher.pace.eq(self.pace), dispatcher.reserve.eq(self.reserve), self.room.eq(dispatcher.room)]
         beat = dispatcher.beat
 
+        whole_rows = self.peek | beat.valid & self.pace.lanewise
         addends = []
         for port in range(self.target.ports):
-            weights = self._bank(m, port, beat.lines[port], beat.columns[port][0] | beat.valid & self.pace.lanewise)
+            weights = self._bank(m, port, beat.lines[port], beat.columns[port], whole_rows)
             m.d.comb += self.rows[port].eq(Cat(weights))
             step = register(m, beat.steps[port], f"step{port}", cycles=WEIGHT_LATENCY)
             spikes = register(m, beat.columns[port], f"spikes{port}", cycles=WEIGHT_LATENCY)
             masked = [Mux(spike, weight, 0).as_signed() for spike, weight in zip(spikes, weights, strict=True)]
             addends.append(registers(m, [weight << step for weight in masked], f"addend{port}_"))
 
-        valid = flag(m, beat.valid, "valid", cycles=WEIGHT_LATENCY + 1 + TREE_CYCLES)
-        last = flag(m, beat.last, "last", cycles=WEIGHT_LATENCY + 1 + TREE_CYCLES)
+        # `last` and `clear` reach every accumulator, so each comes straight from a register.
+        ending = flag(m, beat.last, "ending", cycles=WEIGHT_LATENCY + TREE_CYCLES)
+        last = flag(m, ending, "last")
+        clear = Signal(init=1)
+        with m.If(flag(m, beat.valid, "valid", cycles=WEIGHT_LATENCY + TREE_CYCLES)):
+            m.d.sync += clear.eq(ending)
         m.d.sync += self.sums_valid.eq(last)
         for column, result in enumerate(self.sums):
             addend = pipelined_tree(m, [each[column] for each in addends], Value.__add__, f"tree{column}_", TREE_CYCLES)
-            accumulator = Signal.like(result, name=f"accumulator{column}")
+            accumulator = Signal.like(result, name=f"accumulator{column}", reset_less=True)
             finished = Signal.like(result, name=f"finished{column}", reset_less=True)
             total = accumulator + addend
             m.d.comb += result.eq(finished)
+            m.d.sync += accumulator.eq(Mux(clear, 0, total))
             with m.If(last):
-                m.d.sync += [finished.eq(total), accumulator.eq(0)]
-            with m.Elif(valid):
-                m.d.sync += accumulator.eq(total)
+                m.d.sync += finished.eq(total)
 
         counts = registers(m, [count_ones(part) for part in split(Cat(beat.columns), 8)], "additions")
         additions = pipelined_tree(m, counts, Value.__add__, "additions", 3)
         m.d.comb += self.accumulates.eq(Mux(flag(m, beat.valid, "counted", cycles=4), additions, 0))
         return m
 
-    def _bank(self, m: Module, port: int, line: Any, needed: Any) -> list[Any]:
-        """The weights of one line. A bank is several RAMs side by side, each as wide as the bus."""
+    def _bank(self, m: Module, port: int, line: Any, columns: Any, whole_row: Any) -> list[Any]:
+        """The weights of one line. A bank is several RAMs side by side, each as wide as the bus, and
+        those of columns that are not in use stay idle.
+        """
         target, write = self.target, self.weights
         parts = target.columns // target.bus_bytes
         select_bits = log2(parts * target.ports)
-        enable = register(m, self.peek | needed, f"read{port}")
         line = register(m, Mux(self.peek, self.peek_line, line), f"line{port}")
         address, written = registers(m, [write.address[select_bits:], write.data], f"write{port}_")
         weights = []
@@ -97,7 +102,7 @@ class ProcessingElement(wiring.Component):
                 ram.write_enable.eq(flag(m, chosen, f"write_enable{port}_{part}")),
                 ram.write_address.eq(address),
                 ram.write_data.eq(written),
-                ram.read_enable.eq(enable),
+                ram.read_enable.eq(register(m, whole_row | columns[part * target.bus_bytes], f"read{port}_{part}")),
                 ram.read_address.eq(line),
             ]
             weights += split(ram.read_data, 8)

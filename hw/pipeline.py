@@ -77,25 +77,29 @@ def below(limit: Any, count: int) -> Any:
 
 
 class Countdown:
-    """The counter of a loop, whose `last` comes straight from a register.
+    """The counter of a loop. `last` comes straight from a register, and so does `all_last` of a nest of loops.
 
-    The count must stand for two cycles of `restart` before the first `advance`.
+    The count must stand for a cycle before `restart`. With `inner`, it advances when that loop wraps.
     """
 
-    def __init__(self, m: Module, name: str, count_less_one: Any, restart: Any, advance: Any) -> None:
+    def __init__(
+        self, m: Module, name: str, count_less_one: Any, restart: Any, step: Any, inner: Countdown | None = None
+    ) -> None:
+        self.m, self.name, self.restart, self.step = m, name, restart, step
         self.last = Signal(name=f"{name}_last", reset_less=True)
-        self.m, self.name, self.advance = m, name, advance
-        self.rewind = restart | advance & self.last
+        self.all_last = Signal(name=f"{name}_all_last", reset_less=True)
+        self.advance = step & inner.all_last if inner else step
+        self.wraps = step & self.all_last
+        self.rewind = restart | self.wraps
         left = self.running("left", len(count_less_one), count_less_one, -1)
         single = register(m, count_less_one == 0, f"{name}_single")
-        with m.If(self.rewind):
-            m.d.sync += self.last.eq(single)
-        with m.Elif(advance):
-            m.d.sync += self.last.eq(left == 1)
+        next_last = Mux(self.rewind, single, Mux(self.advance, left == 1, self.last))
+        self.next_all_last: Any = next_last & inner.next_all_last if inner else next_last
+        m.d.sync += [self.last.eq(next_last), self.all_last.eq(self.next_all_last)]
 
-    @property
-    def wraps(self) -> Any:
-        return self.advance & self.last
+    def outer(self, name: str, count_less_one: Any) -> Countdown:
+        """The loop around this one."""
+        return Countdown(self.m, name, count_less_one, self.restart, self.step, self)
 
     def running(self, name: str, shape: Any, first: Any, step: Any) -> Any:
         """A value that is `first + i·step` in round i."""

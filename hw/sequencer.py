@@ -44,10 +44,13 @@ class Sequencer(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        instruction, check = Signal(8 * isa.INSTRUCTION_BYTES, reset_less=True), Signal(isa.CHECK_BITS)
+        instruction = Signal(8 * isa.INSTRUCTION_BYTES, reset_less=True)
+        check = Signal(isa.CHECK_BITS)
         as_transfer, as_begin = (layout(instruction[: layout.size]) for layout in (layouts.TRANSFER, layouts.BEGIN))
         op, index = as_transfer.op, Signal(axi.ADDRESS_BITS - log2(isa.INSTRUCTION_BYTES))
-        fetching, bus_failed, verdict = Signal(), Signal(), Signal(Status)
+        fetching = Signal()
+        bus_failed = Signal()
+        verdict = Signal(Status)
         m.d.comb += self.compute.eq(instruction)
 
         arrived, data = register(m, self.data_valid & fetching, "arrived"), register(m, self.data, "data")

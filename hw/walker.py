@@ -39,16 +39,16 @@ class Walker(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         op, columns, address_bits = self.op, self.target.columns, len(self.read.address)
-        walking = Signal()
-        m.d.comb += self.reserve.eq(walking & self.room)
 
         # Each loop keeps its own share of the address, so that no multiplier is needed.
-        word = Countdown(m, "word", op.words, ~walking, self.reserve)
-        tap_x = Countdown(m, "tap_x", op.taps_x, ~walking, word.wraps)
-        tap_y = Countdown(m, "tap_y", op.taps_y, ~walking, tap_x.wraps)
-        column = Countdown(m, "column", op.columns, ~walking, tap_y.wraps)
-        row = Countdown(m, "row", op.rows, ~walking, column.wraps)
-        m.d.sync += walking.eq(self.start | walking & ~row.wraps)
+        word = Countdown(m, "word", op.words, self.start, self.reserve)
+        tap_x = word.outer("tap_x", op.taps_x)
+        tap_y = tap_x.outer("tap_y", op.taps_y)
+        column = tap_y.outer("column", op.columns)
+        row = column.outer("row", op.rows)
+        walking = Signal()
+        goes_on = self.start | walking & ~row.wraps
+        m.d.sync += [walking.eq(goes_on), self.reserve.eq(goes_on & self.room)]
 
         tap_offset = word.running("x", X, 0, columns) + tap_x.running("x", X, 0, op.tap_x)
         position_x = column.running("x", X, op.first_x, op.step_x)
@@ -59,7 +59,7 @@ class Walker(wiring.Component):
         s1_valid = flag(m, self.reserve, "s1_valid")
         s1_y, s1_offset, s1_x = registers(m, [y, tap_offset, position_x], "s1_place")
         s1_tail = register(m, word.last, "s1_tail")
-        s1_last = register(m, word.last & tap_x.last & tap_y.last, "s1_last")
+        s1_last = register(m, tap_y.all_last, "s1_last")
         line = self._weight_line(m, s1_valid, s1_tail, s1_last)
 
         s2_x = register(m, s1_x + s1_offset, "s2_x")
@@ -71,10 +71,11 @@ class Walker(wiring.Component):
         s3_row = register(m, (s2_row - Mux(s2_wrapped, op.wrap_bytes, 0))[:address_bits], "s3_row")
         s3_before, s3_remaining = registers(m, [-s2_x, op.row_bytes - s2_x], "s3_edge")
         s3_x, s3_size = registers(m, [s2_x[:address_bits], s2_size], "s3_word")
-        m.d.sync += [
-            self.read.address.eq(s3_row + s3_x),
-            self.read.first.eq(_clamp(s3_before, s3_size)),
-            self.read.stop.eq(Mux(flag(m, s2_inside, "s3_inside"), _clamp(s3_remaining, s3_size), 0)),
+        s3_stop = Mux(flag(m, s2_inside, "s3_inside"), _clamp(s3_remaining, s3_size), 0)
+        m.d.comb += [
+            self.read.address.eq(register(m, (s3_row + s3_x)[:address_bits], "s4_address")),
+            self.read.first.eq(register(m, _clamp(s3_before, s3_size), "s4_first")),
+            self.read.stop.eq(register(m, s3_stop, "s4_stop")),
         ]
 
         first, stop = registers(m, [self.read.first, self.read.stop], "span", cycles=READ_LATENCY - 1)

@@ -100,7 +100,7 @@ class Cost:
         picojoules = {
             "adders": counts.ac_ops * prices.accumulate.pj,
             "neurons": counts.neuron_updates * prices.neuron_update.pj,
-            "weight_buffer": counts.weight_buffer_bytes * per_byte(target.weight_buffer_bytes / target.ports),
+            "weight_buffer": counts.weight_buffer_bytes * per_byte(target.weight_ram_bytes),
             "spike_buffer": counts.spike_buffer_bytes * per_byte(target.spike_buffer_bytes / target.columns),
             "sum_buffer": counts.sum_buffer_bytes * per_byte(target.sum_buffer_bytes / target.neurons),
             "dram": counts.dram_bytes * (prices.dram.pj / ACCESS_BYTES),

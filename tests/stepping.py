@@ -50,6 +50,7 @@ def transfer(target, op, fields, counted):
 
 def compute(target, fields, source, counted):
     firing, width = timing.firing_cycles(target, fields), fields["width"]
+    row_bytes = target.columns if fields["lanewise"] else len(range(0, width, target.bus_bytes)) * target.bus_bytes
     busy, array_cycles = timing.COMPUTE_CYCLES + firing, 0
     counted["weight_buffer_bytes"] += isa.header_lines(target.ports) * target.lanes
     for y, x in np.ndindex(fields["rows"], fields["columns"]):
@@ -64,7 +65,7 @@ def compute(target, fields, source, counted):
                 cycles += max(1, *(sum(spikes[port :: target.ports]) for port in range(target.ports)))
                 weight_rows = sum(spikes)
             counted["ac_ops"] += sum(spikes) * (1 if fields["lanewise"] else width)
-            counted["weight_buffer_bytes"] += weight_rows * target.columns
+            counted["weight_buffer_bytes"] += weight_rows * row_bytes
             counted["narrow_lanes"] += weight_rows * (target.columns - width)
         busy += max(cycles, firing)
         array_cycles += cycles

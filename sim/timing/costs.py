@@ -41,6 +41,7 @@ class Costs:
         ac_ops = self._add_up(np.where(lanewise, spikes, spikes * width))
         useful = ac_ops // target.lanes
         narrow = self._add_up(rows_read * (target.columns - width)) // target.lanes
+        row_bytes = np.where(lanewise, target.columns, -(-width // target.bus_bytes) * target.bus_bytes)
         return {name: column.copy() for name, column in self._fixed.items()} | {
             "ac_ops": ac_ops,
             "useful_cycles": useful,
@@ -48,7 +49,7 @@ class Costs:
             "imbalance_cycles": self._add_up(array) - useful - narrow,
             "firing_cycles": self._add_up(running - array),
             "memory_cycles": self._sequencer.memory_cycles(busy),
-            "weight_buffer_bytes": self._fixed["weight_buffer_bytes"] + self._add_up(rows_read) * target.columns,
+            "weight_buffer_bytes": self._fixed["weight_buffer_bytes"] + self._add_up(rows_read * row_bytes),
         }
 
     def _add_up(self, per_kind: Column) -> Column:

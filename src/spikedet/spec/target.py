@@ -60,14 +60,14 @@ class Target(BaseModel):
         description="Output channels summed at once; lanes ÷ columns spikes enter in a cycle",
     )
     neurons: PowerOfTwo = _derived(
-        lambda keys: min(keys["columns"], keys["lanes"] // 8), ge=1, description="Neurons that fire in one cycle"
+        lambda keys: min(keys["columns"], keys["lanes"] // 16), ge=1, description="Neurons that fire in one cycle"
     )
     accumulator_bits: int = Field(32, ge=16, le=32, description="Width of a sum")
     spike_buffer_bytes: PowerOfTwo = _derived(
-        lambda keys: _round_down(keys["sram_kib"] * 1024 / 1.375), ge=256, le=2**22, description="Holds tensors"
+        lambda keys: _round_down(keys["sram_kib"] * 1024 / 2.125), ge=256, le=2**22, description="Holds tensors"
     )
     weight_buffer_bytes: PowerOfTwo = _derived(
-        lambda keys: keys["spike_buffer_bytes"] // 4, ge=64, le=2**20, description="Holds weights and biases"
+        lambda keys: min(keys["spike_buffer_bytes"], 2**20), ge=64, le=2**20, description="Holds weights and biases"
     )
     sum_buffer_bytes: PowerOfTwo = _derived(
         lambda keys: keys["spike_buffer_bytes"] // 8, ge=32, le=2**19, description="Holds unfinished sums"
@@ -103,6 +103,11 @@ class Target(BaseModel):
         return self.weight_buffer_bytes // self.lanes
 
     @property
+    def weight_ram_bytes(self) -> int:
+        """A bank is made of RAMs side by side, each as wide as the bus."""
+        return self.weight_lines * self.bus_bytes
+
+    @property
     def sum_positions(self) -> int:
         return self.sum_buffer_bytes // (SUM_BYTES * self.columns)
 
@@ -120,8 +125,8 @@ class Target(BaseModel):
 
 NAMED_TARGETS: dict[str, dict[str, float]] = {
     "default": {},
-    "small": {"lanes": 32, "sram_kib": 96},
-    "large": {"lanes": 512, "sram_kib": 1536, "dram_bytes_per_cycle": 32},
+    "small": {"lanes": 32, "sram_kib": 68},
+    "large": {"lanes": 512, "sram_kib": 1088, "dram_bytes_per_cycle": 32},
     **{name: board.target for name, board in BOARDS.items()},
 }
 
