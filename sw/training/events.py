@@ -1,5 +1,6 @@
 """Training on recordings: the front end's settings, pictures of counts, and starting from another model's weights."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from spikedet.spec.host import describe
 from spikedet.sw.data import Sample
 from spikedet.sw.events.datasets import read_counts, timed
 from spikedet.sw.events.front_end import as_picture
+from spikedet.sw.events.windows import SLIVER
 from spikedet.sw.training import images
 from spikedet.sw.training.augment import Pictures
 from spikedet.sw.training.focus import FocusPicker
@@ -26,7 +28,7 @@ PAPER_WINDOW_MS = 240
 def event_input(samples: Sequence[Sample], recipe: Recipe) -> EventInput:
     """What the recipe leaves open is as in the papers, but the window is no longer than the recordings."""
     front_end = recipe.front_end or "counts"
-    history_ms = max(1, round(max(sample.history_us for sample in timed(samples)) / 1000))
+    history_ms = max(1, math.ceil(max(sample.history_us for sample in timed(samples)) / 1000 - SLIVER))
     fused = {"coarse_slices": recipe.coarse_slices, "slots": recipe.slots} if front_end == "sda-mtf" else {}
     try:
         return EventInput(

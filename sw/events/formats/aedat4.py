@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from spikedet.spec.errors import SpikedetError
-from spikedet.sw.events.recording import Events, Recording, checked_size
+from spikedet.sw.events.recording import CUT_OFF, Events, Recording, checked_size
+
+END_OF_FILE = "failed to fill whole buffer"  # how the library says it
 
 
 def open_aedat4(path: Path) -> Recording:
@@ -28,7 +30,10 @@ def open_aedat4(path: Path) -> Recording:
                     events = packet["events"]
                     yield Events(events["t"].astype(np.int64), events["x"], events["y"], events["on"])
         except RuntimeError as error:
-            raise SpikedetError(f"{path} is cut off or damaged ({error}). Copy or record it again.") from error
+            if str(error) != END_OF_FILE:
+                raise SpikedetError(f"{path} is damaged ({error}). Copy or record it again.") from error
+            if CUT_OFF not in notes:
+                notes.append(CUT_OFF)
 
     camera = streams[cameras[0]]
     return Recording(path, "AEDAT4", read, checked_size(path, camera["width"], camera["height"]), notes)

@@ -115,6 +115,7 @@ def _evt3(blocks: Iterator[bytes]) -> Iterator[Events]:
     import evt3
 
     decoder = evt3.Decoder(sensor_width=2048, sensor_height=2048)
+    unwrap = Unwrapper(24)  # the library misses a wrap that falls in a gap between time words
     for block in blocks:
         decoded = decoder.feed(block)
-        yield Events(decoded.t.astype(np.int64), decoded.x, decoded.y, decoded.p)
+        yield Events(unwrap(decoded.t.astype(np.int64)), decoded.x, decoded.y, decoded.p)

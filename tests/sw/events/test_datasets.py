@@ -1,0 +1,112 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from spikedet import SpikedetError
+from spikedet.events import EventInput, load_recordings
+from spikedet.sw.events import protocol
+from spikedet.sw.events.datasets import holds_recordings, read_counts
+from spikedet.sw.events.noise import corrupted
+from spikedet.sw.events.source import Benchmark
+from spikedet.sw.host import Detections
+from tests.sw.events.test_formats import dat, n_caltech
+
+BOXES = [  # time, x, y, width, height, class
+    (500_000, 0, 0, 50, 50, 0),
+    (600_000, 10, 20, 18, 24, 1),  # a diagonal of exactly 30
+    (600_000, 10, 20, 9, 90, 0),
+    (650_000, 0, 0, 10, 40, 0),
+    (700_001, 0, 0, 50, 50, 0),
+    (900_000, 0, 0, 20, 20, 0),
+]
+
+
+def gen1(folder, time="t", confidence="class_confidence"):
+    kinds = [(time, "<u8"), *((side, "<f4") for side in "xywh"), ("class_id", "u1"), (confidence, "<f4")]
+    for split in ("train", "val", "test"):
+        (folder / split).mkdir()
+        events = [(t, x, 30, 1) for t in range(0, 1_000_000, 10_000) for x in (15, 200)]
+        (folder / split / "drive_td.dat").write_bytes(dat(events))
+        np.save(folder / split / "drive_bbox.npy", np.array([(*box, 1) for box in BOXES], kinds))
+    return folder
+
+
+@pytest.mark.parametrize("time", ["t", "ts"])
+@pytest.mark.parametrize("confidence", ["confidence", "class_confidence"])
+def test_gen1_in_every_spelling(tmp_path, time, confidence):
+    dataset = load_recordings(gen1(tmp_path, time, confidence))
+    assert holds_recordings(tmp_path)
+    assert dataset.names == ("car", "pedestrian")
+    assert [sample.time_us for sample in dataset.train] == [500_000, 600_000, 650_000, 700_001, 900_000]
+    assert dataset.val[1].boxes.tolist() == [[10, 20, 28, 44], [10, 20, 19, 110]]
+    assert dataset.val[1].classes.tolist() == [1, 0]
+
+
+def test_gen1_protocol(tmp_path):
+    val = load_recordings(gen1(tmp_path)).val
+    samples = Benchmark.of(val).samples
+    assert [(s.time_us, s.classes.tolist()) for s in samples] == [(600_000, [1]), (650_000, [0]), (700_001, [0])]
+    assert len(Benchmark.of(val, "none").samples) == 5
+
+    samples = [*samples, replace(samples[-1], path=tmp_path / "another_td.dat")]
+    boxes = np.array([[0, 0, 40, 40], [0, 0, 9, 40], [0, 0, 21, 21]])
+    found = [Detections(boxes, np.ones(3), np.full(3, number)) for number in range(4)]
+    assert [owned.classes.tolist() for owned in protocol.owned_detections(samples, found)] == [[0, 1], [0, 1], [2], [3]]
+
+
+def test_noise(tmp_path):
+    slicing, samples = EventInput(window_us=100_000, slices=2), load_recordings(gen1(tmp_path)).val[:2]
+    clean = list(read_counts(samples, slicing))
+    assert [counts.sum() for counts in clean] == [20, 20]
+    noisy = list(corrupted(clean, samples, slicing, "random", 2.5))
+    assert [counts.sum() for counts in noisy] == [70, 70]
+    assert (noisy[0] >= clean[0]).all()
+    assert np.array_equal(noisy, list(corrupted(clean, samples, slicing, "random", 2.5)))
+    added = next(corrupted(clean, samples, slicing, "background", 1)) - clean[0]
+    assert added.sum() == added[..., 200].sum() == 10  # the other sample's events at x = 15 are inside its boxes
+
+
+def test_mistakes_in_labels(tmp_path):
+    boxes = gen1(tmp_path) / "val/drive_bbox.npy"
+    (tmp_path / "classes.txt").write_text("car")
+    with pytest.raises(SpikedetError, match="row 1"):
+        load_recordings(tmp_path, ["val"])
+    np.save(boxes, np.zeros((3, 6)))
+    with pytest.raises(SpikedetError, match="not a box file"):
+        load_recordings(tmp_path, ["val"])
+    boxes.unlink()
+    with pytest.raises(SpikedetError, match=r"expected drive_bbox\.npy"):
+        load_recordings(tmp_path, ["val"])
+
+
+def test_n_caltech101(tmp_path):
+    for name in ("ant", "bass", "BACKGROUND_Google"):
+        for folder, file, content in (
+            ("Caltech101", "image_0001.bin", n_caltech([(5, 1, 1, 1), (300, 2, 2, 0)])),
+            (
+                "Caltech101_annotations",
+                "annotation_0001.bin",
+                np.array([2, 4, 5, 7, 90, 7, 90, 60, 5, 60, 2, 0], "<i2"),
+            ),
+        ):
+            (tmp_path / folder / name).mkdir(parents=True)
+            (tmp_path / folder / name / file).write_bytes(bytes(content))
+    dataset = load_recordings(tmp_path / "Caltech101", ["val"])
+    assert dataset.names == ("ant", "bass")
+    assert [(s.time_us, s.boxes.tolist(), s.classes[0]) for s in dataset.val] == [
+        (300, [[5, 7, 90, 60]], n) for n in (0, 1)
+    ]
+
+
+def test_real_pedro_reads_alike_from_voc_and_yolo(shared_data, tmp_path):
+    assert not holds_recordings(shared_data / "ssdd/data.yaml")
+    voc = load_recordings(shared_data / "pedro")
+    assert (voc.names, len(voc.train), len(voc.val)) == (("person",), 2, 3)
+    for kind in ("numpy", "yolo"):
+        (tmp_path / kind).mkdir()
+        for file in (shared_data / "pedro" / kind / "train").iterdir():
+            (tmp_path / kind / file.name).symlink_to(file)
+    for ours, theirs in zip(load_recordings(tmp_path, ["val"]).val, voc.train, strict=True):
+        assert (ours.width, ours.height, theirs.width, theirs.height) == (346, 260, 346, 260)
+        np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=1.01)
