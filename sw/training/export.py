@@ -64,7 +64,9 @@ def _input_channels(module: nn.Module, size: tuple[int, int]) -> int:
             failures.append(f"It fails on {channels}×{size[0]}×{size[1]}: {error}")
         else:
             return channels
-    raise SpikedetError(f"To export a module, it must start with a convolution that takes this size. {''.join(failures[:1])}")
+    raise SpikedetError(
+        f"To export a module, it must start with a convolution that takes this size. {''.join(failures[:1])}"
+    )
 
 
 def _to_onnx(module: nn.Module, shape: tuple[int, ...], names: list[str] | None) -> onnx.ModelProto:

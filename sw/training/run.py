@@ -34,6 +34,7 @@ from spikedet.sw.training.events import EventPictures, adapted, event_framing
 from spikedet.sw.training.export import export
 from spikedet.sw.training.framing import Framing, choose_framing
 from spikedet.sw.training.recipes import Architecture, Recipe, make_recipe
+from spikedet.sw.training.rounding import round_weights
 from spikedet.sw.training.trainer import Trainer, best_precision, keep_freed_memory
 
 
@@ -117,6 +118,8 @@ def train(
 
     trained = Trained(output / "model.onnx", output / "model.safetensors", description.history)
     network.load_state_dict(trainer.average.network.state_dict())
+    if own_network is None and recipe.neuron == "telif":
+        round_weights(core_and_host(network, description.host)[0], framing.preprocessing.divisor)
     if fabric.is_global_zero:
         Checkpoint(trained.checkpoint, description, {"model": network.state_dict()}).save()
         export(trained.checkpoint, trained.onnx, network=trainer.average.network)

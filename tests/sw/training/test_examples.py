@@ -29,3 +29,10 @@ def test_a_stepped_variant_of_the_papers_claims_trains(run_example, data, tmp_pa
     rows = run_example("paper_claims.py", data, "-o", tmp_path, "--only", "lif-4", "--epochs", 1, "--seeds", 1)
     assert rows[-1][0] == "lif-4" and 0 <= float(rows[-1][1]) <= 100
     assert (tmp_path / "lif-4-0" / "model.onnx").exists()
+
+
+def test_a_new_block_costs_the_same_in_the_simulator_and_on_the_rtl(run_example, data, tmp_path):
+    image = data.parent / "images" / "val" / "0.png"
+    simulated, on_rtl = run_example("own_block.py", data, image, "-o", tmp_path, "--epochs", 1)
+    assert (simulated[0], on_rtl[0]) == ("sim:", "rtl:")
+    assert simulated[1:] == on_rtl[1:] and int(simulated[5]) > 0
