@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from spikedet.spec.errors import SpikedetError
 
 if TYPE_CHECKING:
-    from spikedet.api.compiling import compile, inspect
+    from spikedet.api.compiling import compile
     from spikedet.api.demonstration import demo
     from spikedet.api.estimating import energy
     from spikedet.api.hardware import bitstream, synth, verilog
+    from spikedet.api.inspecting import inspect
+    from spikedet.api.recordings import simulate_events
     from spikedet.api.running import run
     from spikedet.api.scoring import eval
     from spikedet.api.training import export, train
@@ -27,6 +29,7 @@ __all__ = [
     "export",
     "inspect",
     "run",
+    "simulate_events",
     "synth",
     "train",
     "verilog",
@@ -39,8 +42,9 @@ _HOMES = {
     "energy": "estimating",
     "eval": "scoring",
     "export": "training",
-    "inspect": "compiling",
+    "inspect": "inspecting",
     "run": "running",
+    "simulate_events": "recordings",
     "synth": "hardware",
     "train": "training",
     "verilog": "hardware",

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 MISTAKES = {
-    "run PROGRAM": "Give an image",
+    "run PROGRAM": "Give images",
     "run PROGRAM gone.png": "no gone.png",
     "run PROGRAM val/a.txt": "as an image",
     "run PROGRAM wrong.npy": "N×1×32×48",

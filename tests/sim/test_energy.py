@@ -11,7 +11,7 @@ from spikedet.spec.target import Target
 
 def picojoules(**counted):
     columns = {field.name: np.array([counted.get(field.name, 0)]) for field in dataclasses.fields(Counts)}
-    target = Target(lanes=128, columns=32, weight_buffer_bytes=2**17, spike_buffer_bytes=2**16)
+    target = Target(lanes=128, columns=32, sram_kib=1024, weight_buffer_bytes=2**19, spike_buffer_bytes=2**16)
     cost = Cost(Counts(**columns | {"names": ("layer",)}), target, Prices())
     return [column.item() * 1e9 for column in cost.energy_mj.values()]
 
@@ -23,7 +23,7 @@ def picojoules(**counted):
         ("dense_macs", [0, 4.6, 0, 0, 0.45625]),
         ("ac_ops", [0, 0, 0.1, 0.1, 0]),
         ("neuron_updates", [0, 0, 0.1, 0.1, 0]),
-        ("weight_buffer_bytes", [0, 0, 0, 2.5, 0]),  # four banks of 32 KB
+        ("weight_buffer_bytes", [0, 0, 0, 2.5, 0]),  # sixteen RAMs of 32 KB
         ("spike_buffer_bytes", [0, 0, 0, 1.25, 1.25]),
         ("dram_bytes", [0, 0, 0, 162.5, 162.5]),
     ],

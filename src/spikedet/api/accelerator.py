@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spikedet.api.common import File, Progress
+from spikedet.api.common import File, Progress, valid_text
 from spikedet.sim.energy import Cost, Prices
 from spikedet.sim.report.results import Detection, Frame
 from spikedet.spec.errors import SpikedetError
@@ -97,8 +97,7 @@ class Accelerator:
             Detection(tuple(box), score, labels[number] if number < len(labels) else str(number))
             for box, score, number in zip(*columns, strict=True)
         ]
-        name = name.encode(errors="replace").decode()  # a file's name need not be valid Unicode
-        frame = Frame(name, detections, self._cost, self.tiles, self._measured)
+        frame = Frame(valid_text(name), detections, self._cost, self.tiles, self._measured)
         self.tiles, self._measured = 0, Counter()
         return frame
 
@@ -136,9 +135,7 @@ class Accelerator:
         if images and detector.host.events:
             yield "counting events in slices"
         elif images:
-            yield {"letterbox": "letterboxing", "stretch": "resizing", "native": "tiling"}[
-                detector.preprocessing.resize
-            ]
+            yield "tiling" if detector.preprocessing.resize == "native" else "resizing"
         yield "converting inputs and outputs between floats and integers"
         if self.program.network.tail:
             import onnx

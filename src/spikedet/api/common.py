@@ -32,6 +32,11 @@ def check_destinations(destinations: Iterable[File | None], sources: Iterable[ob
         taken.add(str(path))
 
 
+def valid_text(thing: object) -> str:
+    """A file's name need not be valid Unicode, but JSON and HTML must be."""
+    return str(thing).encode(errors="backslashreplace").decode()
+
+
 def model_kind(model: File) -> str:
     """`.spk`, `.onnx` or `.safetensors`."""
     path = Path(model)

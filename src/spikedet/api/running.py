@@ -1,29 +1,26 @@
 """`run`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from spikedet.api.accelerator import Accelerator, host_of, open_program
-from spikedet.api.common import File, Progress, check_destinations, no_progress
-from spikedet.api.recordings import Playback, SlicingChoice, list_for, resliced, settle_window
+from spikedet.api.common import File, Progress, check_destinations, no_progress, valid_text
+from spikedet.api.feed import Feed, open_playbacks
+from spikedet.api.recordings import SlicingChoice, list_for, resliced
 from spikedet.api.reporting import Reports
 from spikedet.sim.energy import Prices, load_prices
 from spikedet.sim.report import picture
 from spikedet.sim.report.files import json_stream
 from spikedet.sim.report.results import Frame, Summary
-from spikedet.sim.report.video import check_video, video_stream
+from spikedet.sim.report.video import video_stream
 from spikedet.spec.errors import SpikedetError
-from spikedet.spec.host import Host
 from spikedet.spec.program import Program
-from spikedet.sw.events.formats import named_as_recording
 from spikedet.sw.host import Decoder, Detector
 from spikedet.sw.host.choices import NamesChoice, PreprocessingChoice, load_decoder, restate
-from spikedet.sw.host.inputs import count_frames, holds_frames, image_shape, read_frames
+from spikedet.sw.host.inputs import holds_frames
 from spikedet.sw.host.outputs import npz_stream
 
 
@@ -83,30 +80,17 @@ def run(
     accelerator = Accelerator(opened, backend, prices, waveform=traced, progress=progress)
     host = resliced(host, accelerator.shape, slicing)
     detector = Detector(accelerator, accelerator.shape, host, load_decoder(decoder), nms_iou)
-    playbacks = _playbacks(files, host, step_ms, video, pictures)
-    total = sum(
-        len(playbacks[file].ends)
-        if file in playbacks
-        else count_frames(file, accelerator.shape)
-        if holds_frames(file)
-        else 1
-        for file in files
-    )
-    if waveform and total > 1:
-        raise SpikedetError(f"A waveform is of one frame, and there are {total}. Give just one.")
-    if images := not host.events and not all(map(holds_frames, files)):
-        image_shape(accelerator.shape)
-        accelerator.check_takes_images(host)
+    playbacks = open_playbacks(files, host, step_ms, video, pictures)
+    feed = Feed(accelerator, detector, confidence, files, playbacks, progress)
+    if waveform and feed.total > 1:
+        raise SpikedetError(f"A waveform is of one frame, and there are {feed.total}. Give just one.")
 
-    reports = Reports(accelerator, detector, program, images or bool(playbacks), report, csv, remarks)
-    result = Run(reports.summary)
+    reports = Reports(accelerator, detector, program, feed.has_images or bool(playbacks), report, csv, remarks)
+    result = Run(reports.summary, skipped=feed.skipped)
     keep = [on_frame or result.frames.append]
 
     def rest_of_json() -> dict[str, Any]:
         return {**result.summary.setting, "mean": result.summary.mean, "skipped": result.skipped}
-
-    def advance(share: float) -> None:
-        progress("Running", result.summary.count + len(result.skipped) + share, total)
 
     with ExitStack() as stack:
         if port:
@@ -120,74 +104,16 @@ def run(
             accelerator.listeners.append(stack.enter_context(npz_stream(outputs)))
         if video:
             show = stack.enter_context(video_stream(Path(video), playbacks[files[0]].step_us / 1000))
-        advance(0)
-        for file in files:
-            for frame, image in (
-                _windows_of(playbacks[file], accelerator, detector, confidence, bool(video or report))
-                if file in playbacks
-                else _frames_of(file, accelerator, detector, confidence, result.skipped, advance)
-            ):
-                reports.add(frame, image)
-                for take in keep:
-                    take(frame)
-                if image is not None and drawn:
-                    picture.write_png(drawn[file], picture.draw(image, frame.detections))
-                if image is not None and video:
-                    show(picture.draw(image, frame.detections))
-                advance(0)
-        if not result.summary.count:
-            raise SpikedetError(next(iter(result.skipped.values())))
+        for frame, image in feed.results(draw_events=bool(video or report)):
+            reports.add(frame, image)
+            for take in keep:
+                take(frame)
+            if image is not None and drawn:
+                picture.write_png(drawn[frame.input], picture.draw(image, frame.detections))
+            if image is not None and video:
+                show(picture.draw(image, frame.detections))
     reports.write()
     return result
-
-
-def _playbacks(
-    files: list[Path], host: Host, step_ms: float | None, video: File | None, pictures: File | None
-) -> dict[Path, Playback]:
-    """The recordings among the files. Each is read through once, so that its faults show before any work is done."""
-    if host.events is None:
-        if video or step_ms or any(named_as_recording(file) and not holds_frames(file) for file in files):
-            raise SpikedetError("This program takes images. For recordings and videos, train a model on recordings.")
-        return {}
-    if pictures:
-        raise SpikedetError("A recording has many pictures. Ask for --video in place of --pictures.")
-    playbacks = {file: playback for file in files if (playback := Playback.of(file, host.events, step_ms))}
-    if video:
-        if len(files) > 1 or not playbacks:
-            raise SpikedetError("A video is of one recording. Give just one.")
-        check_video(Path(video), len(playbacks[files[0]].ends), playbacks[files[0]].recording.size)
-    return playbacks
-
-
-def _windows_of(
-    playback: Playback, accelerator: Accelerator, detector: Detector, confidence: float, pictured: bool
-) -> Iterator[tuple[Frame, np.ndarray | None]]:
-    for window in playback:
-        found = detector.detect(window.pixels, confidence)
-        frame = settle_window(accelerator, detector.host, str(window.path), window, found)
-        yield frame, window.picture() if pictured else None
-
-
-def _frames_of(
-    file: Path,
-    accelerator: Accelerator,
-    detector: Detector,
-    confidence: float,
-    skipped: dict[str, str],
-    advance: Callable[[float], None],
-) -> Iterator[tuple[Frame, np.ndarray | None]]:
-    if holds_frames(file):
-        for number, frame in enumerate(read_frames(file, accelerator.shape)):
-            found = detector.detect_in_frame(frame, confidence)
-            yield accelerator.settle(f"{file}[{number}]", found, detector.host.names), None
-        return
-    try:
-        image = detector.read(file)
-    except SpikedetError as error:
-        skipped[str(file).encode(errors="replace").decode()] = str(error).encode(errors="replace").decode()
-        return
-    found = detector.detect(image, confidence, on_tile=advance)
-    yield accelerator.settle(str(file), found, detector.host.names), image
 
 
 def _waveform(file: File, cycles: tuple[int, int], backend: str) -> object:
@@ -198,11 +124,12 @@ def _waveform(file: File, cycles: tuple[int, int], backend: str) -> object:
     return Waveform(Path(file), *cycles)
 
 
-def _picture_files(files: list[Path], folder: Path) -> dict[Path, Path]:
+def _picture_files(files: list[Path], folder: Path) -> dict[str, Path]:
     """A name for each image's picture, numbered where images in different folders share one."""
     images = [file for file in dict.fromkeys(files) if not holds_frames(file)]
     distinct = len({image.stem.casefold() for image in images}) == len(images)
     prefixes = ("" if distinct else f"{number}_" for number in range(len(images)))
     return {
-        image: folder / f"{prefix}{image.stem}_detections.png" for image, prefix in zip(images, prefixes, strict=True)
+        valid_text(image): folder / f"{prefix}{image.stem}_detections.png"
+        for image, prefix in zip(images, prefixes, strict=True)
     }

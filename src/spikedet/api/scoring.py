@@ -146,9 +146,7 @@ def _open(
 ) -> tuple[Forward, tuple[int, ...], Host]:
     if isinstance(model, Program) or model_kind(model) == ".spk":
         if backend == "board":
-            raise SpikedetError(
-                "A board takes only `spikedet run`. Score with --backend sim; its outputs are equal."
-            )
+            raise SpikedetError("A board takes only `spikedet run`. Score with --backend sim; its outputs are equal.")
         accelerator = Accelerator(open_program(model), backend, prices)
         if size and tuple(size) != accelerator.shape[1:]:
             raise SpikedetError("A program's size is fixed. Compile or export the model at the size that you want.")

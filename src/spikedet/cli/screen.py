@@ -5,6 +5,8 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 from spikedet.api.common import Progress
 from spikedet.sim.report.glossary import printable
@@ -23,6 +25,15 @@ def show(*things: object) -> None:
             print(printable(thing), flush=True)
         else:
             console.print(thing)
+
+
+def show_written(*paths: Path | None) -> None:
+    if any(paths):
+        show(f"Wrote {', '.join(str(path) for path in paths if path)}.")
+
+
+def scores_text(scored: Any) -> str:
+    return f"mAP50 {100 * scored.map50:.1f}, mAP50:95 {100 * scored.map50_95:.1f}"
 
 
 def note(text: str) -> None:

@@ -1,0 +1,89 @@
+"""The verbs that generate hardware."""
+
+from typing import Any, Literal
+
+import spikedet
+from spikedet.cli import options
+from spikedet.cli.screen import show, show_written, working
+
+Block = Literal["neuron", "streaming-neuron", "pe", "core"]
+
+
+def verilog(
+    block: Block,
+    /,
+    *,
+    output: options.Output,
+    target: options.TargetName = "default",
+    window: options.NeuronWindow = 8,
+    leak_shift: int = 2,
+) -> None:
+    """Write the hardware as Verilog.
+
+    Args:
+        block: What to write.
+        output: The .v file.
+        leak_shift: The streaming neuron keeps 1/2^this of its charge at each step.
+    """
+    with working() as progress:
+        progress("Generating Verilog", 0, None)
+        spikedet.verilog(block, output, target=target, window=window, leak_shift=leak_shift)
+    show_written(output)
+
+
+def synth(
+    block: Block,
+    /,
+    *,
+    target: options.TargetName = "default",
+    family: Literal["ecp5", "ice40", "xc7"] = "ecp5",
+    window: options.NeuronWindow = 8,
+    route: bool = False,
+    json: options.Json = None,
+) -> None:
+    """Count the hardware's FPGA resources with Yosys.
+
+    Args:
+        block: What to synthesise.
+        family: The kind of FPGA.
+        route: Also place and route on an ECP5, for the clock rate.
+    """
+    with working() as progress:
+        result = spikedet.synth(
+            block, target=target, family=family, window=window, route=route, json=json, progress=progress
+        )
+    show(
+        f"{block} on {family}: {_resources(result)}",
+        f"Counted in Yosys's netlist: {result.units}.",
+    )
+    if result.fmax_mhz:
+        show(f"Routed for {result.fmax_mhz:.1f} MHz on an {result.device}, by nextpnr's timing model.")
+    show_written(json)
+
+
+def bitstream(
+    *, board: str, output: options.Output, target: str | None = None, seed: int = 1, json: options.Json = None
+) -> None:
+    """Build an FPGA board's bitstream with open tools. It runs every program for its target.
+
+    Args:
+        board: ulx3s-85f.
+        output: The folder for the bitstream, its target and the tools' logs.
+        target: Another core or clock than the board's own, by name or as a TOML file.
+        seed: Of the placer. Another one may meet the clock where this one does not.
+    """
+    with working() as progress:
+        result = spikedet.bitstream(board, output, target=target, seed=seed, json=json, progress=progress)
+    show(
+        f"{result.board}: {_resources(result)}",
+        f"Clocked at {result.clock_mhz:g} MHz; by nextpnr's timing model it reaches {result.fmax_mhz:.1f} MHz.",
+    )
+    show_written(result.file, result.target_file, json)
+    show(f"Next: load it, and: spikedet compile model.onnx -o model.spk --target {result.target_file}")
+
+
+def _resources(result: Any) -> str:
+    return (
+        f"{result.luts:,} LUTs, {result.flip_flops:,} flip-flops, "
+        f"{result.block_rams:,} block RAMs, {result.dsps:,} DSP blocks."
+    )
