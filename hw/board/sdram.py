@@ -11,10 +11,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw.pipeline import flag, log2, register, select
-from spikedet.spec.board import SdramChip
+from spikedet.spec.board import SDRAM_BANKS, SDRAM_BYTES, SdramChip
 
-BANKS = 4
-WORD_BITS = 16
+WORD_BITS = 8 * SDRAM_BYTES
 BURST_WORDS = 4
 BEAT_BYTES = BURST_WORDS * WORD_BITS // 8
 MAX_BEATS = 16  # of a request; a refresh waits for two requests at most
@@ -43,13 +42,13 @@ class Command(IntEnum):
 def pins(chip: SdramChip) -> wiring.Signature:
     """Active high, and one register away from the pads."""
     controls = {name: Out(1) for name in ("clk_en", "ras", "cas", "we", "dq_oe")}
-    buses = {"ba": Out(log2(BANKS)), "a": Out(chip.row_bits), "dqm": Out(2), "dq_o": Out(WORD_BITS)}
+    buses = {"ba": Out(log2(SDRAM_BANKS)), "a": Out(chip.row_bits), "dqm": Out(2), "dq_o": Out(WORD_BITS)}
     return wiring.Signature(controls | buses | {"dq_i": In(WORD_BITS)})
 
 
 def request_layout(chip: SdramChip) -> data.StructLayout:
     """Beats within one row. The bank lies below the row, so that a long transfer changes bank with each row."""
-    address = {"column": chip.column_bits - log2(BURST_WORDS), "bank": log2(BANKS), "row": chip.row_bits}
+    address = {"column": chip.column_bits - log2(BURST_WORDS), "bank": log2(SDRAM_BANKS), "row": chip.row_bits}
     return data.StructLayout(
         {"address": data.StructLayout(address), "beats_less_one": log2(MAX_BEATS), "write": 1, "tag": 1}
     )
@@ -114,8 +113,8 @@ class Sdram(wiring.Component):
         command, address, activating, refreshing = Signal(3), Signal(chip.row_bits), Signal(), Signal()
         refresh_due, warmed_up = self._refresh_clock(m, flag(m, refreshing, "refreshed"))
 
-        is_open = Signal(BANKS)
-        rows = [Signal(chip.row_bits, name=f"row{bank}", reset_less=True) for bank in range(BANKS)]
+        is_open = Signal(SDRAM_BANKS)
+        rows = [Signal(chip.row_bits, name=f"row{bank}", reset_less=True) for bank in range(SDRAM_BANKS)]
         wanted = register(m, 1 << request.address.bank, "wanted")
         same_row = register(m, Cat(row == request.address.row for row in rows), "same_row")
         activated = flag(m, activating, "activated")
@@ -125,7 +124,8 @@ class Sdram(wiring.Component):
 
         recovery = BURST_WORDS - 3 + max(2, self._cycles(chip.wr_ns))  # the register after it adds a cycle
         in_use = [
-            Timer(m, f"bank{bank}", recovery, moving & (current.address.bank == bank)).busy for bank in range(BANKS)
+            Timer(m, f"bank{bank}", recovery, moving & (current.address.bank == bank)).busy
+            for bank in range(SDRAM_BANKS)
         ]
         bank_in_use = register(m, select(request.address.bank, in_use), "bank_in_use")
         any_in_use = register(m, moving | Cat(in_use).any(), "any_in_use")
