@@ -1,7 +1,7 @@
 """Runs the typed graph in floating point, for calibration. Values are channels × height × width."""
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 import onnxruntime
@@ -15,14 +15,17 @@ from spikedet.spec.network import Pair
 Values = NDArray[np.float32]
 
 
-def evaluate(graph: Graph, frame: Values) -> Iterator[tuple[Node, Values, Mapping[Node, Values]]]:
+def evaluate(
+    graph: Graph, frame: Values, given: Mapping[Node, Values] | None = None
+) -> Iterator[tuple[Node, Values, Mapping[Node, Values]]]:
     """Each node with its sum before rounding and clipping, and the values of itself and its sources."""
     nodes = graph.nodes()
     last_reader = {source: node for node in nodes for source in node.sources}
+    known = {graph.input: frame.reshape(graph.input.channels, *graph.input.size), **(given or {})}
     values: dict[Node, Values] = {}
     for node in nodes:
-        total = frame.reshape(node.channels, *node.size) if node is graph.input else _total(node, values)
-        values[node] = np.floor(total) if node.integer and not node.maximum else total
+        total = known[node] if node in known else _total(node, values)
+        values[node] = np.floor(total) if node.integer else total
         if node.clipped:
             values[node] = np.clip(values[node], column(node.low), column(node.high))
         yield node, total, values
@@ -38,7 +41,7 @@ def column(per_channel: NDArray) -> Values:
 def _total(node: Node, values: Mapping[Node, Values]) -> Values:
     if node.maximum:
         link = node.links[0]
-        return under_taps(read_by(link, values), link.window, node.size, -np.inf).max(axis=(3, 4))
+        return _over_taps(np.maximum, under_taps(read_by(link, values), link.window, node.size, -np.inf))
     total = np.empty((node.channels, *node.size), np.float32)
     for piece in node.pieces:
         ys, xs = (slice(along.start, along.stop, along.step) for along in (piece.ys, piece.xs))
@@ -79,10 +82,16 @@ def under_taps(values: Values, window: Window, size: Pair, fill: float = 0) -> V
     return np.lib.stride_tricks.as_strided(framed, (len(framed), *size, *window.kernel), strides, writeable=False)
 
 
+def _over_taps(combine: np.ufunc, taps: Values) -> Values:
+    if taps.shape[4] > taps.shape[2]:
+        return combine.reduce(taps, axis=(3, 4))
+    return reduce(combine, (taps[..., y, x] for y, x in np.ndindex(*taps.shape[3:])))  # NumPy is slow on short axes
+
+
 def convolve(values: Values, weights: NDArray, window: Window, size: Pair, fill: float = 0) -> Values:
     groups = len(values) // weights.shape[1]
     if weights.shape[1:] == (1, 1, 1) and len(weights) == groups:
-        return under_taps(values, window, size, fill).sum(axis=(3, 4)) * column(weights.ravel())
+        return _over_taps(np.add, under_taps(values, window, size, fill)) * column(weights.ravel())
     feeds = {
         "values": np.ascontiguousarray(_framed(values, window, size, fill)[None]),
         "weights": np.ascontiguousarray(np.broadcast_to(weights, weights.shape[:2] + window.kernel), np.float32),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -199,6 +199,12 @@ class Node:
             self.product.source, self.product.channels[channels], self.product.offset[channels]
         )
         return replace(self, pieces=pieces, low=self.low[channels], high=self.high[channels], product=product)
+
+    def relink(self, change: Callable[[Link], list[Link]]) -> None:
+        """Puts what `change` makes of each link in its place."""
+        totals = (piece.sum for piece in self.pieces)
+        changed = [replace(total, links=tuple(new for old in total.links for new in change(old))) for total in totals]
+        self.pieces = tuple(replace(piece, sum=total) for piece, total in zip(self.pieces, changed, strict=True))
 
     def become(self, other: Node) -> None:
         """Compute what `other` does, for this node's readers."""

@@ -171,7 +171,7 @@ def _shape(tensor: Tensor) -> tuple[int, int, int, int]:
     return 1, tensor.channels, tensor.height, tensor.width
 
 
-def _steps(term: Term) -> dict[str, Sequence[int]]:
+def _steps(term: Term) -> dict[str, Any]:
     return {"strides": [max(stride, 1) for stride in term.stride], "dilations": term.dilation}
 
 

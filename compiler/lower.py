@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 from numpy.typing import NDArray
 
+from spikedet.compiler.accuracy import layer_errors, output_errors
 from spikedet.compiler.evaluate import Values
 from spikedet.compiler.graph import Graph
 from spikedet.compiler.integer_onnx import integer_onnx
@@ -24,7 +26,7 @@ from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host
 from spikedet.spec.network import Network, Pair
 
-FEWEST_FRAMES, MOST_FRAMES = 4, 256
+FEWEST_FRAMES, MOST_FRAMES, COMPARED_FRAMES = 4, 256, 4
 FRAME_BYTES = 2**29  # of all frames together
 CONVERSION_MACS, SPIKING_MACS = 5e11, 2e10  # of all frames together
 
@@ -66,7 +68,10 @@ def lower(
         for rewrite in PASSES:
             rewrite(graph)
         seen = _calibration_frames(graph, frames) if frames else []
-        settings = Settings(accumulator_bits, window, host and host.preprocessing, seen, progress or _quiet)
+        compared = seen[-COMPARED_FRAMES:]
+        held_out = len(seen) >= 8 * COMPARED_FRAMES and graph.converted
+        seen = seen[:-COMPARED_FRAMES] if held_out else seen
+        settings = Settings(accumulator_bits, window, (host or Host()).preprocessing, seen, progress or _quiet)
         quantiser = Quantiser(graph, settings)
         network = replace(quantiser.run(), tail=tail)
     except SpikedetError as error:
@@ -80,6 +85,12 @@ def lower(
         quantiser.weight_bits,
         quantiser.narrowed_bits,
     )
+    if quantiser.calibrated:
+        settings.progress("Comparing", 0, 1)
+        report = replace(report, output_snr_db=output_errors(ir.to_proto(model), network, compared))
+        if graph.converted:
+            report = replace(report, layer_snr_db=layer_errors(quantiser, compared[-1]))
+        settings.progress("Comparing", 1, 1)
     return Lowered(network, report, signature)
 
 

@@ -77,13 +77,7 @@ def fire_before_pooling(graph: Graph) -> None:
 
 def _redirect(node: Node, old: Node, new: Node, position: Indices) -> None:
     """Makes `node` read channel `position[c]` of `new` wherever it read channel `c` of `old`."""
-
-    def moved(link: Link) -> Link:
-        return replace(link, source=new, inputs=position[link.inputs]) if link.source is old else link
-
-    node.pieces = tuple(
-        replace(piece, sum=replace(piece.sum, links=tuple(map(moved, piece.sum.links)))) for piece in node.pieces
-    )
+    node.relink(lambda link: [replace(link, source=new, inputs=position[link.inputs]) if link.source is old else link])
     if node.product and node.product.source is old:
         node.product = Product(new, position[node.product.channels], node.product.offset)
 
@@ -194,9 +188,7 @@ def make_links_regular(graph: Graph) -> None:
                 sums.shifted(_copy(link.source, link.picked, node.name).view(), link.window, node.size, "")
             )
     for node in graph.nodes():
-        node.pieces = tuple(
-            replace(piece, sum=replace(piece.sum, links=tuple(map(_regular, piece.sum.links)))) for piece in node.pieces
-        )
+        node.relink(lambda link: [_regular(link)])
 
 
 def _consecutive(channels: Indices) -> bool:

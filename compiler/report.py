@@ -16,7 +16,7 @@ class Report:
     host_nodes: list[str]  # the tail, each as "Type name"
     weight_bits: dict[str, int]  # layers whose weights the accumulator cut to fewer than 8 bits
     narrowed_bits: dict[str, int]  # layers that drop this many bits of a membrane that they read
-    output_snr_db: dict[str, float] = field(default_factory=dict)  # against the float model, on calibration frames
+    output_snr_db: dict[str, float] = field(default_factory=dict)  # against the float model, on a few of the frames
     layer_snr_db: dict[str, float] = field(default_factory=dict)  # of the core's outputs, if only that layer is rounded
 
     def lines(self) -> list[str]:

@@ -79,7 +79,14 @@ def _on_every_channel(total: Sum) -> Sum:
 
 
 def as_view(total: Sum, name: str) -> Sum:
-    return total if total.is_view else store(name, total.size, whole(total))
+    """Stores the channels that are not yet just a multiple of a stored one."""
+    if total.is_view:
+        return total
+    work = np.zeros(total.channels, int)
+    for link in total.links:
+        work[link.rows] += 1 if link.copies(total.size) else 2
+    ready, rest = np.flatnonzero(work <= 1), np.flatnonzero(work > 1)
+    return scatter([(ready, total.select(ready)), (rest, store(name, total.size, whole(total.select(rest))))])
 
 
 def as_single_view(total: Sum, name: str) -> Sum:

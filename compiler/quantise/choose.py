@@ -7,7 +7,7 @@ import numpy as np
 
 from spikedet.compiler import sums
 from spikedet.compiler.graph import Graph, Indices, Link, Node, Reals
-from spikedet.compiler.quantise.code import Code, Codes, unclipped_range, unit_weights
+from spikedet.compiler.quantise.code import Code, Codes, taps_per_weight, unclipped_range, unit_weights
 from spikedet.compiler.quantise.grid import find_grid
 from spikedet.compiler.quantise.statistics import BIN_CENTRES, Spread
 from spikedet.compiler.refusal import UnsupportedError
@@ -28,16 +28,19 @@ class Roles:
     """How nodes are read, which decides how they are best stored."""
 
     spikes: set[Node]  # by synapses, a gate or a maximum
+    gates: set[Node]
     padded: set[Node]
     summed: set[Node]  # by any layer
     outputs: set[Node]
 
     @classmethod
     def of(cls, graph: Graph) -> "Roles":
-        roles = cls(set(), set(), set(), {output.node for output in graph.outputs})
+        roles = cls(set(), set(), set(), set(), {output.node for output in graph.outputs})
         for node in reversed(graph.nodes()):
             roles.summed.update(node.sources)
-            roles.spikes.update([node.product.source] if node.product else [])
+            if node.product:
+                roles.spikes.add(node.product.source)
+                roles.gates.add(node.product.source)
             for piece in node.pieces:
                 for link in piece.sum.links:
                     if link.layer or node.maximum or (node.selects and node in roles.spikes):
@@ -68,20 +71,34 @@ class Chooser:
         else:
             bits = WEIGHED_BITS if spikes else MOST_BITS
         bits = min(bits, self.accumulator_bits - 2)
-        if exact := self._exact(node, least, most, bits):
+        bounded_gate = node in self.roles.gates and not node.low.any() and np.isfinite(node.high).all()
+        if exact := self._exact(node, least, most, min(bits, 8) if bounded_gate else bits):
             return exact
         low, high = np.clip(least, node.low, node.high), np.clip(most, node.low, node.high)
+        if bounded_gate and not self.converted:  # as a HardSigmoid in a quantised graph
+            return self._covering(node, node.low, high, 8)
         if not self.converted:
             needed = int(np.ceil(np.log2(max(((high - low) / self._resolution(node)).max(), 1)))) + 1
             if needed <= 16 or not spikes:
                 limit = SUMMED_BITS if node in self.roles.summed else MOST_BITS
                 return self._covering(node, low, high, min(bits, 16 if needed <= 16 else min(needed + 1, limit)))
             bits = min(bits, 16)
-        spread = self.spread(node)
+        spread, alive = self.spread(node), low < high
         seen = spike_range(node, spread, bits) if spikes and self.converted else wide_range(node, spread, HEADROOM)
         low, high = (np.clip(end, np.minimum(low, np.maximum(node.low, 0)), high) for end in seen)
-        finest = (most - least) / 2.0 ** (self.accumulator_bits - 2)
-        return self._covering(node, low, np.maximum(high, np.minimum(low + finest * 2**bits, node.high)), bits)
+        least_span = np.where(alive, self._reach(node) * 2.0 ** (bits + 2 - self.accumulator_bits), 0)
+        return self._covering(node, low, np.maximum(high, np.minimum(low + least_span, node.high)), bits)
+
+    def _reach(self, node: Node) -> Reals:
+        """How far apart the sums of two inputs can lie, which the accumulator has to span in the output's steps."""
+        reach = np.zeros(node.channels)
+        for link in node.links:
+            source = self.codes[link.source]
+            reach += np.abs(unit_weights(link, source)).sum(axis=(1, 2, 3)) * taps_per_weight(link) * source.ceiling
+        if node.product:
+            gate = self.codes[node.product.source]
+            reach *= gate.step[node.product.channels] * gate.ceiling
+        return reach
 
     def _exact(self, node: Node, least: Reals, most: Reals, bits: int) -> Code | None:
         floors, tops = np.where(least < node.low, node.low, -np.inf), np.where(most > node.high, node.high, np.inf)
@@ -89,6 +106,8 @@ class Chooser:
         if grid is None:
             return None
         step, anchor = grid
+        if node in self.roles.outputs and not sums.is_whole(anchor / step):
+            step = step / _small_odd_factor(step)  # a zero such as 1/3 has no float32
         first = np.ceil((np.clip(least, node.low, node.high) - anchor) / step - 1e-3)
         last = np.maximum(np.floor((np.clip(most, node.low, node.high) - anchor) / step + 1e-3), first)
         zero = -(anchor / step + first)
@@ -103,7 +122,8 @@ class Chooser:
 
     def _resolution(self, node: Node) -> Reals:
         """A step whose rounding is lost in the errors that the node's sum has anyway."""
-        noisy, clean = [np.zeros(node.channels)], []
+        noisy: list[Reals] = [np.zeros(node.channels)]
+        clean = []
         for link in node.links:
             source = self.codes[link.source]
             largest = _largest_weights(link, source)
@@ -143,6 +163,13 @@ class Chooser:
 
 def _largest_weights(link: Link, source: Code) -> Reals:
     return np.abs(unit_weights(link, source)).max(axis=(1, 2, 3))
+
+
+def _small_odd_factor(values: Reals) -> Reals:
+    """Of each value that is a number under 256 times a power of two; otherwise 1."""
+    mantissas = np.frexp(values)[0] * 256
+    whole = mantissas.astype(np.intp)
+    return np.where(whole == mantissas, whole / (whole & -whole), 1)
 
 
 def _strongest_inputs(link: Link) -> Indices:
@@ -196,4 +223,13 @@ def spike_range(node: Node, spread: Spread, bits: int) -> tuple[Reals, Reals]:
     # A channel that hardly fired in calibration may yet: its sums came near enough.
     rare = (spread.most - spread.least) / 4 / np.sqrt(1 + nonzero / 16)
     high, low = np.maximum(ends[:, 0] * unseen, rare), -ends[:, 1] * unseen
-    return np.maximum(low, node.low), np.minimum(high, node.high)
+    room = _room_to_spare(high - low, spread.influence)
+    high = np.where(high > low, high * room, np.median(high - low))
+    return np.maximum(low * room, node.low), np.minimum(high, node.high)
+
+
+def _room_to_spare(spans: Reals, influence: Reals) -> Reals:
+    """Factors that widen the channels whose rounding hardly matters, since new images often exceed their ranges."""
+    spans = np.maximum(spans, SMALLEST)
+    harmless = np.sqrt(np.mean(spans**2 * influence) / 2 / np.maximum(influence, SMALLEST))
+    return np.clip(np.maximum(harmless, np.median(spans)), spans, spans.max()) / spans

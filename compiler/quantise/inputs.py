@@ -22,11 +22,9 @@ def input_code(
     channels: int, preprocessing: Preprocessing | None, frames: Sequence[Values], converted: bool
 ) -> tuple[Code, str]:
     """The code, and a few words on it."""
-    levels = (
-        [np.unique(np.concatenate([np.unique(f.reshape(channels, -1)[c]) for f in frames])) for c in range(channels)]
-        if frames
-        else []
-    )
+    levels = [_levels([frame.reshape(channels, -1)[c] for frame in frames]) for c in range(channels) if frames]
+    if frames and preprocessing is None and not any(seen.any() for seen in levels):
+        raise SpikedetError("the calibration frames are all zero, which tells nothing of the input. Give typical ones.")
     for code, words, tolerance in _lattices(channels, preprocessing, levels):
         if all(_holds(code, channel, seen, tolerance) for channel, seen in enumerate(levels)):
             return code, words
@@ -44,6 +42,10 @@ def input_code(
     return code, f"real values from {low * room:.4g} to {high * room:.4g} in {bits} steps; others saturate"
 
 
+def _levels(planes: list[Values]) -> Reals:
+    return np.unique(np.concatenate([np.unique(plane) for plane in planes]))
+
+
 def _holds(code: Code, channel: int, levels: Reals, tolerance: float) -> bool:
     integers = levels / code.step[channel] + code.zero[channel]
     nearest = np.clip(np.rint(integers), 0, code.ceiling)
@@ -58,8 +60,11 @@ def _lattices(
     if preprocessing is not None:
         if not {len(preprocessing.mean), len(preprocessing.std)} <= {1, channels}:
             raise SpikedetError(f"its input has {channels} channels. Give one mean and deviation, or one for each.")
-        step, zero = ones / preprocessing.divisor / preprocessing.std, ones * preprocessing.mean * preprocessing.divisor
-        yield Code.filling(step, zero, PIXEL), "8-bit pixels, as its preprocessing states", TOLERANCE
+        steps, zeros = (
+            ones / preprocessing.divisor / preprocessing.std,
+            ones * preprocessing.mean * preprocessing.divisor,
+        )
+        yield Code.filling(steps, zeros, PIXEL), "8-bit pixels, as its preprocessing states", TOLERANCE
     if not levels:
         return
     for bits in (8, 16):
@@ -70,6 +75,6 @@ def _lattices(
                 yield code, words, TOLERANCE
         if bits == 8 and all(len(seen) > 1 for seen in levels):
             low, high = np.array([(seen[0], seen[-1]) for seen in levels], float).T
-            step = (high - low) / PIXEL
+            steps = (high - low) / PIXEL
             if all(len(seen) > PIXEL // 2 for seen in levels):
-                yield Code.filling(step, -low / step, PIXEL), "8-bit pixels, scaled and shifted", HALF_PRECISION
+                yield Code.filling(steps, -low / steps, PIXEL), "8-bit pixels, scaled and shifted", HALF_PRECISION

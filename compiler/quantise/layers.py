@@ -13,7 +13,7 @@ from spikedet.compiler.quantise.code import Code, per_input, taps_per_weight, un
 from spikedet.compiler.quantise.weights import NO_EXPONENT, Digit, Rounding, natural_exponents, to_digits
 from spikedet.spec.network import MAX_RIGHT_SHIFT, Gate, Layer, Tensor, Term
 
-NEGLIGIBLE = 2**-6  # of an output's step, for any input
+NEGLIGIBLE = 0.25  # of an output's step, with every input at its ceiling
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,6 @@ class Built:
     layers: list[Layer]
     lost_bits: dict[Link, int]  # of the weights, for want of accumulator bits
     spare_bits: dict[Link, int]  # of the largest weight, where bits were lost
-    exact: bool
 
 
 class TooWideError(Exception):
@@ -123,7 +122,6 @@ class Builder:
             [layer for part in parts for layer in part.layers],
             {link: bits for part in parts for link, bits in part.lost_bits.items()},
             {link: bits for part in parts for link, bits in part.spare_bits.items()},
-            all(part.exact for part in parts),
         )
 
     def _maximum(self) -> Built:
@@ -133,7 +131,7 @@ class Builder:
         geometry = (window.kernel, channels, int(link.inputs[0, 0]), window.stride, window.dilation, window.origin)
         term = Term(source, weights, none, *geometry, synaptic=False)
         layer = Layer(self.name, self.output.tensor, self.node.size, (term,), none.astype(np.int64), none, maximum=True)
-        return Built([layer], {}, {}, True)
+        return Built([layer], {}, {})
 
     def _piece(self, piece: Piece) -> Built:
         """Takes the finest unit for the sums that the accumulator allows."""
@@ -168,12 +166,13 @@ class Builder:
         for part, is_exact in zip(parts, exact, strict=True):
             natural = natural_exponents(part.flat)
             wanted = natural - (3 if part.reading.second_digit == "always" else 0)
-            matters = np.exp2(finest) * part.code.ceiling * part.taps * scale > NEGLIGIBLE
+            error = np.exp2(np.minimum(finest - 1, natural + 7)) * np.sqrt(part.flat.shape[1]) * part.taps
+            matters = error * part.code.ceiling * scale > NEGLIGIBLE
             short = ~is_exact & matters & (finest > wanted)
             if short.any():
                 lost[part.link] = int((finest - wanted)[short].max())
                 spare[part.link] = 8 - int((finest - natural)[short].max())
-        return Built(layers, lost, spare, all(each.all() for each in exact))
+        return Built(layers, lost, spare)
 
     def _layers(
         self,

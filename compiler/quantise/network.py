@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from spikedet.compiler.quantise.choose import Chooser, Roles
 from spikedet.compiler.quantise.code import Code
 from spikedet.compiler.quantise.inputs import input_code
 from spikedet.compiler.quantise.layers import Builder, Built, Reading, Stored, TooWideError
+from spikedet.compiler.quantise.outliers import set_outliers_apart
 from spikedet.compiler.quantise.weights import Rounding, compensating, round_keeping_sum
 from spikedet.compiler.refusal import Refusals, UnsupportedError
 from spikedet.spec.errors import SpikedetError
@@ -43,7 +44,6 @@ class Quantiser:
     layers: dict[Node, list[Layer]] = field(default_factory=dict)
     weight_bits: dict[str, int] = field(default_factory=dict)  # where the accumulator left fewer than 8
     narrowed_bits: dict[str, int] = field(default_factory=dict)  # what a layer dropped from a membrane that it reads
-    exact: bool = True
     input_words: str = "rounded by the model's own first neuron"
     calibrated: statistics.Statistics | None = None
     _codes: dict[Node, Code] = field(default_factory=dict)
@@ -57,7 +57,9 @@ class Quantiser:
                 "it has ReLU-like activations, whose ranges are not known. To convert it to a spiking network, give "
                 "--calibrate with some typical images, or with a .npy of frames."
             )
-        if settings.frames and (graph.converted or sum(graph.dense_macs.values()) <= CHEAP_MACS):
+        if graph.converted:
+            set_outliers_apart(graph, self._statistics())
+        elif settings.frames and sum(graph.dense_macs.values()) <= CHEAP_MACS:
             self._statistics()
         ports, nodes, refusals = self._input_ports(), graph.nodes(), Refusals()
         chooser = Chooser(
@@ -87,7 +89,7 @@ class Quantiser:
                 "a layer reads its sums with no neuron between, and their range is not known. Give --calibrate."
             )
         if self.calibrated is None:
-            narrow = {node for node in self._roles.spikes if self.graph.converted and not node.integer}
+            narrow = {node for node in Roles.of(self.graph).spikes if self.graph.converted and not node.integer}
             self.calibrated = statistics.gather(
                 self.graph, frames, narrow, lambda done: self.settings.progress("Calibrating", done, len(frames))
             )
@@ -165,7 +167,7 @@ class Quantiser:
         gate = self._gate(node)
         sources = {link.source: self.stored[link.source] for link in node.links}
         while True:
-            builder = Builder(name, node, self.stored[node], gate, lambda link: self._reading(link, sources), bits)
+            builder = Builder(name, node, self.stored[node], gate, partial(self._reading, sources), bits)
             built, needed = None, 0
             try:
                 built = builder.build()
@@ -188,7 +190,6 @@ class Quantiser:
             )
         if kept < 8:
             self.weight_bits[name] = min(kept, self.weight_bits.get(name, 8))
-        self.exact &= built.exact
         return self._after_narrowing(name, built, sources)
 
     def _after_narrowing(self, name: str, built: Built, sources: dict[Node, Stored]) -> list[Layer]:
@@ -201,7 +202,7 @@ class Quantiser:
                 copy = Node.unbounded(source.name, source.channels, source.size, whole(source.view()))
                 output = self._tensor(copy, narrow.code)
                 renamed[narrow.tensor] = output.tensor
-                read = lambda link: self._reading(link, self.stored)  # noqa: E731
+                read = partial(self._reading, self.stored)
                 copies += Builder(name, copy, output, None, read, self.settings.accumulator_bits).build().layers
         return copies + [
             replace(layer, terms=tuple(replace(t, source=renamed.get(t.source, t.source)) for t in layer.terms))
@@ -209,7 +210,7 @@ class Quantiser:
         ]
 
     def _gate(self, node: Node) -> Stored | None:
-        gate = node.product and self.stored[node.product.source]
+        gate = self.stored[node.product.source] if node.product else None
         if gate and (gate.code.bits > 8 or np.abs(gate.code.zero).max() > 1e-6):
             raise UnsupportedError(
                 "it multiplies two tensors, and neither is a spike train of at most 8 steps that starts at zero. "
@@ -217,18 +218,18 @@ class Quantiser:
             )
         return gate
 
-    def _reading(self, link: Link, sources: dict[Node, Stored]) -> Reading:
+    def _reading(self, sources: dict[Node, Stored], link: Link) -> Reading:
         source = sources[link.source]
         typical = np.clip(0, source.code.least, source.code.most)
         rounding: Rounding = round_keeping_sum
-        if self.calibrated is not None:
+        second = "never" if self.graph.converted else "if exact" if link.layer else "always"
+        if self.calibrated is not None and second != "always":
             typical = self.calibrated.spreads[link.source].mean
             if patches := self.calibrated.patches.get(link):
                 steps = np.repeat(source.code.step[link.inputs], link.weights[0, 0].size, axis=1)
                 steps = statistics.in_blocks(steps[:, None])
                 steps = np.where(steps > 0, steps, 1)
                 rounding = compensating(patches.covariance() / (steps * steps.swapaxes(2, 3)), patches.count)
-        second = "never" if self.graph.converted else "if exact" if link.layer else "always"
         return Reading(link, source, typical, rounding, second)
 
 

@@ -27,6 +27,7 @@ class Spread:
         self.total = np.zeros(channels)
         self.least, self.most = np.full(channels, np.inf), np.full(channels, -np.inf)
         self.histogram = np.zeros((channels, 2, BINS), np.float32)
+        self.influence = np.zeros(channels)  # the power that an error of 1 adds to the readers, against their ranges
 
     def add(self, unclipped: Values, values: Values, with_histogram: bool) -> None:
         values, unclipped = values.reshape(len(values), -1), unclipped.reshape(len(values), -1)
@@ -39,6 +40,11 @@ class Spread:
             bins += (values < 0) * np.int32(BINS) + np.arange(len(values), dtype=np.int32)[:, None] * (2 * BINS)
             self.histogram += np.bincount(bins.ravel(), minlength=self.histogram.size).reshape(self.histogram.shape)
 
+    def take(self, channel: int) -> "Spread":
+        part = Spread(1)
+        vars(part).update({key: each[[channel]] if np.ndim(each) else each for key, each in vars(self).items()})
+        return part
+
     @property
     def mean(self) -> Reals:
         return self.total / self.count
@@ -47,8 +53,9 @@ class Spread:
 def in_blocks(columns: NDArray) -> NDArray:
     """Groups × rows × inputs as groups × blocks × rows × inputs of a block, with zeros at the end."""
     blocks = -(-columns.shape[2] // BLOCK)
-    padded = np.pad(columns, [(0, 0), (0, 0), (0, -columns.shape[2] % blocks)])
-    return padded.reshape(*columns.shape[:2], blocks, -1).swapaxes(1, 2)
+    if short := -columns.shape[2] % blocks:
+        columns = np.pad(columns, [(0, 0), (0, 0), (0, short)])
+    return columns.reshape(*columns.shape[:2], blocks, -1).swapaxes(1, 2)
 
 
 @dataclass
@@ -73,8 +80,11 @@ class Patches:
         self.products = self.products + blocks.swapaxes(2, 3) @ blocks
 
     def covariance(self) -> Reals:
-        mean = self.total.astype(float) / self.count
-        return self.products / self.count - mean.swapaxes(2, 3) * mean
+        """Never indefinite, whatever float32 has lost on inputs that are constant or next to nothing."""
+        mean, moments = self.total.astype(float) / self.count, self.products.astype(float) / self.count
+        power = np.einsum("gbii->gbi", moments)[:, :, None]
+        covariance = moments - mean.swapaxes(2, 3) * mean + 1e-4 * power * np.eye(power.shape[-1])
+        return covariance * (power > 1e-24) * (power > 1e-24).swapaxes(2, 3)
 
 
 @dataclass
@@ -100,4 +110,10 @@ def gather(graph: Graph, frames: Sequence[Values], narrow: set[Node], step: Call
                         wanted = -(-PATCHES // len(frames))
                         patches[link].add(link, read_by(link, values), piece.sum.size, wanted, random)
         step(done)
+    for node in nodes:
+        extent = np.maximum(spreads[node].most - spreads[node].least, 1e-9)
+        for link in node.links:
+            power = np.square(link.weights, dtype=float).sum(axis=(2, 3)) * (link.gain / extent)[:, None] ** 2
+            read = link.inputs[link.group].ravel()
+            spreads[link.source].influence += np.bincount(read, power.ravel(), link.source.channels)
     return Statistics(spreads, patches)

@@ -12,7 +12,7 @@ from spikedet.compiler.quantise.statistics import in_blocks
 LEAST, MOST = -128, 127
 EXACT = 1e-4  # of a weight's step: more than float32 constants leave, far less than rounding does
 DAMPING = 0.01
-FEW_INPUTS = 81
+MOST_SORTED = 2**18  # weights of a layer; larger ones have inputs enough to average their errors out
 NO_EXPONENT = 64  # of an output whose weights are all zero
 
 Rounding = Callable[[Reals], Reals]
@@ -27,7 +27,7 @@ class Digit:
 
     @property
     def value(self) -> Reals:
-        return self.weights * np.exp2(self.exponents)[:, None]
+        return np.exp2(self.exponents)[:, None] * self.weights.astype(float)
 
 
 def natural_exponents(weights: Reals) -> Indices:
@@ -75,15 +75,17 @@ def _digit(weights: Reals, exponents: Indices) -> Digit:
 def round_keeping_sum(weights: Reals) -> Reals:
     """To the nearest, but for the few that must go the other way to keep each output's sum.
 
-    Neighbouring pixels are alike, so a small kernel's error is mostly that of its sum.
+    Inputs are never negative and neighbours are alike, so much of the error is that of the sum.
     """
     rounded = np.rint(weights)
-    if weights.shape[1] > FEW_INPUTS:
+    if weights.size > MOST_SORTED:
         return rounded
     left = weights - rounded
     missing = np.rint(left.sum(axis=1, keepdims=True))
-    rank = np.argsort(np.argsort(-left * np.sign(missing), axis=1), axis=1)
-    return rounded + np.sign(missing) * (rank < np.abs(missing))
+    nearest_first = np.argsort(-left * np.sign(missing), axis=1)
+    turned = np.zeros_like(rounded)
+    np.put_along_axis(turned, nearest_first, np.sign(missing) * (np.arange(left.shape[1]) < np.abs(missing)), axis=1)
+    return rounded + turned
 
 
 def compensating(covariance: Reals, samples: int) -> Rounding:

@@ -71,14 +71,14 @@ class Call:
 
 
 Reader = Callable[[Call], Operand | list[Operand]]
-READERS: dict[str, Reader] = {}
+REGISTERED: dict[str, Reader] = {}
 
 
 def reads(*op_types: str) -> Callable[[Reader], Reader]:
     """Registers a reader. Its docstring is its row in the manual's table of operators."""
 
     def register(reader: Reader) -> Reader:
-        READERS.update(dict.fromkeys(op_types, reader))
+        REGISTERED.update(dict.fromkeys(op_types, reader))
         return reader
 
     return register

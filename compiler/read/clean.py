@@ -10,12 +10,14 @@ from onnx_ir.passes import common
 from onnxscript import optimizer
 
 from spikedet.compiler.read.qonnx import expand_quant
+from spikedet.compiler.runtime import IR_VERSION
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import MAX_SIDE, Pair
 
 OLDEST_OPSET = 7  # before it, broadcasting had other rules
 NEWEST_OPSET = 23  # later ones add only data types to the operators that we read, and onnxruntime lags behind them
 MAX_ELEMENTS = 2**28  # of one tensor
+ANY_BATCH = "batch"
 OTHER_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16, ir.DataType.DOUBLE)
 
 
@@ -37,6 +39,7 @@ def clean(proto: onnx.ModelProto, size: Pair | None) -> tuple[ir.Model, Signatur
         expand_quant(model)
         signature = _fix_input(model.graph, size)
         _to_float32(model.graph)
+        common.OutputFixPass()(model)
         common.NameFixPass()(model)
         optimizer.fold_constants(
             model, onnx_shape_inference=True, output_size_limit=MAX_ELEMENTS, should_fold=_worth_folding
@@ -47,6 +50,8 @@ def clean(proto: onnx.ModelProto, size: Pair | None) -> tuple[ir.Model, Signatur
         raise
     except Exception as error:  # the libraries raise many kinds
         raise SpikedetError(f"it is not a valid ONNX model ({error.__cause__ or error}). Export it again.") from error
+    if signature.batch not in (1, ANY_BATCH) and any(each.shape and each.shape[0] != 1 for each in model.graph.outputs):
+        raise SpikedetError(f"its batch of {signature.batch} is built into its shapes. Export it with a batch of 1.")
     return model, signature
 
 
@@ -68,6 +73,7 @@ def _settle_opset(model: ir.Model) -> None:
             f"it uses opset {opset}. Export it with one from {OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}."
         )
     model.opset_imports[""] = min(opset, NEWEST_OPSET)
+    model.ir_version = IR_VERSION
 
 
 def _fix_input(graph: ir.Graph, size: Pair | None) -> Signature:
@@ -77,6 +83,8 @@ def _fix_input(graph: ir.Graph, size: Pair | None) -> Signature:
     frame = graph.inputs[0]
     if frame.shape is None or frame.dtype is None or len(frame.shape) not in (2, 4):
         raise SpikedetError(f"its input {frame.name!r} has shape {frame.shape}. Export it for N×C×H×W frames.")
+    if frame.dtype not in (ir.DataType.FLOAT, *OTHER_FLOATS):
+        raise SpikedetError(f"its input {frame.name!r} is {frame.dtype}. Export it for frames of float32.")
     batch, *sides = (side if isinstance(side, int) and side > 0 else None for side in frame.shape)
     if size is not None and len(sides) == 3:
         if any(fixed not in (None, wanted) for fixed, wanted in zip(sides[1:], size, strict=True)):
@@ -88,7 +96,7 @@ def _fix_input(graph: ir.Graph, size: Pair | None) -> Signature:
         raise SpikedetError(f"its input {frame.name!r} has no fixed size: {frame.shape}. Give one with --size H W.")
     if not all(0 < side <= MAX_SIDE for side in known) or math.prod(known) > MAX_ELEMENTS:
         raise SpikedetError(f"its input of {known} is past {MAX_SIDE} a side or 2^28 values. Use a smaller size.")
-    signature = Signature(int(frame.dtype), batch or "batch")
+    signature = Signature(int(frame.dtype), batch or ANY_BATCH)
     frame.shape = ir.Shape([1, *known])
     for node in graph:  # stored shapes may be stale or symbolic
         for output in node.outputs:

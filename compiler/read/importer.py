@@ -1,6 +1,7 @@
 """Walks a clean model, node by node, and decides what the core runs and what is left to the host."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 
 from spikedet.compiler import sums
 from spikedet.compiler.graph import Graph, Node, Output, whole
-from spikedet.compiler.read import elementwise, layout, spatial
-from spikedet.compiler.read.call import READERS, Call
+from spikedet.compiler.read import elementwise, layout
+from spikedet.compiler.read.call import Call
 from spikedet.compiler.read.clean import MAX_ELEMENTS, static_shape
 from spikedet.compiler.read.operand import Operand
+from spikedet.compiler.read.operators import READERS
 from spikedet.compiler.refusal import Refusals, UnsupportedError
 from spikedet.spec.network import MAX_SIDE
 
@@ -32,15 +34,14 @@ REASONS = {
 NO_SUCH_OPERATION = (
     "the core has no such operation, and a later layer needs it. Replace it, or end the model before it."
 )
-WEIGHTED = (*spatial.WEIGHTED, "QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger", "DeformConv", "Einsum")
-RECURRENT = ("LSTM", "GRU", "RNN", "Attention")
+WEIGHTED = re.compile("Conv|Gemm|MatMul|Einsum|LSTM|GRU|RNN|Attention")  # in any spelling, none goes to the host
 
 
 @dataclass(frozen=True)
 class Imported:
     graph: Graph
     tail: list[ir.Node]  # what the host runs
-    boundary: list[ir.Value]  # the graph's outputs, as ONNX values
+    boundary: dict[ir.Value, NDArray | None]  # for each of the graph's outputs, its ONNX value and any reordering
 
 
 def import_model(model: ir.Model) -> Imported:
@@ -55,7 +56,7 @@ def _is_expectation(node: ir.Node) -> bool:
     """Σ j · softmax[j], which box decoders spell as a convolution with the fixed weights 0, 1, 2…"""
     if node.op_type not in ("Conv", "MatMul") or len(node.inputs) != 2 or not (data := node.inputs[0]):
         return False
-    weights, producer = node.inputs[1] and node.inputs[1].const_value, data.producer()
+    weights, producer = node.inputs[1].const_value if node.inputs[1] else None, data.producer()
     while producer and READERS.get(producer.op_type) is layout.move and producer.inputs[0]:
         producer = producer.inputs[0].producer()
     if weights is None or producer is None or producer.op_type != "Softmax":
@@ -70,7 +71,7 @@ def _has_weights(node: ir.Node) -> bool:
         if attribute.type == ir.AttributeType.GRAPH
         for part in attribute.as_graph()
     )
-    return (node.op_type in WEIGHTED + RECURRENT and not _is_expectation(node)) or any(map(_has_weights, inner))
+    return (bool(WEIGHTED.search(node.op_type)) and not _is_expectation(node)) or any(map(_has_weights, inner))
 
 
 def _ancestors(roots: Iterable[ir.Node]) -> set[ir.Node]:
@@ -112,7 +113,8 @@ class _Importer:
         if not boundary:
             self.refusals.add("Output", self.source.outputs[0].name or "", "it is a constant. Export the model again.")
         self.refusals.raise_any()
-        return Imported(Graph(self.input, self.input_shape, outputs, self.dense_macs), tail, boundary)
+        graph = Graph(self.input, self.input_shape, outputs, self.dense_macs)
+        return Imported(graph, tail, {value: self.operands[value].order for value in boundary})
 
     def _read(self, node: ir.Node, required: bool) -> bool:
         """Whether the core runs the node. It must if a weighted layer depends on it."""
@@ -134,7 +136,7 @@ class _Importer:
 
     def _results(self, node: ir.Node, required: bool) -> list[Operand] | None:
         """None if an input is not on the core."""
-        arguments = [value and self.operands.get(value, _constant(value)) for value in node.inputs]
+        arguments = [self.operands.get(value, _constant(value)) if value else None for value in node.inputs]
         known = all(value is None or found is not None for value, found in zip(node.inputs, arguments, strict=True))
         call = Call(node, node_name(node), self.opset, arguments)
         for shape in map(static_shape, node.outputs):
@@ -176,8 +178,7 @@ class _Importer:
         operand, producer = self.operands[value], value.producer()
         name = node_name(producer) if producer else self.input.name
         try:
-            total = operand.sum if operand.order is None and not operand.margin else operand.as_map(name)
-            view = sums.as_single_view(total, name)
+            view = sums.as_single_view(operand.without_margin(name).sum, name)
             link = view.links[0]
             entire = np.array_equal(link.picked, np.arange(link.source.channels))
             if not entire or link.source is self.input or not link.factors.all():
@@ -185,7 +186,8 @@ class _Importer:
         except UnsupportedError as reason:
             self.refusals.add("Tensor", value.name or "", reason)
             return None
-        return Output(value.name or "", operand.shape, view.links[0].source, view.links[0].factors, view.bias)
+        shape = operand.shape if operand.order is None else (1, view.channels, *view.size)
+        return Output(value.name or "", shape, view.links[0].source, view.links[0].factors, view.bias)
 
 
 def _constant(value: ir.Value) -> NDArray | None:

@@ -18,7 +18,7 @@ def expand_quant(model: ir.Model) -> None:
 
 def _expand(model: ir.Model, node: ir.Node) -> None:
     value, scale, zero, width = node.inputs
-    bits = width and ir.convenience.get_const_tensor(width)
+    bits = ir.convenience.get_const_tensor(width) if width else None
     rounding = ROUNDINGS.get(node.attributes.get_string("rounding_mode", "ROUND").upper())
     signed, narrow = node.attributes.get_int("signed", 1), node.attributes.get_int("narrow", 0)
     if bits is None or rounding is None or (signed and (bits.numpy() == 1).any()):  # one signed bit means ±1

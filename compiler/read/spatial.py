@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import onnx_ir as ir
 
 from spikedet.compiler import sums
 from spikedet.compiler.graph import Piece, Reals, Sum, Window
@@ -13,7 +14,6 @@ from spikedet.compiler.refusal import UnsupportedError
 from spikedet.compiler.resample import Axis, assemble, resample
 from spikedet.spec.network import MAX_SIDE, Pair
 
-WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 PROBES_AT_ONCE = 64
 
 
@@ -240,6 +240,8 @@ def resize(call: Call) -> Operand:
     if call.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
         raise UnsupportedError("tf_crop_and_resize is not implemented. Use Slice, then Resize.")
     call.require("keep_aspect_ratio_policy", "stretch")
+    if call.node.outputs[0].dtype not in (None, ir.DataType.FLOAT):
+        call.require("mode", "nearest")  # integers would be truncated
     total = call.map()
     sizes, axes = call.constant(3), [axis % 4 for axis in call.attribute("axes", range(4))]
     by_sizes = sizes is not None and sizes.size > 0

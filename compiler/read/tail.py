@@ -1,10 +1,13 @@
 """The part of a model that the host runs, as an ONNX model of its own."""
 
+import numpy as np
 import onnx
 import onnx_ir as ir
-from onnx import helper
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
 
 from spikedet.compiler import runtime
+from spikedet.compiler.graph import Output
 from spikedet.compiler.read.importer import Imported, captured, node_name
 from spikedet.spec.errors import SpikedetError
 
@@ -13,16 +16,16 @@ FLOAT = onnx.TensorProto.FLOAT
 
 
 def build_tail(model: ir.Model, imported: Imported) -> bytes:
-    """Empty if the core's outputs are the model's own. Renames a port whose tensor is not float32."""
+    """Empty if the core's outputs are the model's own. Renames the ports that are not yet their ONNX tensors."""
     source = model.graph
     nodes = _needed(imported.tail, list(source.outputs))
-    if not nodes and all(value.dtype in (None, ir.DataType.FLOAT) for value in imported.boundary):
+    protos = [
+        step
+        for (value, order), port in zip(imported.boundary.items(), imported.graph.outputs, strict=True)
+        for step in _from_port(port, value, order)
+    ]
+    if not nodes and not protos:
         return b""
-    protos = []
-    for value, port in zip(imported.boundary, imported.graph.outputs, strict=True):
-        if value.dtype not in (None, ir.DataType.FLOAT):
-            port.name = f"{value.name}/float"
-            protos.append(helper.make_node("Cast", [port.name], [value.name or ""], to=int(value.dtype or 0)))
     protos += [ir.serde.serialize_node(node) for node in nodes]
     read = dict.fromkeys([*(value for node in nodes for value in captured(node)), *source.outputs])
     constants = [value for value in read if _is_constant(value) and value.graph is source]
@@ -45,6 +48,25 @@ def build_tail(model: ir.Model, imported: Imported) -> bytes:
             f"the host cannot run the nodes after the last layer ({names}): {error} End the model before them."
         ) from error
     return tail.SerializeToString()
+
+
+def _from_port(port: Output, value: ir.Value, order: NDArray | None) -> list[onnx.NodeProto]:
+    """Gives a port's values the order and the type of their ONNX tensor."""
+    if order is None and value.dtype in (None, ir.DataType.FLOAT):
+        return []
+    name = port.name
+    port.name = current = f"{name}/core"
+    steps = []
+    if order is not None:
+        current = f"{name}/ordered"
+        steps = [
+            helper.make_node("Flatten", [port.name], [f"{name}/flat"], axis=4),
+            helper.make_node("Constant", [], [f"{name}/order"], value=numpy_helper.from_array(order)),
+            helper.make_node("Gather", [f"{name}/flat", f"{name}/order"], [f"{name}/picked"]),
+            helper.make_node("Constant", [], [f"{name}/shape"], value=numpy_helper.from_array(np.array(order.shape))),
+            helper.make_node("Reshape", [f"{name}/picked", f"{name}/shape"], [current]),
+        ]
+    return [*steps, helper.make_node("Cast", [current], [name], to=int(value.dtype or FLOAT))]
 
 
 def _is_constant(value: ir.Value) -> bool:

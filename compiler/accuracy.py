@@ -1,0 +1,83 @@
+"""How far the integer network is from the float model, and which layers are to blame."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from spikedet.compiler import runtime
+from spikedet.compiler.evaluate import Values, column, convolve, evaluate
+from spikedet.compiler.graph import Graph, Node, Window
+from spikedet.compiler.integer_onnx import integer_onnx
+from spikedet.compiler.quantise.network import Quantiser
+from spikedet.spec.network import Network
+
+SUSPECTS = 12
+BEST_DB = 150.0  # stands for no error at all, which JSON cannot say
+
+
+def decibels(expected: Sequence[NDArray], actual: Sequence[NDArray]) -> float:
+    with np.errstate(all="ignore"):
+        signal = sum(np.square(each, dtype=float).sum() for each in expected)
+        error = sum(np.square(np.subtract(a, b, dtype=float)).sum() for a, b in zip(expected, actual, strict=True))
+        ratio = np.nan_to_num(10 * np.log10(np.divide(signal, error)), nan=-BEST_DB) if error else BEST_DB
+    return round(float(np.clip(ratio, -BEST_DB, BEST_DB)), 1)
+
+
+def output_errors(source: onnx.ModelProto, network: Network, frames: Sequence[Values]) -> dict[str, float]:
+    """Each output's signal to error ratio, with both models run by onnxruntime. Empty if it cannot run the source."""
+    integer = runtime.session(integer_onnx(network))
+    actual = [integer.run(None, {network.inputs[0].name: frame}) for frame in frames]
+    try:
+        reference = runtime.session(source)
+        expected = [reference.run(None, {network.inputs[0].name: frame}) for frame in frames]
+    except Exception:  # onnxruntime's errors share no base
+        return {}
+    return {
+        output.name: decibels([each[index] for each in expected], [each[index] for each in actual])
+        for index, output in enumerate(integer.get_outputs())
+        if all(one[index].shape == other[index].shape for one, other in zip(expected, actual, strict=True))
+    }
+
+
+def layer_errors(quantiser: Quantiser, frame: Values) -> dict[str, float]:
+    """The ratio at the core's outputs when just one layer is rounded, for the layers that round worst."""
+    graph, own, rounded = quantiser.graph, {}, {}
+    for node, _, values in evaluate(graph, frame):
+        if node in quantiser.layers and not node.maximum:
+            rounded[node] = _as_the_core_computes(quantiser, node, values)
+            own[node] = decibels([values[node]], [rounded[node]])
+            rounded = {each: rounded[each] for each in sorted(rounded, key=own.__getitem__)[:SUSPECTS]}
+    expected = _outputs(graph, frame, {})
+    errors = [(decibels(expected, _outputs(graph, frame, {node: rounded[node]})), node.name) for node in rounded]
+    return {quantiser.layer_name(name): ratio for ratio, name in sorted(errors, reverse=True) if ratio < BEST_DB}
+
+
+def _outputs(graph: Graph, frame: Values, given: Mapping[Node, Values]) -> list[Values]:
+    wanted = {output.node for output in graph.outputs}
+    found = {node: values[node] for node, _, values in evaluate(graph, frame, given) if node in wanted}
+    return [found[output.node] * column(output.gain) + column(output.offset) for output in graph.outputs]
+
+
+def _as_the_core_computes(quantiser: Quantiser, node: Node, values: Mapping[Node, Values]) -> Values:
+    """A node's integer layers, run in float32 on inputs that have not been rounded."""
+    stored = [(quantiser.stored[source], values[source]) for source in node.sources]
+    tensors = {each.tensor: value / column(each.code.step) + column(each.code.zero) for each, value in stored}
+    half = 0 if node.integer else 0.5  # the bias has dropped it if the layer only copies
+    for layer in quantiser.layers[node]:
+        total = column(layer.bias)
+        for term in layer.terms:
+            read = tensors[term.source][term.first_channel :][: term.channels]
+            window = Window(term.kernel, term.stride, term.dilation, term.origin)
+            total = total + convolve(read, term.weights, window, layer.size, term.pad) * column(2.0**term.shifts)
+        if layer.gate:
+            spikes = tensors[layer.gate.source][layer.gate.first_channel :][: layer.channels]
+            total = total * spikes + column(layer.gate.offset)
+        output = layer.output
+        result = tensors.setdefault(output, np.zeros((output.channels, output.height, output.width), np.float32))
+        region = result[:, layer.origin[0] :: layer.step[0], layer.origin[1] :: layer.step[1]]
+        level = np.floor((total + half) / column(2.0**layer.shifts))
+        region[:, : layer.size[0], : layer.size[1]] = np.clip(level, 0, output.ceiling)
+    code = quantiser.stored[node].code
+    return (tensors[quantiser.stored[node].tensor] - column(code.zero)) * column(code.step)

@@ -1,0 +1,56 @@
+"""Gives the odd channel with a huge range a wide tensor of its own.
+
+Left among the others, it would cause most of its readers' rounding error, and make all their weights coarse.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spikedet.compiler.graph import Graph, Link, Node
+from spikedet.compiler.quantise.statistics import Statistics
+
+MOST_OUTLIERS = 3  # of one tensor; each costs its readers two passes
+OVER_MEDIAN = 25  # in the power of its rounding error
+SHARE = 0.1  # of the whole tensor's
+
+
+def set_outliers_apart(graph: Graph, statistics: Statistics) -> None:
+    readers = graph.readers()
+    for node in graph.nodes():  # so that a channel is copied with its own sources already split
+        if node.integer or node.maximum or node.selects or not node.pieces:
+            continue
+        if not any(_is_dense(link, node) for reader in readers[node] for link in reader.links):
+            continue
+        spread = statistics.spreads[node]
+        spans = np.clip(spread.most, node.low, node.high) - np.clip(spread.least, node.low, node.high)
+        errors = spans**2 * spread.influence
+        for channel in np.argsort(-errors)[:MOST_OUTLIERS]:
+            if errors[channel] > max(OVER_MEDIAN * np.median(errors), SHARE * errors.sum()):
+                _set_apart(node, channel, readers[node], statistics)
+
+
+def _is_dense(link: Link, source: Node) -> bool:
+    return link.source is source and bool(link.layer) and len(link.inputs) == 1
+
+
+def _set_apart(node: Node, channel: int, readers: list[Node], statistics: Statistics) -> None:
+    apart = node.take(np.array([channel]))
+    apart.relink(lambda link: [replace(link, layer="")])
+    statistics.spreads[apart] = statistics.spreads[node].take(channel)
+    statistics.spreads[node].influence[channel] = 0
+
+    def split(link: Link) -> list[Link]:
+        if not _is_dense(link, node) or channel not in link.inputs:
+            return [link]
+        column = link.inputs[0] == channel
+        rest = replace(link, weights=link.weights * ~column[:, None, None])
+        statistics.patches[rest] = statistics.patches.pop(link)
+        inputs = np.zeros((1, 1), np.intp)
+        return [
+            rest,
+            replace(link, source=apart, inputs=inputs, weights=link.weights[:, column], outside=None, layer=""),
+        ]
+
+    for reader in readers:
+        reader.relink(split)
