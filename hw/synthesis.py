@@ -59,6 +59,7 @@ FLOWS: dict[str, Flow] = {
 
 DEVICE = "LFE5U-85F, speed grade 6"
 DEVICE_FLAGS = ["--85k", "--package", "CABGA381", "--speed", "6"]
+PLACER_FLAGS = ["--placer", "static"]  # its wires are half as long as the default placer's
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,16 @@ def netlist_folder(verilog: str, top: str, flow: Flow, announce: Callable[[str],
 
 def _routed_mhz(netlist: Path, clock_mhz: float, announce: Callable[[str], object]) -> float:
     announce(f"Placing and routing on an {DEVICE} (a core takes many minutes)")
-    flags = [*DEVICE_FLAGS, "--lpf-allow-unconstrained", "--freq", str(clock_mhz), "--timing-allow-fail", "--seed", "1"]
+    flags = [
+        *DEVICE_FLAGS,
+        *PLACER_FLAGS,
+        "--lpf-allow-unconstrained",
+        "--freq",
+        str(clock_mhz),
+        "--timing-allow-fail",
+        "--seed",
+        "1",
+    ]
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "design.json").write_bytes((netlist / "design.json").read_bytes())

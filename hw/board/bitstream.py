@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spikedet.hw.board.top import TOP, design
-from spikedet.hw.synthesis import FLOWS, netlist_folder, synthesize
+from spikedet.hw.synthesis import FLOWS, PLACER_FLAGS, netlist_folder, synthesize
 from spikedet.hw.yowasp import require, run_tool
 from spikedet.spec.board import Board
 from spikedet.spec.errors import SpikedetError
@@ -75,5 +75,5 @@ def build_bitstream(
 def _route(board: Board, work: Path, clock_mhz: float, seed: int) -> float:
     inputs = ["--json", "design.json", "--lpf", "design.lpf", "--freq", str(clock_mhz), "--seed", str(seed)]
     outputs = ["--textcfg", "design.config", "--report", "report.json", "--log", "nextpnr.log", "--quiet"]
-    run_tool("nextpnr_ecp5", [*board.device_flags, *inputs, *outputs, "--timing-allow-fail"], work)
+    run_tool("nextpnr_ecp5", [*board.device_flags, *PLACER_FLAGS, *inputs, *outputs, "--timing-allow-fail"], work)
     return min(clock["achieved"] for clock in json.loads((work / "report.json").read_text())["fmax"].values())
