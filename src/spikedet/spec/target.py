@@ -78,6 +78,7 @@ class Target(BaseModel):
         buffers = self.spike_buffer_bytes + self.weight_buffer_bytes + self.sum_buffer_bytes
         rules = {
             f"columns must be from lanes ÷ {MAX_PORTS} to lanes": 1 <= self.ports <= MAX_PORTS,
+            "lanes cannot exceed columns × columns": self.ports <= self.columns,
             "neurons cannot exceed columns": self.neurons <= self.columns,
             "dram_bytes_per_cycle cannot exceed bus_bytes": self.dram_bytes_per_cycle <= self.bus_bytes,
             f"a bus of {self.bus_bytes} bytes needs as many lanes and columns": self.bus_bytes <= self.columns,
