@@ -22,15 +22,17 @@ import torch
 from rich.console import Console
 from rich.table import Table
 
-from spikedet.nn import SpikeDet
 from spikedet.sim.simulator import Simulator
 from spikedet.sim.values.products import available
 from spikedet.spec.host import Host, Preprocessing
 from spikedet.spec.program_file import load_program
 from spikedet.sw.host.inputs import all_frames, list_inputs
+from spikedet.sw.training.checkpoint import Checkpoint, Description, build_network, describe_head
 from spikedet.sw.training.export import export
+from spikedet.sw.training.recipes import make_recipe
 
 SIDE = 640
+CLASSES = 80
 FRAMES = 8
 ROUNDS = 3
 
@@ -54,18 +56,22 @@ def first_frames(images, shape, preprocessing):
     return list(islice(all_frames(list_inputs(images), shape, preprocessing), FRAMES))
 
 
-def untrained(scale, photos, model):
+def untrained(scale, photos, folder):
     torch.manual_seed(0)
-    network = SpikeDet(scale, 80, 3)
-    batch = np.concatenate(first_frames(photos, (3, SIDE, SIDE), Preprocessing()))
+    recipe, shape = make_recipe("coco", model=scale), (3, SIDE, SIDE)
+    network = build_network(recipe, CLASSES, 3)
+    batch = np.concatenate(first_frames(photos, shape, Preprocessing()))
     torch.optim.swa_utils.update_bn([torch.from_numpy(batch)], network)
-    return export(network, model, size=(SIDE, SIDE))
+    names = tuple(map(str, range(CLASSES)))
+    host = Host(preprocessing=Preprocessing(), head=describe_head(network, 3, 64, CLASSES), names=names)
+    description = Description(own_network=False, recipe=recipe, shape=shape, host=host)
+    Checkpoint(folder / "scale.safetensors", description, {"model": network.state_dict()}).save()
+    return export(folder / "scale.safetensors", folder / "scale.onnx")
 
 
 def session(model, threads):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # or its idle threads slow the simulator
     return onnxruntime.InferenceSession(model, options)
 
 
@@ -81,8 +87,7 @@ def seconds_each(run, feeds):
 def measure(model, images, options, folder, threads, many):
     """One column of the table."""
     saved, integer = folder / "model.spk", folder / "integer.onnx"
-    compiling = command("compile", model, "-o", saved, *options)
-    command("compile", model, "-o", saved, "--integer-onnx", integer, *options)
+    compiling = command("compile", model, "-o", saved, "--integer-onnx", integer, *options)
     program = load_program(saved)
     port = program.network.inputs[0]
     frames = first_frames(images, port.shape[1:], Host.from_json(program.host, saved).preprocessing)
@@ -92,6 +97,8 @@ def measure(model, images, options, folder, threads, many):
     result = simulator.run(feeds[0])
     equal = all(map(np.array_equal, result.outputs.values(), exact.run(list(result.outputs), feeds[0])))
     del exact
+    macs = result.counts.dense_macs.sum()
+    ac_ops = np.mean([simulator.run(feed).counts.ac_ops.sum() for feed in feeds])
 
     peer, theirs, ours = session(model, threads), [], []
     for _ in range(ROUNDS):
@@ -99,14 +106,14 @@ def measure(model, images, options, folder, threads, many):
         ours += seconds_each(simulator.run, feeds)
     peer_time, our_time = statistics.median(theirs), statistics.median(ours)
     column = {
-        "Dense GMACs": f"{result.counts.dense_macs.sum() / 1e9:.2f}",
-        "Accumulates per MAC": f"{result.counts.ac_ops.sum() / result.counts.dense_macs.sum():.2f}",
+        "Dense GMACs": f"{macs / 1e9:.2f}",
+        "Accumulates per MAC": f"{ac_ops / macs:.2f}",
         "Instructions": f"{len(program.schedule.instructions):,}",
         "Equal to the integer ONNX": "yes" if equal else "NO",
         "onnxruntime, a frame": f"{1e3 * peer_time:.1f} ms",
         "Simulator, a frame": f"{1e3 * our_time:.1f} ms",
         "Simulator ÷ onnxruntime": f"{our_time / peer_time:.2f}",
-        "compile": "{:.1f} s, {:.2f} GB".format(*compiling),
+        "compile, with --integer-onnx": "{:.1f} s, {:.2f} GB".format(*compiling),
         "run, one image": "{:.1f} s, {:.2f} GB".format(*command("run", saved, list_inputs(images)[0])),
     }
     if many:
@@ -135,7 +142,7 @@ def main():
         shipped = resources.files("spikedet.sw") / "pretrained" / "ssdd.onnx"
         columns["Shipped"] = measure(shipped, arguments.sar_images, [], folder, threads, arguments.frames)
         for scale in arguments.scales:
-            model = untrained(scale, photos, folder / "scale.onnx")
+            model = untrained(scale, photos, folder)
             columns[f"{scale.upper()} at {SIDE}²"] = measure(model, photos, [], folder, threads, many=0)
         for model in arguments.convert:
             columns[model.stem] = measure(model, photos, ["--calibrate", photos], folder, threads, arguments.frames)

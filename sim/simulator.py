@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,7 @@ class Simulator:
         self._plan.run()
 
         totals = self._scans.totals()
-        columns = self._activity.counts(np.sum(self._tallies, axis=0)) | self._costs.counts(totals)
+        columns: dict[str, Any] = self._activity.counts(np.sum(self._tallies, axis=0)) | self._costs.counts(totals)
         counts = Counts(self._names, **columns)
         wanted = self._memory if trace else [port.tensor for port in self._network.outputs]
         tensors = {tensor: ports.from_bytes(tensor, self._memory[tensor]) for tensor in wanted}

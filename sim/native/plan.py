@@ -62,7 +62,7 @@ def round_up(value: int, unit: int) -> int:
 class Plan:
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self._arrays: list[NDArray[Any]] = []  # kernels hold only their addresses
+        self._kept: list[object] = []  # arrays and machine code, of which calls hold only the addresses
         self._calls: list[Call] = []
         self._tasks: list[_Task] = []
         self._awaited = 0
@@ -72,13 +72,14 @@ class Plan:
         """A kernel's keyword-only parameters are compiled in. The others take integers, or arrays by address."""
         names, options = _parameters(kernel)
         compiled = _compile(kernel, tuple((name, arguments[name]) for name in options))
+        self._kept.append(compiled)
         words = np.array([self._word(arguments[name]) for name in names], np.int64)
         return compiled.address, self._word(words)
 
     def _word(self, argument: int | NDArray[Any]) -> int:
         if not isinstance(argument, np.ndarray):
             return argument
-        self._arrays.append(argument)
+        self._kept.append(argument)
         return argument.ctypes.data
 
     def add(self, calls: Sequence[Call], bands: Iterable[range], scratch_bytes: int, awaited: bool = True) -> None:
@@ -94,7 +95,8 @@ class Plan:
         self._progress = np.zeros(2, np.int64)
         tasks, calls = (self._word(np.array(table, np.int64)) for table in (self._tasks, self._calls))
         self._shared = (tasks, calls, len(self._tasks), self._word(self._progress))
-        self._work = _worker()[0]
+        self._work, compiled = _worker()
+        self._kept.append(compiled)
 
     def run(self) -> None:
         self._progress[:] = 0

@@ -11,7 +11,8 @@ from spikedet.sim.values.products import Products
 from spikedet.sim.values.weights import pack_dense, pack_lanewise, per_output
 from spikedet.spec.network import Gate, Layer, Tensor, Term
 
-BAND_BYTES = 2**17  # of sums
+LIGHT_BAND_BYTES = 2**15  # of sums
+HEAVY_BAND_BYTES = 2**17  # each band reads all the weights, so many weights call for larger bands
 BANDS_PER_THREAD = 2
 FIRE_LANES = 32
 
@@ -26,7 +27,8 @@ class LayerPlanner:
         self._vectors = 1 if layer.channels <= products.lanes else 2
         self._block = self._vectors * products.lanes
         self._sum_step = 4 * round_up(layer.channels, self._block)
-        self._bands = _bands(layer.size[0], BAND_BYTES // (layer.size[1] * self._sum_step), plan.threads)
+        band_bytes = min(max(4 * sum(term.weights.size for term in layer.terms), LIGHT_BAND_BYTES), HEAVY_BAND_BYTES)
+        self._bands = _bands(layer.size[0], band_bytes // (layer.size[1] * self._sum_step), plan.threads)
         self._rows = max(map(len, self._bands))
         self._positions = round_up(self._rows * layer.size[1], products.positions)
         self._seen = round_up(free, LINE_BYTES)

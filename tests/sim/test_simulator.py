@@ -95,10 +95,10 @@ def test_cycles_and_traffic_equal_those_of_stepping_through_the_instructions(see
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize(("threads", "band_bytes"), [(1, 1), (2, 1000), (3, layers.BAND_BYTES)])
+@pytest.mark.parametrize(("threads", "band_bytes"), [(1, 1), (2, 1000), (3, layers.HEAVY_BAND_BYTES)])
 def test_results_do_not_depend_on_threads_or_bands(seed, threads, band_bytes, monkeypatch):
     program, expected, *_ = simulated(seed, "random")
-    monkeypatch.setattr(layers, "BAND_BYTES", band_bytes)
+    monkeypatch.setattr(layers, "HEAVY_BAND_BYTES", band_bytes)
     assert_same(Simulator(program, threads).run(random_inputs(program.network, seed), trace=True), expected)
 
 
