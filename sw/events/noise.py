@@ -24,7 +24,7 @@ def corrupted(
         if noise == "random" or (noise == "mixed" and rng.random() < RANDOM_SHARE):
             added = random_events(counts, level, rng)
         else:
-            other = samples[(number + rng.integers(1, max(2, len(samples)))) % len(samples)]
+            other = samples[(number + int(rng.integers(1, max(2, len(samples))))) % len(samples)]
             added = background_events(next(read_counts([other], slicing)), other.boxes, counts.shape)
         yield np.minimum(counts + added.astype(np.int64), MAX_COUNT).astype(np.uint8)
 

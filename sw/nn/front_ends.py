@@ -48,6 +48,10 @@ class EventFrontEnd(nn.Module):
         self.synapses = nn.ModuleList(GateSynapses() for _ in range(settings.layers))
         self.output = TELIF(WINDOW)
 
+    @property
+    def layers(self) -> list[GateSynapses]:
+        return [layer for layer in self.synapses if isinstance(layer, GateSynapses)]
+
     def represent(self, counts: Tensor) -> list[Tensor]:
         """The maps before rounding. Training always masks with the sigmoid."""
         settings = self.settings.model_copy(update={"mask": "sigmoid"}) if self.training else self.settings
@@ -62,7 +66,9 @@ class EventFrontEnd(nn.Module):
 
     def describe(self) -> EventInput:
         """The settings with the present weights, for the host."""
-        learned = (Synapses(**{name: p.tolist() for name, p in layer.named_parameters()}) for layer in self.synapses)
+        learned = (
+            Synapses(kernel=tuple(layer.kernel.tolist()), bias=tuple(layer.bias.tolist())) for layer in self.layers
+        )
         return self.settings.model_copy(update={"synapses": tuple(learned)})
 
 

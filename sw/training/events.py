@@ -61,7 +61,7 @@ class Counts:
     def __init__(self, samples: Sequence[Sample], slicing: EventInput) -> None:
         self.samples, self.slicing = timed(samples), slicing
         sizes = np.cumsum([sample.width * sample.height * POLARITIES * slicing.slices for sample in samples])
-        fitting = self.samples[: sizes.searchsorted(images.MEMORY_BYTES)]
+        fitting = self.samples[: int(sizes.searchsorted(images.MEMORY_BYTES))]
         self.kept = [np.ascontiguousarray(as_picture(counts)) for counts in read_counts(fitting, slicing)]
 
     def __getitem__(self, index: int) -> np.ndarray:

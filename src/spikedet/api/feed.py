@@ -1,5 +1,6 @@
 """The inputs of a run, checked before it starts and then fed to the accelerator one frame at a time."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -92,6 +93,8 @@ def open_playbacks(
     if pictures:
         raise SpikedetError("A recording has many pictures. Ask for --video in place of --pictures.")
     playbacks = {file: playback for file in files if (playback := Playback.of(file, host.events, step_ms))}
+    if host.events.simulated and not all(playback.recording.simulated for playback in playbacks.values()):
+        logging.getLogger(__name__).warning("This model was trained on simulated events, which real ones differ from.")
     if video:
         if len(files) > 1 or not playbacks:
             raise SpikedetError("A video is of one recording. Give just one.")

@@ -133,7 +133,7 @@ def open_npy(path: Path) -> Recording:
 def open_npz(path: Path) -> Recording:
     """Unlike the other formats, this one is held in memory."""
     try:
-        with np.lib.npyio.NpzFile(path) as file:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
             arrays = {name: np.asarray(file[name]) for name in file}
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise SpikedetError(f"{path} is cut off, or not a .npz of numbers ({error}). Save it again.") from error

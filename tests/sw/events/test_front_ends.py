@@ -72,7 +72,9 @@ def test_every_weight_learns_from_the_start(name):
     randomised, counts = random_case(name, 3, coarse=3, size=(9, 7))
     module = EventFrontEnd(randomised.settings)
     module(as_batch(counts)).square().sum().backward()
-    assert all(parameter.grad.ne(0).all() for parameter in module.parameters())
+    # Except, in each polarity, the one from a neuron's own spike to its R: after a spike there is nothing to retain.
+    unmoved = [(layer.kernel.grad.eq(0).sum(), layer.bias.grad.eq(0).sum()) for layer in module.synapses]
+    assert unmoved == [(2, 0)] * module.settings.layers
 
 
 def test_work_follows_the_supplements_equations():
