@@ -1,0 +1,40 @@
+"""Seeded random networks on random targets, each held to the simulator in every fired value, issue time and counter.
+
+    python -m benchmarks.rtl_random [--networks 200]
+
+It stops at the first difference. Each network runs a random frame, and every other one a silent or a full one too.
+"""
+
+import argparse
+from itertools import count
+
+from spikedet.sim.rtl.backend import RtlSimulator
+from tests.hw.programs import random_program
+from tests.networks import random_inputs, random_target
+
+LANES = (16, 16, 16, 32, 32, 32, 64, 64, 128, 128, 256, 512, 1024)  # a target for each; wide ones are slow to build
+LATENCIES = (1, 2, 7, 32, 100)
+SHOWN = ("lanes", "columns", "neurons", "bus_bytes", "burst_beats", "accumulator_bits", "spike_buffer_bytes")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--networks", type=int, default=200)
+    options = parser.parse_args()
+    cycles = []
+    targets = map(random_target, count())
+    for index, lanes in enumerate(LANES):
+        target = next(target for target in targets if target.lanes == lanes)
+        print(", ".join(f"{key} {getattr(target, key)}" for key in SHOWN), end=": seeds", flush=True)
+        for seed in range(index, options.networks, len(LANES)):
+            print("", seed, end="", flush=True)
+            program = random_program(seed, target.model_copy(update={"dram_latency": LATENCIES[seed % len(LATENCIES)]}))
+            rtl = RtlSimulator(program, quick=True, seed=seed)
+            for kind in ("random", *[(), ("silent",), (), ("full",)][seed // len(LANES) % 4]):
+                cycles.append(rtl.run(random_inputs(program.network, seed, kind)).cycles)
+        print()
+    print(f"Equal on {options.networks} networks: {len(cycles)} frames, {sum(cycles):,} cycles.")
+
+
+if __name__ == "__main__":
+    main()
