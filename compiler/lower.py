@@ -12,6 +12,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from spikedet.compiler.accuracy import layer_errors, output_errors
+from spikedet.compiler.balance import balance
 from spikedet.compiler.evaluate import Values
 from spikedet.compiler.graph import Graph
 from spikedet.compiler.integer_onnx import integer_onnx
@@ -73,7 +74,7 @@ def lower(
         seen = seen[:-COMPARED_FRAMES] if held_out else seen
         settings = Settings(accumulator_bits, window, (host or Host()).preprocessing, seen, progress or _quiet)
         quantiser = Quantiser(graph, settings)
-        network = replace(quantiser.run(), tail=tail)
+        network = replace(balance(quantiser.run(), graph, quantiser.stored, seen), tail=tail)
     except SpikedetError as error:
         raise SpikedetError(f"Cannot compile {path}: {error}") from error
     report = Report(
@@ -89,7 +90,7 @@ def lower(
         settings.progress("Comparing", 0, 1)
         report = replace(report, output_snr_db=output_errors(ir.to_proto(model), network, compared))
         if graph.converted:
-            report = replace(report, layer_snr_db=layer_errors(quantiser, compared[-1]))
+            report = replace(report, layer_snr_db=layer_errors(quantiser, quantiser.calibrated, compared[-1]))
         settings.progress("Comparing", 1, 1)
     return Lowered(network, report, signature)
 

@@ -1,0 +1,119 @@
+"""Orders each tensor's channels so that those which fire together go to different ports of the array.
+
+The order changes no output and no count but cycles. It is chosen for the default target's words and ports.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikedet.compiler.evaluate import Values, column, evaluate
+from spikedet.compiler.graph import Graph, Indices, Node
+from spikedet.compiler.quantise.layers import Stored
+from spikedet.spec.network import Layer, Network, Port, Tensor, Term
+from spikedet.spec.target import Target
+
+MOST_FRAMES = 8
+MOST_MACS = 1e10  # of all frames together
+PIXELS = 1024  # sampled from each tensor in each frame
+
+Family = frozenset[Tensor]  # tensors that shortcuts, depthwise layers or gates tie to one order
+
+
+def balance(network: Network, graph: Graph, stored: Mapping[Node, Stored], frames: Sequence[Values]) -> Network:
+    """Without calibration frames, noise of mixed brightness shows most of the channels that fire readily."""
+    target, families = Target(), _free_families(network)
+    work = Counter[Tensor]()
+    for layer in network.layers:
+        for term in layer.terms:
+            if term.source in families and not term.depthwise and term.channels % target.ports == 0:
+                work[term.source] += term.tap_weights.size // term.channels * layer.size[0] * layer.size[1]
+    if not work:
+        return network
+    count = int(np.clip(MOST_MACS / max(sum(graph.dense_macs.values()), 1), 1, MOST_FRAMES))
+    together: dict[Family, NDArray] = {}
+    for tensor, spikes in _samples(graph, stored, frames[:count] or [_noise(network.inputs[0])]):
+        if tensor in work:
+            family = families[tensor]
+            together[family] = together.get(family, 0) + spikes @ spikes.T * (work[tensor] / spikes.shape[1])
+    orders = {family: _spread_out(moments, target) for family, moments in together.items()}
+    by_tensor = {tensor: order for family, order in orders.items() for tensor in family}
+    return replace(network, layers=tuple(_reordered(layer, by_tensor) for layer in network.layers))
+
+
+def _free_families(network: Network) -> dict[Tensor, Family]:
+    """Of the tensors whose order nothing fixes: not the host, a split, a concatenation or a grouped convolution."""
+    families = {tensor: frozenset([tensor]) for tensor in network.tensors}
+    fixed = {port.tensor for port in network.inputs + network.outputs}
+    for layer in network.layers:
+        tied = [term.source for term in layer.terms if term.depthwise] + ([layer.gate.source] if layer.gate else [])
+        family = families[layer.output].union(*(families[source] for source in tied))
+        families.update(dict.fromkeys(family, family))
+        if any(tensor.channels != layer.channels for tensor in (layer.output, *tied)):
+            fixed.add(layer.output)
+        for term in layer.terms:
+            if term.groups > 1 and not term.depthwise:
+                fixed |= {term.source, layer.output}
+            elif term.channels != term.source.channels:
+                fixed.add(term.source)
+    return {tensor: family for tensor, family in families.items() if fixed.isdisjoint(family)}
+
+
+def _noise(port: Port) -> Values:
+    tensor, rng = port.tensor, np.random.default_rng(0)
+
+    def patches(side: int) -> NDArray:
+        rows, columns = (np.arange(length) // side for length in (tensor.height, tensor.width))
+        return rng.random((rows[-1] + 1, columns[-1] + 1))[rows][:, columns]
+
+    levels = np.minimum(patches(32) ** 3 * patches(2) * 2, 1) * tensor.ceiling
+    return ((levels - column(port.zero)) * column(port.scale)).astype(np.float32)
+
+
+def _samples(
+    graph: Graph, stored: Mapping[Node, Stored], frames: Iterable[Values]
+) -> Iterator[tuple[Tensor, NDArray[np.float32]]]:
+    """Spikes, as channels × pixels."""
+    rng = np.random.default_rng(0)
+    for frame in frames:
+        for node, _, values in evaluate(graph, frame):
+            if node in stored:
+                tensor, code, pixels = stored[node].tensor, stored[node].code, values[node].reshape(node.channels, -1)
+                levels = pixels[:, rng.permutation(pixels.shape[1])[:PIXELS]] / code.step[:, None] + code.zero[:, None]
+                levels = np.clip(np.rint(levels), 0, tensor.ceiling).astype(np.uint32)
+                yield tensor, np.bitwise_count(levels).astype(np.float32)
+
+
+def _spread_out(together: NDArray, target: Target) -> Indices:
+    """The old channel at each new place. The busiest go first, each to the port of a word where it clashes least."""
+    places = np.arange(len(together))
+    slot_of = places // target.columns * target.ports + places % target.ports
+    free = [list(places[slot_of == slot]) for slot in range(slot_of.max() + 1)]
+    clashes = np.zeros((len(free), len(together)))
+    order = np.empty_like(places)
+    for channel in np.argsort(-together.diagonal(), kind="stable"):
+        slot = clashes[:, channel].argmin()
+        order[free[slot].pop()] = channel
+        clashes[slot] += together[channel] if free[slot] else np.inf
+    return order
+
+
+def _reordered(layer: Layer, orders: Mapping[Tensor, Indices]) -> Layer:
+    outputs = orders.get(layer.output, slice(None))
+
+    def reordered_term(term: Term) -> Term:
+        inputs = slice(None) if term.depthwise else orders.get(term.source, slice(None))
+        return replace(
+            term, weights=np.ascontiguousarray(term.weights[outputs][:, inputs]), shifts=term.shifts[outputs]
+        )
+
+    return replace(
+        layer,
+        terms=tuple(map(reordered_term, layer.terms)),
+        bias=layer.bias[outputs],
+        shifts=layer.shifts[outputs],
+        gate=layer.gate and replace(layer.gate, offset=layer.gate.offset[outputs]),
+    )
