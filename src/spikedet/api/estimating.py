@@ -78,13 +78,14 @@ def _inputs(data: Path, host: Host, shape: tuple[int, ...], model: object) -> li
     if host.events and holds_recordings(data):
         samples = timed(load_recordings(data, ["val"]).val)
         return [window_frames(host, sample_windows([sample], host.events), shape) for sample in samples]
-    files = _files(data, host)
+    files = files_of(data, host)
     if host.preprocessing is None and not all(map(holds_frames, files)):
         note_default_preprocessing(model)
     return [frames_for(host, [file], shape) for file in files]
 
 
-def _files(data: Path, host: Host) -> list[Path]:
+def files_of(data: Path, host: Host) -> list[Path]:
+    """A dataset's validation images, or else what `run` takes."""
     if not host.events and (data.is_dir() or data.suffix.lower() in (".yaml", ".yml", ".json")):
         try:
             return [sample.path for sample in load_dataset(data, ["val"]).val]
