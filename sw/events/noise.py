@@ -16,10 +16,15 @@ MAX_LEVEL = 100
 
 
 def corrupted(
-    clean: Iterable[np.ndarray], samples: Sequence[EventSample], slicing: EventInput, noise: Noise, level: float
+    clean: Iterable[np.ndarray],
+    samples: Sequence[EventSample],
+    slicing: EventInput,
+    noise: Noise,
+    level: float,
+    first: int = 0,
 ) -> Iterator[np.ndarray]:
-    """Each sample's slices with noise. It is seeded, so that every model meets the same."""
-    for number, counts in enumerate(clean):
+    """The slices of the samples from `first` on, with noise. It is seeded, so that every model meets the same."""
+    for number, counts in enumerate(clean, first):
         rng = np.random.default_rng(number)
         if noise == "random" or (noise == "mixed" and rng.random() < RANDOM_SHARE):
             added = random_events(counts, level, rng)

@@ -1,6 +1,6 @@
 """Windows of events in the form that a `Detector` takes, from a whole recording or from labelled samples."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -51,11 +51,17 @@ def recording_windows(recording: Recording, ends: Sequence[int], settings: Event
 
 
 def sample_windows(
-    samples: Sequence[EventSample], settings: EventInput, noise: Noise | None = None, noise_level: float = 1.0
+    samples: Sequence[EventSample],
+    settings: EventInput,
+    noise: Noise | None = None,
+    noise_level: float = 1.0,
+    part: range | None = None,
 ) -> Iterator[Window]:
-    clean = read_counts(samples, settings)
-    stream = corrupted(clean, samples, settings, noise, noise_level) if noise else clean
-    for sample, counts in zip(samples, stream, strict=True):
+    """Of all samples or a part of them, which meets the same noise as it does among the others."""
+    first, stop = (0, len(samples)) if part is None else (part.start, part.stop)
+    clean = read_counts(samples[first:stop], settings)
+    stream = corrupted(clean, samples, settings, noise, noise_level, first) if noise else clean
+    for sample, counts in zip(samples[first:stop], stream, strict=True):
         yield Window.through(settings, sample.path, sample.time_us, counts, sample.simulated)
 
 
@@ -88,11 +94,10 @@ class Benchmark:
         noise = {"noise": self.noise, "noise_level": self.noise_level} if self.noise else {}
         return {"protocol": self.protocol, "simulated": any(sample.simulated for sample in self.samples), **noise}
 
-    def score(
-        self,
-        detector: Detector,
-        on_window: Callable[[Window, Detections], None] = lambda window, found: None,
-    ) -> Scores:
+    def score(self, detector: Detector) -> Scores:
+        return self.judge([found for _, found in self.detect(detector)])
+
+    def detect(self, detector: Detector, part: range | None = None) -> Iterator[tuple[Window, Detections]]:
         """Predicts once at each sample's time."""
         assert detector.host.events is not None
         if not self.samples:
@@ -100,10 +105,10 @@ class Benchmark:
                 "Gen1's protocol leaves nothing to score: it skips the first 0.5 s, and boxes under 10 pixels a side "
                 "or 30 across. To score every box, give --protocol none."
             )
-        found = []
-        for window in sample_windows(self.samples, detector.host.events, self.noise, self.noise_level):
-            found.append(detector.detect(window.pixels, SCORING_CONFIDENCE, every_class=True))
-            on_window(window, found[-1])
+        for window in sample_windows(self.samples, detector.host.events, self.noise, self.noise_level, part):
+            yield window, detector.detect(window.pixels, SCORING_CONFIDENCE, every_class=True)
+
+    def judge(self, found: list[Detections]) -> Scores:
         if self.protocol == "gen1":
             found = protocol.owned_detections(self.samples, found)
         return mean_average_precision(self.samples, found, COCO_DETECTIONS)

@@ -1,6 +1,6 @@
 """Mean average precision, by the COCO evaluator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,18 +19,13 @@ class Scores(NamedTuple):
     map50_95: float
 
 
-def evaluate(
-    detector: Detector,
-    samples: Sequence[Sample],
-    on_image: Callable[[Sample, np.ndarray, Detections], None] = lambda sample, image, found: None,
-    on_tile: Callable[[float], None] = lambda share: None,
-) -> Scores:
+def evaluate(detector: Detector, samples: Sequence[Sample]) -> Scores:
     """Score a detector whose class numbers are those of the samples."""
-    found = []
-    for sample in samples:
-        image = detector.read(sample.path)
-        found.append(detector.detect(image, SCORING_CONFIDENCE, every_class=True, on_tile=on_tile))
-        on_image(sample, image, found[-1])
+    found = [detector.detect(detector.read(sample.path), SCORING_CONFIDENCE, every_class=True) for sample in samples]
+    return score_images(detector, samples, found)
+
+
+def score_images(detector: Detector, samples: Sequence[Sample], found: Sequence[Detections]) -> Scores:
     # A scene of many tiles holds many images' worth of objects.
     tiles = max((detector.tile_count(sample.height, sample.width) for sample in samples), default=1)
     return mean_average_precision(samples, found, COCO_DETECTIONS * tiles)

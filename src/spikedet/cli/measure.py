@@ -121,6 +121,8 @@ def eval(
     protocol: Annotated[Literal["gen1", "none"] | None, Parameter(group=EVENTS)] = None,
     noise: Annotated[Literal["random", "background", "mixed"] | None, Parameter(group=EVENTS)] = None,
     noise_level: Annotated[float, Parameter(group=EVENTS)] = 1.0,
+    workers: options.Workers = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Score a model on a dataset's validation split; for a program, with its mean cost.
 
@@ -151,6 +153,8 @@ def eval(
             protocol=protocol,
             noise=noise,
             noise_level=noise_level,
+            workers=workers,
+            cluster=cluster,
             progress=progress,
         )
     if result.summary:

@@ -10,6 +10,7 @@ FILES = Group("Files to write", sort_key=1)
 IMAGES = Group("From an image to the input, (pixel / divisor - mean) / std", sort_key=2)
 BOXES = Group("From the outputs to boxes", sort_key=3)
 EVENTS = Group("Event recordings", sort_key=4)
+WORKERS = Group("Where the work runs", sort_key=5)
 
 Output = Annotated[Path, Parameter(alias="-o")]
 Json = Annotated[Path | None, Parameter(group=FILES, help="The results as JSON.")]
@@ -25,6 +26,8 @@ Decoder = Annotated[
     str | None, Parameter(group=BOXES, help="FILE.py:FUNCTION or MODULE:FUNCTION, from outputs to (boxes, scores).")
 ]
 NmsIou = Annotated[float | None, Parameter(group=BOXES, help="The overlap above which the weaker box is dropped.")]
+Workers = Annotated[int | None, Parameter(group=WORKERS, help="Processes: one for each core, if the work proves long.")]
+Cluster = Annotated[str | None, Parameter(group=WORKERS, help="A Dask scheduler, such as tcp://127.0.0.1:8786")]
 Numbers = Annotated[list[str] | None, Parameter(consume_multiple=(1, 4), metavar="V...")]
 
 
