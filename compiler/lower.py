@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from spikedet.compiler.accuracy import layer_errors, output_errors
 from spikedet.compiler.balance import balance
+from spikedet.compiler.clipping import clip_windows
 from spikedet.compiler.evaluate import Values
 from spikedet.compiler.graph import Graph
 from spikedet.compiler.integer_onnx import integer_onnx
@@ -57,7 +58,8 @@ def lower(
 ) -> Lowered:
     """`frames` is called with the input's channels, height and width, and yields calibration frames of that shape.
 
-    `size` fixes a symbolic height and width. `window` is the steps of the spike trains that replace ReLUs.
+    `size` fixes a symbolic height and width. `window` is the steps of the spike trains that replace ReLUs;
+    under 8, it also clips those of a spiking network.
     """
     if not 2 <= window <= 8:
         raise SpikedetError(f"The window is 2 to 8 steps, not {window}.")
@@ -68,6 +70,7 @@ def lower(
         graph, tail = imported.graph, build_tail(model, imported)
         for rewrite in PASSES:
             rewrite(graph)
+        longest = clip_windows(graph, window if window < 8 else None)
         seen = _calibration_frames(graph, frames) if frames else []
         compared = seen[-COMPARED_FRAMES:]
         held_out = len(seen) >= 8 * COMPARED_FRAMES and graph.converted
@@ -85,6 +88,8 @@ def lower(
         [f"{node.op_type} {node_name(node)}" for node in imported.tail],
         quantiser.weight_bits,
         quantiser.narrowed_bits,
+        longest,
+        window if window < min(longest or 0, 8) else None,
     )
     if quantiser.calibrated:
         settings.progress("Comparing", 0, 1)

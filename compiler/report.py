@@ -1,5 +1,6 @@
 """What lowering assumed, coarsened and lost."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -16,13 +17,21 @@ class Report:
     host_nodes: list[str]  # the tail, each as "Type name"
     weight_bits: dict[str, int]  # layers whose weights the accumulator cut to fewer than 8 bits
     narrowed_bits: dict[str, int]  # layers that drop this many bits of a membrane that they read
+    neuron_window: int | None = None  # the longest of the model's own hidden neurons
+    clipped_window: int | None = None  # what they were cut to
     output_snr_db: dict[str, float] = field(default_factory=dict)  # against the float model, on a few of the frames
     layer_snr_db: dict[str, float] = field(default_factory=dict)  # of the core's outputs, if only that layer is rounded
 
     def lines(self) -> list[str]:
         lines = [f"Input: {self.input}."]
         if self.converted:
-            lines.append(f"Converted to spike trains of {self.window} steps, on {self.calibration_frames} frames.")
+            lines.append(
+                f"Converted with a window of {self.window} steps, calibrated on {self.calibration_frames} frames."
+            )
+        if self.clipped_window:
+            lines.append(
+                f"Windows of up to {self.neuron_window} steps are clipped to {self.clipped_window}: check with eval."
+            )
         if self.output_snr_db:
             lines.append(f"Signal to error against the float model: {_worst(self.output_snr_db, '{:.1f} dB')}.")
         if self.layer_snr_db:
@@ -39,7 +48,11 @@ class Report:
             most_first = {name: -bits for name, bits in self.narrowed_bits.items()}
             lines.append(f"Membranes read without their lowest bits: {_worst(most_first, '{} bits')}.")
         if self.host_nodes:
-            lines.append(f"The host runs, outside all counts: {', '.join(self.host_nodes)}.")
+            kinds = Counter(node.split()[0] for node in self.host_nodes)
+            listed = ", ".join(kind if count == 1 else f"{count} × {kind}" for kind, count in kinds.items())
+            lines.append(f"The host runs, outside all counts: {listed}.")
+            if weighted := [node for node in self.host_nodes if node.split()[0] in ("Conv", "MatMul")]:
+                lines.append(f"Among them, with the fixed weights of box decoding: {', '.join(weighted)}.")
         return lines
 
 

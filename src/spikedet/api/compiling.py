@@ -74,7 +74,8 @@ def compile(
 
     `calibrate` is a folder of images or recordings, or a `.npy` of frames.
     `preprocessing` and `names` state what the model's own metadata does not.
-    `size` fixes a symbolic height and width; `window` is the time steps of a converted ReLU.
+    `size` fixes a symbolic height and width; `window` is the time steps of a converted ReLU, and under 8
+    it clips a spiking network's longer spike trains.
     `image` is the program as raw memory, for a processor beside the core, with a C header of the same name.
     """
     header = image and Path(image).parent / f"{Path(image).stem}.h"

@@ -115,7 +115,7 @@ def compile(
         model: The .onnx file: a spiking network, a quantised one, or a ReLU network with --calibrate.
         output: The .spk program.
         calibrate: A folder of typical images or recordings, or a .npy of frames.
-        window: Time steps for each converted activation, from 2 to 8. Fewer trade accuracy for spikes.
+        window: Time steps for each converted activation, from 2 to 8. Under 8, it clips longer spike trains too.
         integer_onnx: The compiled network in standard ONNX, which onnxruntime runs to the same outputs.
         image: The program as raw memory, such as model.bin, with the C header model.h beside it.
     """

@@ -1,0 +1,33 @@
+"""Shortens the windows of a spiking network, without retraining: a neuron that would fire more saturates."""
+
+import numpy as np
+
+from spikedet.compiler.graph import Graph, Node
+
+
+def clip_windows(graph: Graph, window: int | None) -> int | None:
+    """Gives the hidden neurons at most `window` steps, and returns the most that they had, if there are any."""
+    neurons = _hidden_neurons(graph)
+    longest = max((int(node.high.max()).bit_length() for node in neurons), default=None)
+    if window:
+        for node in neurons:
+            node.high = np.minimum(node.high, 2**window - 1)
+    return longest
+
+
+def _hidden_neurons(graph: Graph) -> list[Node]:
+    """Those between weighted layers. Pixels, the outputs and signed or unbounded values keep their range."""
+    nodes = graph.nodes()
+    after_synapses: set[Node] = set()
+    for node in nodes:
+        if any(link.layer for link in node.links) or after_synapses.intersection(node.sources):
+            after_synapses.add(node)
+    before_synapses: set[Node] = set()
+    for node in reversed(nodes):
+        before_synapses.update(node.sources if node in before_synapses else [k.source for k in node.links if k.layer])
+    hidden = (after_synapses & before_synapses) - {output.node for output in graph.outputs}
+    return [node for node in nodes if node in hidden and _fires(node)]
+
+
+def _fires(node: Node) -> bool:
+    return node.integer and not node.low.any() and bool(np.isfinite(node.high).all())
