@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +50,7 @@ class Page:
         self.frames.append(flatten({"input": frame.input, "detections": len(frame.detections), **figures}))
         if image is not None and len(self.pictures) < PICTURES:
             drawn = picture.encode(picture.draw(image, frame.detections, PICTURE_SIDE), ".jpg")
-            self.pictures.append({**self.frames[-1], "url": _url("image/jpeg", drawn)})
+            self.pictures.append({**self.frames[-1], "url": data_url("image/jpeg", drawn)})
 
     def add_activity(self, spikes: Mapping[str, np.ndarray]) -> None:
         """Show some of a frame's tensors, each height × width × channels, spread from the first to the last."""
@@ -59,20 +58,20 @@ class Page:
         for index in sorted({step * (len(maps) - 1) // (ACTIVITY_MAPS - 1) for step in range(ACTIVITY_MAPS) if maps}):
             name, values = maps[index]
             bits = np.bitwise_count(values).mean(axis=2)
-            url = _url("image/png", picture.encode(picture.heat_map(bits)))
+            url = data_url("image/png", picture.encode(picture.heat_map(bits)))
             self.activity.append({"name": name, "shape": values.shape, "peak": bits.max(), "url": url})
 
     def write(self, path: Path | str, summary: Summary, scores: Mapping[str, float] | None = None) -> None:
-        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-        environment.filters.update(si=glossary.si, digits=glossary.digits, share=glossary.share)
-        template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
         layers = summary.mean_layers
         prices = [
             {"entry": name, "meaning": Prices.model_fields[name].description, **dict(price)}
             for name, price in summary.cost.prices
         ]
         tables = {"layers": layers, "frames": self.frames, "prices": prices}
-        html = template.render(
+        write_html(
+            path,
+            "page.html",
+            title=self.title,
             page=self,
             summary=summary,
             mean=summary.mean,
@@ -81,11 +80,9 @@ class Page:
             headline=headline,
             spreads=[self._spread(key) for key in SPREADS] if summary.count > 1 else [],
             timelines=self._timelines() if summary.windows > 1 and not scores else [],
-            csv={name: _url("text/csv;charset=utf-8", to_csv(rows).encode()) for name, rows in tables.items()},
+            csv={name: data_url("text/csv;charset=utf-8", to_csv(rows).encode()) for name, rows in tables.items()},
             **tables,
         )
-        with replacing(path) as scratch:
-            scratch.write_text(html, encoding="utf-8")
 
     def _timelines(self) -> list[dict[str, Any]]:
         """The windows of recordings in their order, as the means of at most `TIMELINE_BARS` stretches."""
@@ -104,5 +101,14 @@ class Page:
         return {"name": name, "least": least, "median": median, "most": most, "bins": bins.tolist()}
 
 
-def _url(kind: str, content: bytes) -> str:
+def write_html(path: Path | str, template: str, **values: Any) -> None:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters.update(si=glossary.si, digits=glossary.digits, share=glossary.share)
+    html = environment.get_template(template).render(**values)
+    with replacing(path) as scratch:
+        scratch.write_text(html, encoding="utf-8")
+
+
+def data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
