@@ -11,6 +11,7 @@ from spikedet.compiler.evaluate import Values, column, convolve, evaluate
 from spikedet.compiler.graph import Graph, Node, Window
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.compiler.quantise.network import Quantiser
+from spikedet.compiler.quantise.statistics import Statistics
 from spikedet.spec.network import Network
 
 SUSPECTS = 12
@@ -41,13 +42,14 @@ def output_errors(source: onnx.ModelProto, network: Network, frames: Sequence[Va
     }
 
 
-def layer_errors(quantiser: Quantiser, frame: Values) -> dict[str, float]:
-    """The ratio at the core's outputs when just one layer is rounded, for the layers that round worst."""
+def layer_errors(quantiser: Quantiser, statistics: Statistics, frame: Values) -> dict[str, float]:
+    """The ratio at the core's outputs when just one layer is rounded, for those that disturb their readers most."""
     graph, own, rounded = quantiser.graph, {}, {}
     for node, _, values in evaluate(graph, frame):
         if node in quantiser.layers and not node.maximum:
             rounded[node] = _as_the_core_computes(quantiser, node, values)
-            own[node] = decibels([values[node]], [rounded[node]])
+            power = np.square(rounded[node] - values[node], dtype=float).mean(axis=(1, 2))
+            own[node] = -power @ statistics.spreads[node].influence
             rounded = {each: rounded[each] for each in sorted(rounded, key=own.__getitem__)[:SUSPECTS]}
     expected = _outputs(graph, frame, {})
     errors = [(decibels(expected, _outputs(graph, frame, {node: rounded[node]})), node.name) for node in rounded]

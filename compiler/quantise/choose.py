@@ -16,7 +16,8 @@ from spikedet.spec.network import MAX_CEILING
 MOST_BITS = MAX_CEILING.bit_length()
 SUMMED_BITS = 22  # of a membrane that a later layer scales and adds, which needs room in its accumulator
 WEIGHED_BITS = 20  # of an exact membrane that synapses read
-EXTRA_BITS = 5  # of a converted network's membranes, over its spike trains
+EXTRA_BITS = 6  # of a converted network's membranes, over its spike trains
+SIGNED_BITS = 11  # where ReLUs get 8: with no exact zeros and two tails, 8 would cause most of a network's error
 STEPS_PER_WEIGHT = 32  # a membrane this fine, against its largest weight, adds less error than int8 weights have
 HEADROOM = 4  # of a wide tensor, over what calibration saw
 CLIPPING_COST = 8  # against rounding errors of the same size: rare large values are what a detector looks for
@@ -29,15 +30,17 @@ class Roles:
 
     spikes: set[Node]  # by synapses, a gate or a maximum
     gates: set[Node]
+    pooled: set[Node]
     padded: set[Node]
     summed: set[Node]  # by any layer
     outputs: set[Node]
 
     @classmethod
     def of(cls, graph: Graph) -> "Roles":
-        roles = cls(set(), set(), set(), set(), {output.node for output in graph.outputs})
+        roles = cls(set(), set(), set(), set(), set(), {output.node for output in graph.outputs})
         for node in reversed(graph.nodes()):
             roles.summed.update(node.sources)
+            roles.pooled.update(node.sources if node.maximum else [])
             if node.product:
                 roles.spikes.add(node.product.source)
                 roles.gates.add(node.product.source)
@@ -66,11 +69,9 @@ class Chooser:
         if node.integer:
             return _whole_numbers(node, least, most)
         spikes = node in self.roles.spikes
-        if self.converted:
-            bits = self.window if spikes else 16 if node in self.roles.outputs else self.window + EXTRA_BITS
-        else:
-            bits = WEIGHED_BITS if spikes else MOST_BITS
-        bits = min(bits, self.accumulator_bits - 2)
+        bits = min(
+            self._most_bits(node, signed=bool((np.maximum(least, node.low) < 0).any())), self.accumulator_bits - 2
+        )
         bounded_gate = node in self.roles.gates and not node.low.any() and np.isfinite(node.high).all()
         if exact := self._exact(node, least, most, min(bits, 8) if bounded_gate else bits):
             return exact
@@ -88,6 +89,16 @@ class Chooser:
         low, high = (np.clip(end, np.minimum(low, np.maximum(node.low, 0)), high) for end in seen)
         least_span = np.where(alive, self._reach(node) * 2.0 ** (bits + 2 - self.accumulator_bits), 0)
         return self._covering(node, low, np.maximum(high, np.minimum(low + least_span, node.high)), bits)
+
+    def _most_bits(self, node: Node, signed: bool) -> int:
+        if not self.converted:
+            return WEIGHED_BITS if node in self.roles.spikes else MOST_BITS
+        if node not in self.roles.spikes:
+            return 16 if node in self.roles.outputs else self.window + EXTRA_BITS
+        if not signed:
+            return self.window
+        wide = self.window == 8 and self.accumulator_bits >= SIGNED_BITS + 16 and node not in self.roles.pooled
+        return SIGNED_BITS if wide else min(self.window + 1, 8)
 
     def _reach(self, node: Node) -> Reals:
         """How far apart the sums of two inputs can lie, which the accumulator has to span in the output's steps."""
@@ -208,7 +219,7 @@ def wide_range(node: Node, spread: Spread, headroom: float) -> tuple[Reals, Real
 
 def spike_range(node: Node, spread: Spread, bits: int) -> tuple[Reals, Reals]:
     """The range that costs least, in rounding inside it and clipping outside, on values like the calibration's."""
-    unseen = 1 + 4 / np.sqrt(spread.count)
+    unseen = (1 + 4 / np.sqrt(spread.count)) * (2 if bits > 8 else 1)
     extremes = np.maximum(np.stack([np.minimum(spread.most, node.high), -np.maximum(spread.least, node.low)], 1), 0)
     nonzero = spread.histogram[:, :, 1:].sum(axis=(1, 2))
     ends = extremes.copy()

@@ -102,7 +102,9 @@ class Quantiser:
         """A node's name without what exporters add to it: `/stem/conv/Conv` is `stem.conv`."""
         if node_name not in self._names:
             path = (
-                re.sub(r"(?<=.)/(Conv|ConvTranspose|Gemm|MatMul)$|^node_|^onnx::", "", node_name).strip("/").split("/")
+                re.sub(r"(?<=.)/(Conv|ConvTranspose|Gemm|MatMul|Floor|Round)$|^node_|^onnx::", "", node_name)
+                .strip("/")
+                .split("/")
             )
             path = [part for part, after in zip(path, [*path[1:], ""], strict=True) if not after.startswith(f"{part}.")]
             self._names[node_name] = _unused(".".join(path) or "layer", set(self._names.values()))

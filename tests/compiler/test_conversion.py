@@ -45,10 +45,10 @@ def test_a_relu_network_needs_calibration(network, tmp_path):
 
 def test_a_shorter_window_trades_accuracy_and_the_report_shows_it(network, tmp_path):
     ratios = {}
-    for window in (4, 8):
+    for window, windows in ((4, {4, 5}), (8, {8, 11})):  # of ReLUs and of signed tensors
         lowered = network.lower(tmp_path, window=window)
         read = [term.source for layer in lowered.network.layers[1:] for term in layer.terms if term.synaptic]
-        assert {tensor.window for tensor in read} == {window}
+        assert {tensor.window for tensor in read} == windows
         frames = network.frames[-4:]
         ratios[window] = decibels(run_float(network, frames)[0], run_integer(lowered, frames)[0])
         assert list(lowered.report.output_snr_db.values()) == [pytest.approx(ratios[window], abs=0.1)]

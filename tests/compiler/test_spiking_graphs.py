@@ -127,7 +127,7 @@ def test_too_narrow_an_accumulator_is_refused(wide_layer, tmp_path):
 def test_a_gated_membrane_gives_up_bits_before_the_weights_do(tmp_path):
     sketch = Sketch(pixels((3, 6, 6), 8), exact=False)
     query, value = (sketch.neuron(sketch.conv(sketch.input, 32, spread=spread), 255) for spread in (40, 4))
-    mixed = sketch.conv(sketch.neuron(sketch.op("GlobalAveragePool", query), 255), 32, 1, spread=8)
+    mixed = sketch.conv(sketch.neuron(sketch.op("GlobalAveragePool", query), 255), 32, 1, spread=0.25)
     gated = sketch.op("Mul", sketch.op("Add", mixed, sketch.conv(query, 32, group=32)), value)
     lowered = sketch.finish(sketch.neuron(gated, 255)).lower(tmp_path, accumulator_bits=26)
     assert max(layer.accumulator_bits() for layer in lowered.network.layers) <= 26
