@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from importlib.metadata import version
 from pathlib import Path
@@ -101,7 +101,9 @@ def synthesize(
     counts = total(flow.luts), total(flow.flip_flops), total(flow.block_rams), total(flow.dsps)
     if route_at_mhz is None:
         return Synthesis(family, *counts, flow.units, cells)
-    wrapped = netlist_folder(pin_wrapper.wrap(verilog, top), pin_wrapper.TOP, flow, announce)
+    # Without this purge of aliases, Yosys 0.71 fails an assertion of its own on the wrapped neuron.
+    purged = replace(flow, command=f"hierarchy -top {pin_wrapper.TOP}; proc; flatten; opt_clean -purge; {flow.command}")
+    wrapped = netlist_folder(pin_wrapper.wrap(verilog, top), pin_wrapper.TOP, purged, announce)
     return Synthesis(family, *counts, flow.units, cells, DEVICE, _routed_mhz(wrapped, route_at_mhz, announce))
 
 
