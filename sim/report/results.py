@@ -127,7 +127,7 @@ class Figures:
         counts = self.cost.counts
         # Half the bits of a membrane value, such as the head's outputs, are set; but it is not a spike train.
         trains = counts.steps <= MAX_WINDOW * counts.neurons
-        rate = float(counts.spikes @ trains / max(counts.steps @ trains, 1))
+        rate = int(counts.spikes @ trains) / max(int(counts.steps @ trains), 1)
         return self._named(self.counted.sum(axis=0).tolist(), self.modelled.sum(axis=0).tolist(), rate)
 
     def layers(self) -> list[dict[str, Any]]:
