@@ -37,7 +37,7 @@ class Candidates:
 
 @dataclass(frozen=True, eq=False)
 class BoardResult(RtlResult):
-    link_bytes: int  # both ways, for this frame
+    link_bytes: int  # of the frame and its results, both ways; not those that ask whether the core is done
 
 
 def connect(name: str, program: Program, progress: Progress | None = None) -> Port:
@@ -93,11 +93,14 @@ class BoardRunner:
     def run(self, inputs: Mapping[str, Floats]) -> BoardResult:
         program, driver, link = self.program, self.driver, self.driver.link
         expected = self._simulator.run(inputs, trace=True)
-        bytes_before = link.sent + link.received
+        assert expected.tensors is not None
+        before = link.traffic
         values = encode_inputs(program.network, inputs)
         memory = memory_image(program, values)
         driver.write(memory.tobytes(), [span for tensor in values for span in _spans(self._placements[tensor])])
+        frame_bytes = link.traffic - before
         driver.run(int(expected.counts.cycles.sum()))
+        before = link.traffic
         counters = registers.CYCLES, registers.ACCUMULATES, registers.BYTES_READ, registers.BYTES_WRITTEN
         cycles, ac_ops, *moved = driver.read_registers(*counters)
 
@@ -111,7 +114,7 @@ class BoardRunner:
         outputs = self._decode(tensors)
         for name in self._sparse:
             outputs[name][:, :, ~cells[self._outputs[name].tensor]] = np.nan
-        link_bytes = link.sent + link.received - bytes_before
+        link_bytes = frame_bytes + link.traffic - before
         return BoardResult(outputs, cycles, ac_ops, sum(moved), expected.counts, {}, link_bytes)
 
     def _read_outputs(self, memory: NDArray[np.uint8]) -> tuple[dict[Tensor, Values], dict[Tensor, Cells]]:

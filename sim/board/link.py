@@ -14,7 +14,7 @@ from spikedet.spec.link import CRC_BYTES, WORD_BYTES, Operation
 
 TIMEOUT_SECONDS = 0.25
 ATTEMPTS = 6  # in a row with no progress
-MAX_DRAIN_BYTES = 2**18  # more than a batch's replies
+DRAIN_READS, DRAIN_BYTES = 4, 2**17  # more time and more bytes than a batch's replies take
 # Requests that wait for their turn must fit the board's queue. A write is taken as it comes, so its words do not count.
 BATCH = link.QUEUE_BYTES // (1 + link.HEADER.size + CRC_BYTES) - 4
 
@@ -70,6 +70,10 @@ class Link:
         self.sent = self.received = self.retries = 0
         self._sequence = itertools.count()
 
+    @property
+    def traffic(self) -> int:
+        return self.sent + self.received
+
     def exchange(
         self, requests: Sequence[Request], on_done: Callable[[int], object] = lambda done: None
     ) -> list[bytes]:
@@ -123,7 +127,11 @@ class Link:
         return data
 
     def _drain(self) -> None:
-        self._read(MAX_DRAIN_BYTES)
+        """Wait for silence, but not for ever: the port may belong to something that never stops talking."""
+        for _ in range(DRAIN_READS):
+            if not (stale := self.port.read(DRAIN_BYTES)):
+                break
+            self.received += len(stale)
 
     def _given_up(self, heard: bool) -> SpikedetError:
         if heard:

@@ -61,7 +61,7 @@ class SimulatedBoard:
         main = _source("sdram_model.h") + _source("harness.cpp")
         executable = verilator.build(verilog, "circuit_board", main, optimise=not quick, announce=announce)
         numbers = [1000 / target.clock_mhz, 1e6 * target.clock_mhz / (baud * (1 + baud_error)), SILENCE_CYCLES]
-        command = [executable, *map(str, [*numbers, *dataclasses.astuple(chip or board.sdram)])]
+        command = list(map(str, [executable, *numbers, *dataclasses.astuple(chip or board.sdram)]))
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     def write(self, data: bytes) -> None:

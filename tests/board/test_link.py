@@ -1,6 +1,7 @@
 """The real driver on the simulated board's serial pins, over a line that loses and changes bytes."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -82,6 +83,12 @@ def test_a_broken_line_is_reported(board, fault, message):
     port.disturb(inward=lambda at, byte: FAULTS[fault](byte))
     with pytest.raises(SpikedetError, match=message):
         Driver(port, "COM9")
+
+
+def test_a_device_that_never_stops_talking_is_reported():
+    chatter = SimpleNamespace(write=len, read=lambda size: b"$GPGGA"[:size])
+    with pytest.raises(SpikedetError, match="holds a bitstream"):
+        Driver(chatter, "COM9")
 
 
 def test_a_missing_port_is_reported(tmp_path):

@@ -61,8 +61,8 @@ def test_the_link_and_the_core_use_the_memory_at_once(board):
         ("rp_ns", 45, "tRP"),
         ("rfc_ns", 150, "tRFC"),
         ("wr_ns", 500, "tWR"),
-        ("ras_ns", 1000, "tRAS"),
-        ("rc_ns", 2000, "tRC"),
+        ("ras_ns", 20_000, "tRAS"),  # a refresh closes every row sooner, whatever the schedule
+        ("rc_ns", 20_000, "tRC"),
         ("rrd_ns", 1000, "tRRD"),
         ("mrd_ns", 10_000, "tMRD"),
         ("ras_max_ns", 1000, r"tRAS \(max\)"),

@@ -70,7 +70,7 @@ class Accelerator:
         from spikedet.sim.board.backend import BoardRunner, Candidates, connect
 
         scores_of = {level.boxes: level.scores for level in head.levels} if head else {}
-        candidates = Candidates(scores_of, lambda logits: confident(logits[0], confidence).any(axis=0))
+        candidates = Candidates(scores_of, lambda logits: confident(logits[0], confidence).max(axis=0))
         connection = connect(port, self.program, progress)
         self.board = BoardRunner(self.program, connection, port, candidates=candidates, progress=progress)
         return self.board

@@ -48,7 +48,8 @@ class Board:
 
 def _read(file: Path) -> Board:
     keys = tomllib.loads(file.read_text(encoding="utf-8"))
-    return Board(name=file.stem, **keys | {"sdram": SdramChip(**keys["sdram"])})
+    chip = SdramChip(**keys.pop("sdram"))
+    return Board(name=file.stem, sdram=chip, **keys)
 
 
 BOARDS = {file.stem: _read(file) for file in sorted(Path(__file__).with_name("boards").glob("*.toml"))}
