@@ -13,7 +13,7 @@ ERROR_BIT = 1  # of xRESP: set for SLVERR and DECERR
 
 
 def _channels(sent: dict[str, dict[str, int]], received: dict[str, dict[str, int]]) -> wiring.Signature:
-    members = {}
+    members: dict[str, wiring.Member] = {}
     for channels, forward, backward in ((sent, Out, In), (received, In, Out)):
         for channel, payload in channels.items():
             members |= {channel + name: forward(bits) for name, bits in payload.items()}

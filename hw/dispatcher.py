@@ -94,7 +94,9 @@ class Dispatcher(wiring.Component):
             with m.If(first_step < STEPS):
                 m.d.sync += first_step.eq(first_step + ports)
 
-        self._send(m, registers(m, lowest, "picked"), *registers(m, [line, first_step], "picked_at"), busy, lanewise)
+        picked = registers(m, lowest, "picked")
+        picked_line, picked_step = registers(m, [line, first_step], "picked_at")
+        self._send(m, picked, picked_line, picked_step, busy, lanewise)
         m.d.comb += [
             self.beat.valid.eq(flag(m, busy, "valid", cycles=3)),
             self.beat.last.eq(flag(m, busy & take & last, "last", cycles=3)),

@@ -43,16 +43,16 @@ class Target(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    lanes: PowerOfTwo = Field(128, ge=16, le=1024, description="The most accumulates in one cycle")
-    clock_mhz: float = Field(100.0, gt=0, description="Turns cycles into time")
-    sram_kib: int = Field(400, ge=4, le=8192, description="The most that the three buffers may hold together")
-    dram_bytes_per_cycle: PowerOfTwo = Field(8, ge=1, le=64, description="Bandwidth of the external memory")
-    dram_latency: int = Field(32, ge=1, le=10_000, description="Cycles before the external memory answers")
-    dram_mib: int = Field(4096, ge=1, le=4096, description="Size of the external memory")
+    lanes: PowerOfTwo = Field(default=128, ge=16, le=1024, description="The most accumulates in one cycle")
+    clock_mhz: float = Field(default=100.0, gt=0, description="Turns cycles into time")
+    sram_kib: int = Field(default=400, ge=4, le=8192, description="The most that the three buffers may hold together")
+    dram_bytes_per_cycle: PowerOfTwo = Field(default=8, ge=1, le=64, description="Bandwidth of the external memory")
+    dram_latency: int = Field(default=32, ge=1, le=10_000, description="Cycles before the external memory answers")
+    dram_mib: int = Field(default=4096, ge=1, le=4096, description="Size of the external memory")
     bus_bytes: PowerOfTwo = _derived(
         lambda keys: max(8, keys["dram_bytes_per_cycle"]), ge=4, le=64, description="Width of the AXI4 data bus"
     )
-    burst_beats: PowerOfTwo = Field(16, ge=1, le=256, description="Longest AXI4 burst")
+    burst_beats: PowerOfTwo = Field(default=16, ge=1, le=256, description="Longest AXI4 burst")
     columns: PowerOfTwo = _derived(
         lambda keys: max(min(keys["lanes"], max(32, keys["bus_bytes"])), keys["lanes"] // MAX_PORTS),
         ge=4,
@@ -62,7 +62,7 @@ class Target(BaseModel):
     neurons: PowerOfTwo = _derived(
         lambda keys: min(keys["columns"], keys["lanes"] // 16), ge=1, description="Neurons that fire in one cycle"
     )
-    accumulator_bits: int = Field(32, ge=16, le=32, description="Width of a sum")
+    accumulator_bits: int = Field(default=32, ge=16, le=32, description="Width of a sum")
     spike_buffer_bytes: PowerOfTwo = _derived(
         lambda keys: _round_down(keys["sram_kib"] * 1024 / 2.125), ge=256, le=2**22, description="Holds tensors"
     )
