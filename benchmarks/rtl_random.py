@@ -1,6 +1,6 @@
 """Seeded random networks on random targets, each held to the simulator in every fired value, issue time and counter.
 
-    python -m benchmarks.rtl_random [--networks 200]
+    python -m benchmarks.rtl_random [--networks 200] [--skip TARGETS]
 
 It stops at the first difference. Each network runs a random frame, and every other one a silent or a full one too.
 """
@@ -20,20 +20,24 @@ SHOWN = ("lanes", "columns", "neurons", "bus_bytes", "burst_beats", "accumulator
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--networks", type=int, default=200)
+    parser.add_argument("--skip", type=int, default=0, help="leave out the first targets, to go on with a run")
     options = parser.parse_args()
-    cycles = []
+    networks, cycles = 0, []
     targets = map(random_target, count())
     for index, lanes in enumerate(LANES):
         target = next(target for target in targets if target.lanes == lanes)
+        if index < options.skip:
+            continue
         print(", ".join(f"{key} {getattr(target, key)}" for key in SHOWN), end=": seeds", flush=True)
         for seed in range(index, options.networks, len(LANES)):
             print("", seed, end="", flush=True)
             program = random_program(seed, target.model_copy(update={"dram_latency": LATENCIES[seed % len(LATENCIES)]}))
+            networks += 1
             rtl = RtlSimulator(program, quick=True, seed=seed)
             for kind in ("random", *[(), ("silent",), (), ("full",)][seed // len(LANES) % 4]):
                 cycles.append(rtl.run(random_inputs(program.network, seed, kind)).cycles)
         print()
-    print(f"Equal on {options.networks} networks: {len(cycles)} frames, {sum(cycles):,} cycles.")
+    print(f"Equal on {networks} networks: {len(cycles)} frames, {sum(cycles):,} cycles.")
 
 
 if __name__ == "__main__":

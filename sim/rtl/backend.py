@@ -63,6 +63,7 @@ class RtlSimulator:
     def run(self, inputs: Mapping[str, Floats], trace: bool = False) -> RtlResult:
         program = self.program
         expected = self._simulator.run(inputs, trace=True)
+        assert expected.tensors is not None and expected.issue_cycles is not None
         run = run_core(
             program.target,
             memory_image(program, encode_inputs(program.network, inputs), self.seed),
