@@ -44,7 +44,7 @@ class Pair:
         start = time.process_time()
         compiled = spikedet.compile(path, calibrate=calibrate, preprocessing=preprocessing, window=options.window)
         print(f"\n{path.name}: compiled in {time.process_time() - start:.0f} s of CPU")
-        print(*compiled.conversion.lines()[:4], sep="\n", flush=True)
+        print(*compiled.conversion.lines()[:5], sep="\n", flush=True)
         self.port, self.simulator = compiled.program.network.inputs[0], Simulator(compiled.program)
         self.host = host_of(compiled.program)
         standard = ir.to_proto(clean(read_model(path), None)[0])  # onnxruntime does not know QONNX's Quant

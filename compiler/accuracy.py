@@ -14,7 +14,8 @@ from spikedet.compiler.quantise.network import Quantiser
 from spikedet.compiler.quantise.statistics import Statistics
 from spikedet.spec.network import Network
 
-SUSPECTS = 12
+SUSPECTS = 16
+REFINED_BELOW_DB = 37
 BEST_DB = 150.0  # stands for no error at all, which JSON cannot say
 
 
@@ -42,18 +43,28 @@ def output_errors(source: onnx.ModelProto, network: Network, frames: Sequence[Va
     }
 
 
-def layer_errors(quantiser: Quantiser, statistics: Statistics, frame: Values) -> dict[str, float]:
+def layer_errors(quantiser: Quantiser, statistics: Statistics, frame: Values) -> dict[Node, float]:
     """The ratio at the core's outputs when just one layer is rounded, for those that disturb their readers most."""
     graph, own, rounded = quantiser.graph, {}, {}
     for node, _, values in evaluate(graph, frame):
         if node in quantiser.layers and not node.maximum:
             rounded[node] = _as_the_core_computes(quantiser, node, values)
             power = np.square(rounded[node] - values[node], dtype=float).mean(axis=(1, 2))
-            own[node] = -power @ statistics.spreads[node].influence
+            own[node] = -power @ statistics.spreads[node].influence / node.channels
             rounded = {each: rounded[each] for each in sorted(rounded, key=own.__getitem__)[:SUSPECTS]}
     expected = _outputs(graph, frame, {})
-    errors = [(decibels(expected, _outputs(graph, frame, {node: rounded[node]})), node.name) for node in rounded]
-    return {quantiser.layer_name(name): ratio for ratio, name in sorted(errors, reverse=True) if ratio < BEST_DB}
+    errors = {node: decibels(expected, _outputs(graph, frame, {node: rounded[node]})) for node in rounded}
+    return {
+        node: errors[node] for node in sorted(errors, key=errors.__getitem__, reverse=True) if errors[node] < BEST_DB
+    }
+
+
+def worth_refining(quantiser: Quantiser, statistics: Statistics, frame: Values) -> frozenset[Node]:
+    """The few layers that alone cause much error, but for those whose outputs have to stay single bytes."""
+    nodes = quantiser.graph.nodes()
+    narrow = {node.sources[-1] for node in nodes if node.maximum or node.product}
+    errors = layer_errors(quantiser, statistics, frame)
+    return frozenset(node for node, ratio in errors.items() if ratio < REFINED_BELOW_DB and node not in narrow)
 
 
 def _outputs(graph: Graph, frame: Values, given: Mapping[Node, Values]) -> list[Values]:

@@ -11,7 +11,7 @@ import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from spikedet.compiler.accuracy import layer_errors, output_errors
+from spikedet.compiler.accuracy import layer_errors, output_errors, worth_refining
 from spikedet.compiler.balance import balance
 from spikedet.compiler.clipping import clip_windows
 from spikedet.compiler.evaluate import Values
@@ -77,7 +77,12 @@ def lower(
         seen = seen[:-COMPARED_FRAMES] if held_out else seen
         settings = Settings(accumulator_bits, window, (host or Host()).preprocessing, seen, progress or _quiet)
         quantiser = Quantiser(graph, settings)
-        network = replace(balance(quantiser.run(), graph, quantiser.stored, seen), tail=tail)
+        network = quantiser.run()
+        calibrated = quantiser.calibrated if graph.converted and window == 8 else None
+        if calibrated and (refined := worth_refining(quantiser, calibrated, seen[-1])):
+            quantiser = Quantiser(graph, settings, calibrated=calibrated, refined=refined)
+            network = quantiser.run()
+        network = replace(balance(network, graph, quantiser.stored, seen), tail=tail)
     except SpikedetError as error:
         raise SpikedetError(f"Cannot compile {path}: {error}") from error
     report = Report(
@@ -95,7 +100,10 @@ def lower(
         settings.progress("Comparing", 0, 1)
         report = replace(report, output_snr_db=output_errors(ir.to_proto(model), network, compared))
         if graph.converted:
-            report = replace(report, layer_snr_db=layer_errors(quantiser, quantiser.calibrated, compared[-1]))
+            errors = layer_errors(quantiser, quantiser.calibrated, compared[-1])
+            by_name = {quantiser.layer_name(node.name): ratio for node, ratio in errors.items()}  # the worst comes last
+            names = sorted({quantiser.layer_name(node.name) for node in quantiser.refined})
+            report = replace(report, layer_snr_db=by_name, refined_layers=names)
         settings.progress("Comparing", 1, 1)
     return Lowered(network, report, signature)
 

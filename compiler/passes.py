@@ -110,7 +110,8 @@ def find_conversion(graph: Graph) -> None:
 def compare_wide_values(graph: Graph) -> None:
     """Spells a maximum over values of more than 8 steps as a chain of max(a, b) = a + ReLU(b − a), axis by axis."""
     for node in graph.nodes():
-        if not node.maximum or _is_one_byte(node) or (graph.converted and not node.integer):
+        rectified = graph.converted and not node.integer and (node.low >= 0).all()  # so calibration makes it one byte
+        if not node.maximum or _is_one_byte(node) or rectified:
             continue
         link = node.links[0]
         best = link.source.view(link.picked)
@@ -124,7 +125,7 @@ def _selection(total: Sum, name: str) -> Node:
 
 
 def _running_maximum(total: Sum, window: Window, axis: int, node: Node) -> Sum:
-    view, length = sums.as_view(total, node.name), total.size[axis]
+    view, length = total if total.is_view else _selection(total, node.name).view(), total.size[axis]
     taps = window.reads(axis, node.size[axis])
     inside = (taps >= 0) & (taps < length)
     taps = np.where(inside, taps, taps[np.arange(len(taps)), inside.argmax(axis=1)][:, None])  # a repeat never wins
@@ -133,6 +134,8 @@ def _running_maximum(total: Sum, window: Window, axis: int, node: Node) -> Sum:
         axes = [Axis.unchanged(side) for side in total.size]
         axes[axis] = Axis(origins, [np.ones(1)] * len(origins))
         candidates.append(resample(view, axes[0], axes[1], node.name))
+        if (copy := candidates[-1].links[0].source) is not view.links[0].source:
+            copy.selects = True
     best = candidates[0]
     for candidate in candidates[1:]:
         gain = sums.clip(sums.add(candidate, best.affine(-1)), 0, np.inf, node.name)

@@ -21,6 +21,7 @@ class Report:
     clipped_window: int | None = None  # what they were cut to
     output_snr_db: dict[str, float] = field(default_factory=dict)  # against the float model, on a few of the frames
     layer_snr_db: dict[str, float] = field(default_factory=dict)  # of the core's outputs, if only that layer is rounded
+    refined_layers: list[str] = field(default_factory=list)  # with 15-bit weights and longer spike trains
 
     def lines(self) -> list[str]:
         lines = [f"Input: {self.input}."]
@@ -38,6 +39,8 @@ class Report:
             lines.append(
                 f"Layers that cause the most error, each rounded alone: {_worst(self.layer_snr_db, '{:.1f} dB')}."
             )
+        if self.refined_layers:
+            lines.append(f"Given more precision, at about twice the cost: {', '.join(self.refined_layers)}.")
         if self.converted and min(self.output_snr_db.values(), default=POOR_DB) < POOR_DB:
             lines.append(
                 "That is a poor match. Use more and typical frames, or a longer --window, and check with eval."

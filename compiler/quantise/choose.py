@@ -30,26 +30,26 @@ class Roles:
 
     spikes: set[Node]  # by synapses, a gate or a maximum
     gates: set[Node]
-    pooled: set[Node]
     padded: set[Node]
     summed: set[Node]  # by any layer
     outputs: set[Node]
 
     @classmethod
     def of(cls, graph: Graph) -> "Roles":
-        roles = cls(set(), set(), set(), set(), set(), {output.node for output in graph.outputs})
+        roles = cls(set(), set(), set(), set(), {output.node for output in graph.outputs})
         for node in reversed(graph.nodes()):
             roles.summed.update(node.sources)
-            roles.pooled.update(node.sources if node.maximum else [])
             if node.product:
                 roles.spikes.add(node.product.source)
                 roles.gates.add(node.product.source)
+            if node.maximum or node.selects:  # it takes its source's code
+                for role in (roles.spikes, roles.padded):
+                    role.update(node.sources[:1] if node in role else [])
+                roles.spikes.update(node.sources if node.maximum else [])
+                continue
             for piece in node.pieces:
-                for link in piece.sum.links:
-                    if link.layer or node.maximum or (node.selects and node in roles.spikes):
-                        roles.spikes.add(link.source)
-                    if node in roles.padded if node.maximum else link.pads(piece.sum.size):
-                        roles.padded.add(link.source)
+                roles.spikes.update(link.source for link in piece.sum.links if link.layer)
+                roles.padded.update(link.source for link in piece.sum.links if link.pads(piece.sum.size))
         return roles
 
 
@@ -61,6 +61,7 @@ class Chooser:
     window: int
     accumulator_bits: int
     spread: Callable[[Node], Spread]  # calibrates if it has to
+    refined: frozenset[Node]
 
     def choose(self, node: Node) -> Code:
         if node.maximum or node.selects:
@@ -95,9 +96,9 @@ class Chooser:
             return WEIGHED_BITS if node in self.roles.spikes else MOST_BITS
         if node not in self.roles.spikes:
             return 16 if node in self.roles.outputs else self.window + EXTRA_BITS
-        if not signed:
+        if not signed and node not in self.refined:
             return self.window
-        wide = self.window == 8 and self.accumulator_bits >= SIGNED_BITS + 16 and node not in self.roles.pooled
+        wide = self.window == 8 and self.accumulator_bits >= SIGNED_BITS + 16
         return SIGNED_BITS if wide else min(self.window + 1, 8)
 
     def _reach(self, node: Node) -> Reals:

@@ -46,6 +46,7 @@ class Quantiser:
     narrowed_bits: dict[str, int] = field(default_factory=dict)  # what a layer dropped from a membrane that it reads
     input_words: str = "rounded by the model's own first neuron"
     calibrated: statistics.Statistics | None = None
+    refined: frozenset[Node] = frozenset()  # these get 15-bit weights, and as many steps as signed tensors
     _codes: dict[Node, Code] = field(default_factory=dict)
     _names: dict[str, str] = field(default_factory=dict)
     _tensor_names: set[str] = field(default_factory=set)
@@ -57,13 +58,19 @@ class Quantiser:
                 "it has ReLU-like activations, whose ranges are not known. To convert it to a spiking network, give "
                 "--calibrate with some typical images, or with a .npy of frames."
             )
-        if graph.converted:
+        if graph.converted and not self.calibrated:
             set_outliers_apart(graph, self._statistics())
         elif settings.frames and sum(graph.dense_macs.values()) <= CHEAP_MACS:
             self._statistics()
         ports, nodes, refusals = self._input_ports(), graph.nodes(), Refusals()
         chooser = Chooser(
-            self._codes, self._roles, graph.converted, settings.window, settings.accumulator_bits, self._spread
+            self._codes,
+            self._roles,
+            graph.converted,
+            settings.window,
+            settings.accumulator_bits,
+            self._spread,
+            self.refined,
         )
         for done, node in enumerate(nodes, 1):
             if node.pieces and node not in self.stored:
@@ -169,7 +176,9 @@ class Quantiser:
         gate = self._gate(node)
         sources = {link.source: self.stored[link.source] for link in node.links}
         while True:
-            builder = Builder(name, node, self.stored[node], gate, partial(self._reading, sources), bits)
+            builder = Builder(
+                name, node, self.stored[node], gate, partial(self._reading, sources, refined=node in self.refined), bits
+            )
             built, needed = None, 0
             try:
                 built = builder.build()
@@ -220,11 +229,13 @@ class Quantiser:
             )
         return gate
 
-    def _reading(self, sources: dict[Node, Stored], link: Link) -> Reading:
+    def _reading(self, sources: dict[Node, Stored], link: Link, *, refined: bool = False) -> Reading:
         source = sources[link.source]
         typical = np.clip(0, source.code.least, source.code.most)
         rounding: Rounding = round_keeping_sum
-        second = "never" if self.graph.converted else "if exact" if link.layer else "always"
+        second = "if exact" if link.layer else "always"
+        if self.graph.converted:
+            second = "always" if refined else "never"
         if self.calibrated is not None and second != "always":
             typical = self.calibrated.spreads[link.source].mean
             if patches := self.calibrated.patches.get(link):

@@ -38,6 +38,18 @@ def network():
     return sketch.finish(sketch.conv(x, 6))
 
 
+def test_a_maximum_after_leaky_relu_adds_no_error(tmp_path):
+    sketch = Sketch(pixels((3, 9, 9), 8) / 255, exact=False)
+    leaky = sketch.op("LeakyRelu", sketch.conv(sketch.input, 4), alpha=0.1)
+    pooled = sketch.op("MaxPool", leaky, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    lowered = sketch.finish(leaky, pooled, sketch.conv(pooled, 4)).lower(tmp_path)
+    before, after, sums = run_integer(lowered, sketch.frames)
+    padded = np.pad(before, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=-np.inf)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))[:, :, ::2, ::2]
+    np.testing.assert_array_equal(after, windows.max(axis=(4, 5)))
+    assert decibels(run_float(sketch)[2], sums) > 38
+
+
 def test_a_relu_network_needs_calibration(network, tmp_path):
     with pytest.raises(SpikedetError, match=r"ReLU.*--calibrate"):
         lower(network.save(tmp_path))
@@ -62,8 +74,10 @@ def test_the_report_blames_the_layer_whose_rounding_matters(tmp_path):
     lifted = sketch.op("Relu", sketch.op("Add", sketch.conv(x, 8), 200.0))  # a small signal on a large level
     culprit = sketch.nodes[-3].name
     sketch.finish(sketch.conv(sketch.op("Sub", lifted, 200.0), 4, 1))
-    errors = sketch.lower(tmp_path).report.layer_snr_db
-    assert min(errors, key=errors.get) == culprit
+    coarse, fine = (sketch.lower(tmp_path, window=window).report for window in (7, 8))
+    assert min(coarse.layer_snr_db, key=coarse.layer_snr_db.get) == culprit
+    assert culprit in fine.refined_layers and not coarse.refined_layers
+    assert fine.layer_snr_db[culprit] > coarse.layer_snr_db[culprit] + 10  # one more step alone would give 6
 
 
 def test_compensating_rounding_beats_the_nearest_on_correlated_inputs():
