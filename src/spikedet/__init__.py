@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from spikedet.api.compiling import compile
     from spikedet.api.demonstration import demo
     from spikedet.api.estimating import energy
+    from spikedet.api.exploring import explore
     from spikedet.api.hardware import bitstream, synth, verilog
     from spikedet.api.inspecting import inspect
     from spikedet.api.recordings import simulate_events
@@ -26,6 +27,7 @@ __all__ = [
     "demo",
     "energy",
     "eval",
+    "explore",
     "export",
     "inspect",
     "run",
@@ -41,6 +43,7 @@ _HOMES = {
     "demo": "demonstration",
     "energy": "estimating",
     "eval": "scoring",
+    "explore": "exploring",
     "export": "training",
     "inspect": "inspecting",
     "run": "running",

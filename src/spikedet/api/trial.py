@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -109,7 +110,7 @@ class Trial:
         """The first part is always done here, for the report's pictures and so that mistakes show at once."""
         found: list[Detections] = []
         count = len(self.samples)
-        first, *others = (range(at, min(at + PART_SAMPLES, count)) for at in range(0, count or 1, PART_SAMPLES))
+        first, *others = self._parts()
 
         def take(detections: Detections, frame: Frame | None, picture: Picture | None = None) -> None:
             found.append(detections)
@@ -133,6 +134,14 @@ class Trial:
             shelf.clear()
         return self.benchmark.judge(found) if self.benchmark else score_images(self.detector, self.samples, found)
 
+    def _parts(self) -> list[range]:
+        """A recording stays in one part, since some formats can only be read from their start."""
+        cuts = [0]
+        for number, (before, sample) in enumerate(pairwise(self.samples), 1):
+            if number - cuts[-1] >= PART_SAMPLES and sample.path != before.path:
+                cuts.append(number)
+        return [range(*ends) for ends in pairwise([*cuts, len(self.samples)])]
+
     def _detect(
         self, part: range, on_tile: Callable[[float], None]
     ) -> Iterator[tuple[Detections, Frame | None, Picture]]:
@@ -141,14 +150,15 @@ class Trial:
         if self.benchmark:
             for window, found in self.benchmark.detect(detector, part):
                 shown = found[found.scores >= SHOWN_CONFIDENCE]
-                yield found, core and settle_window(core, host, window.path.name, window, shown), window.picture
+                frame = settle_window(core, host, window.path.name, window, shown) if core else None
+                yield found, frame, window.picture
             return
         for number in part:
             path = self.samples[number].path
             image = detector.read(path)
             found = detector.detect(image, SCORING_CONFIDENCE, True, lambda share: on_tile(number + share))  # noqa: B023
             shown = found[found.scores >= SHOWN_CONFIDENCE]
-            yield found, core and core.settle(path.name, shown, self.names), image.view
+            yield found, core.settle(path.name, shown, self.names) if core else None, partial(np.asarray, image)
 
     def _files(self, part: range) -> str:
         return fingerprint([self.samples[number].path for number in part])
@@ -176,10 +186,9 @@ class Trial:
             return found, None
         counts = Counts(program.network.layer_names, **{name: np.array(kept["counts"][name]) for name in COLUMNS})
         shown = [Detection(tuple(box), score, label) for box, score, label in kept["detections"]]
-        cost, window = Cost(counts, program.target, self.subject.prices), kept["window"]
-        return found, Frame(
-            kept["input"], shown, cost, kept["tiles"], kept["measured"], window and EventWindow(**window)
-        )
+        cost = Cost(counts, program.target, self.subject.prices)
+        window = EventWindow(**kept["window"]) if kept["window"] else None
+        return found, Frame(kept["input"], shown, cost, kept["tiles"], kept["measured"], window)
 
 
 def _to_json(found: Detections, frame: Frame | None) -> dict[str, Any]:

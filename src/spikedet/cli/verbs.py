@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cyclopts import App, Parameter
 
-from spikedet.cli import hardware, measure, models
+from spikedet.cli import hardware, measure, models, sweep
 
 VERBS: tuple[Callable[..., None], ...] = (
     measure.demo,
@@ -15,6 +15,7 @@ VERBS: tuple[Callable[..., None], ...] = (
     measure.run,
     measure.eval,
     measure.energy,
+    sweep.explore,
     hardware.verilog,
     hardware.synth,
     hardware.bitstream,

@@ -1,0 +1,62 @@
+"""The core's size on an ECP5 without running Yosys. `benchmarks/area_model.py` fits the weights and checks them."""
+
+from typing import NamedTuple
+
+from spikedet.spec.target import Target
+
+# For each of `terms`.
+LUTS = (2271.0, 88.8, 284.9)
+FLIP_FLOPS = (3361.0, 59.9, 254.0)
+
+CHECKED = {"lanes": (16, 256), "sram_kib": (34, 544), "bus_bytes": (8, 32)}
+
+BLOCK_SHAPES = ((1, 16384), (2, 8192), (4, 4096), (9, 2048), (18, 1024), (36, 512))  # of a DP16KD: bits × words
+LUT_RAM_SHAPE, LUT_RAM_LUTS = (4, 16), 6
+LUT_RAMS_PER_BLOCK = 32  # Yosys takes whichever is cheaper at this rate
+
+
+class Area(NamedTuple):
+    luts: int
+    flip_flops: int
+    block_rams: int
+    checked: (
+        bool  # whether the target is within CHECKED and has its buffers in block RAM, as those held against Yosys did
+    )
+
+
+def estimate_area(target: Target) -> Area:
+    """For targets that set only lanes, on-chip memory and bandwidth, and let the other keys follow."""
+    luts, flip_flops = (
+        round(sum(weight * term for weight, term in zip(weights, terms(target), strict=True)))
+        for weights in (LUTS, FLIP_FLOPS)
+    )
+    block_rams, ram_luts = buffers(target)
+    checked = all(least <= getattr(target, key) <= most for key, (least, most) in CHECKED.items())
+    return Area(luts + ram_luts, flip_flops, block_rams, checked and not ram_luts)
+
+
+def terms(target: Target) -> tuple[int, ...]:
+    """The sequencer, control and DMA; the array and its neurons; the buffer's rotators and the sums."""
+    return 1, target.lanes, target.columns
+
+
+def buffers(target: Target) -> tuple[int, int]:
+    """The block RAMs of the three buffers, and the LUTs of those too shallow for one. These are counted, not fitted."""
+    rams = (
+        (target.columns, 8, target.spike_buffer_bytes // target.columns),
+        (target.lanes // target.bus_bytes, 8 * target.bus_bytes, target.weight_lines),
+        (1, target.neurons * target.accumulator_bits, target.sum_positions * target.columns // target.neurons),
+    )
+    block_rams = luts = 0
+    for count, bits, words in rams:
+        blocks = min(_cells(bits, words, shape) for shape in BLOCK_SHAPES)
+        lut_rams = _cells(bits, words, LUT_RAM_SHAPE)
+        if lut_rams < LUT_RAMS_PER_BLOCK * blocks:
+            luts += count * lut_rams * LUT_RAM_LUTS
+        else:
+            block_rams += count * blocks
+    return block_rams, luts
+
+
+def _cells(bits: int, words: int, shape: tuple[int, int]) -> int:
+    return -(-bits // shape[0]) * -(-words // shape[1])

@@ -1,0 +1,121 @@
+"""The verb that sweeps a design space."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+import spikedet
+from spikedet.cli import options
+from spikedet.cli.options import AS_THE_MODEL_SAYS, FILES, Preprocess
+from spikedet.cli.screen import show, show_written, working
+from spikedet.spec.errors import SpikedetError
+
+SWEEP = Group("What to sweep", sort_key=-1)
+CHOICE = Group("Which point to choose", sort_key=0)
+
+Values = Annotated[list[str] | None, Parameter(group=SWEEP, consume_multiple=1, metavar="N...")]
+
+
+def explore(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    lanes: Values = None,
+    sram_kib: Values = None,
+    bandwidth: Values = None,
+    latency: Values = None,
+    windows: Values = None,
+    clock_mhz: Annotated[float, Parameter(group=SWEEP)] = 100,
+    frames: Annotated[int, Parameter(group=SWEEP)] = 16,
+    goal: Annotated[Literal["energy", "fps", "luts", "block-rams", "map"], Parameter(group=CHOICE)] = "energy",
+    min_fps: Annotated[float | None, Parameter(group=CHOICE)] = None,
+    max_energy_mj: Annotated[float | None, Parameter(group=CHOICE)] = None,
+    max_luts: Annotated[int | None, Parameter(group=CHOICE)] = None,
+    max_block_rams: Annotated[int | None, Parameter(group=CHOICE)] = None,
+    max_map_loss: Annotated[float, Parameter(group=CHOICE)] = 0.5,
+    output: Annotated[Path | None, Parameter(alias="-o", group=FILES)] = None,
+    report: options.Report = None,
+    json: options.Json = None,
+    calibrate: Path | None = None,
+    size: options.Size = None,
+    energy_table: options.EnergyTable = None,
+    preprocess: Preprocess = AS_THE_MODEL_SAYS,
+    decoder: options.Decoder = None,
+    nms_iou: options.NmsIou = None,
+    names: options.Names = None,
+    workers: options.Workers = None,
+    cluster: options.Cluster = None,
+) -> None:
+    """Sweep targets and windows for frame rate, energy, area and mAP. The same command again resumes.
+
+    Args:
+        model: The .onnx file.
+        data: A data.yaml, a COCO JSON file or a dataset folder.
+        lanes: Unless stated, 32 64 128 256.
+        sram_kib: The three buffers together: 68 136 272.
+        bandwidth: Bytes a cycle of the external memory: 2 4 8.
+        latency: Its cycles before an answer: 32.
+        windows: Time steps: the network's own, three quarters of them and half.
+        clock_mhz: Turns cycles into frames a second.
+        frames: How many are simulated at each point. mAP is of the whole split.
+        goal: What to make best, within the limits.
+        min_fps: The least frames a second.
+        max_energy_mj: The most total energy for an image.
+        max_luts: The most LUTs of an ECP5.
+        max_block_rams: The most block RAMs of 18 kbit.
+        max_map_loss: Points of mAP50:95 below the best window's.
+        output: The chosen point as a target file, such as target.toml.
+        calibrate: As for `compile`; a ReLU network needs it.
+    """
+    from spikedet.sim.report import front
+
+    axes = {"lanes": lanes, "sram_kib": sram_kib, "bandwidth": bandwidth, "latency": latency, "windows": windows}
+    stated: dict[str, Any] = {name: _numbers(name, words) for name, words in axes.items() if words is not None}
+    with working() as progress:
+        result = spikedet.explore(
+            model,
+            data,
+            output,
+            **stated,
+            clock_mhz=clock_mhz,
+            frames=frames,
+            json=json,
+            report=report,
+            calibrate=calibrate,
+            size=size,
+            energy_table=energy_table,
+            decoder=decoder,
+            nms_iou=nms_iou,
+            preprocessing=preprocess.stated(),
+            names=names,
+            workers=workers,
+            cluster=cluster,
+            progress=progress,
+            goal=goal,
+            min_fps=min_fps,
+            max_energy_mj=max_energy_mj,
+            max_luts=max_luts,
+            max_block_rams=max_block_rams,
+            max_map_loss=max_map_loss,
+        )
+    show(front.render(result), "", front.method(result))
+    if result.skipped:
+        show(f"Left out {len(result.skipped):,}, such as {result.skipped[0]}")
+    show_written(json, report, output if result.chosen else None)
+    if not result.chosen:
+        raise SpikedetError(result.wishes.why_not(result.points))
+    show("", f"* is the best for {result.wishes}:", *result.chosen.target_file().splitlines()[1:], "")
+    if not output:
+        show("Save that as target.toml, or add: -o target.toml")
+    others = ", with the same calibration, size and preprocessing" if calibrate or size or preprocess.stated() else ""
+    target = f"--target {output or 'target.toml'} --window {result.chosen.window}"
+    show(f"Next{others}: spikedet compile {model} -o model.spk {target}")
+
+
+def _numbers(name: str, words: list[str]) -> list[int]:
+    try:
+        return [int(word) for word in " ".join(words).replace(",", " ").split()]
+    except ValueError as error:
+        raise SpikedetError(f"--{name.replace('_', '-')} takes whole numbers, not {' '.join(words)}.") from error
