@@ -33,7 +33,7 @@ def main():
             print("", seed, end="", flush=True)
             program = random_program(seed, target.model_copy(update={"dram_latency": LATENCIES[seed % len(LATENCIES)]}))
             networks += 1
-            rtl = RtlSimulator(program, quick=True, seed=seed)
+            rtl = RtlSimulator(program, seed=seed)
             for kind in ("random", *[(), ("silent",), (), ("full",)][seed // len(LANES) % 4]):
                 cycles.append(rtl.run(random_inputs(program.network, seed, kind)).cycles)
         print()
