@@ -150,11 +150,12 @@ class Chooser:
 
     def _covering(self, node: Node, low: Reals, high: Reals, bits: int) -> Code:
         ceiling = 2**bits - 1
-        code = covering(low, high, ceiling, shared_zero=node in self.roles.padded and not node.clipped)
+        shared_zero = node in self.roles.padded and not node.clipped
+        code = covering(low, high, ceiling, shared_zero=shared_zero)
         step = code.step
         if np.isinf(node.high).all():  # or the ceiling would no longer be the bound
             step = self._convenient(node, step, spare=bits > 8)
-        return Code(step, code.zero, ceiling, low, high)
+        return Code(step, code.zero if shared_zero else -low / step, ceiling, low, high)
 
     def _convenient(self, node: Node, step: Reals, spare: bool) -> Reals:
         """A step no finer than `step` that suits the weights; up to twice as coarse if there are bits to `spare`."""

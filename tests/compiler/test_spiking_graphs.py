@@ -78,6 +78,13 @@ def test_float_weights_lose_only_their_rounding(tmp_path):
     assert decibels(run_float(sketch)[0], run_integer(sketch.lower(tmp_path), sketch.frames)[0]) > 40
 
 
+def test_a_membrane_whose_range_lies_far_from_zero_does_not_saturate(tmp_path):
+    sketch = Sketch(pixels((3, 6, 6)) / 255, exact=False)
+    levels = np.reshape([-300.0, -40.0, 40.0, 300.0], (4, 1, 1))
+    sketch.finish(sketch.op("Add", sketch.conv(sketch.input, 4, spread=1), levels))
+    np.testing.assert_allclose(run_integer(sketch.lower(tmp_path), sketch.frames)[0], run_float(sketch)[0], atol=0.05)
+
+
 def test_splits_concatenations_and_shortcuts_need_no_layer_of_their_own(tmp_path):
     sketch = Sketch(pixels((3, 8, 8)))
     first, second = sketch.op("Split", sketch.neuron(sketch.conv(sketch.input, 8)), axis=1, outputs=2)
