@@ -8,21 +8,21 @@ import numpy as np
 from tests.onnx_graphs import Sketch
 
 
-def spiking_sketch(seed, blocks=4):
+def spiking_sketch(seed, blocks=4, only=None):
     random = np.random.default_rng(seed)
     shape = (4, random.integers(1, 5), *random.integers(5, 14, 2))
     least, most, step = [(0, 256, 1), (0, 2, 1), (0, 256, 2**-8), (-20, 20, 1), (0, 600, 1)][random.integers(5)]
     sketch = Sketch(random.integers(least, most, shape) * step, seed=seed, opset=_opset(random))
-    return _Grower(sketch, _Grower.fire).grow(blocks)
+    return _Grower(sketch, _Grower.fire).grow(blocks, only)
 
 
-def relu_sketch(seed, blocks=4):
+def relu_sketch(seed, blocks=4, only=None):
     random = np.random.default_rng(seed)
     frames = random.integers(0, 256, (48, 3, *random.integers(6, 14, 2))) / 255
     if random.integers(2):
         frames = (frames - np.reshape([0.485, 0.456, 0.406], (3, 1, 1))) / np.reshape([0.229, 0.224, 0.225], (3, 1, 1))
     sketch = Sketch(frames, seed=seed, opset=_opset(random), exact=False)
-    return _Grower(sketch, _Grower.rectify).grow(blocks)
+    return _Grower(sketch, _Grower.rectify).grow(blocks, only)
 
 
 def _opset(random):
@@ -42,9 +42,9 @@ class _Grower:
     def count(self, least, most):
         return int(self.random.integers(least, most + 1))
 
-    def grow(self, blocks):
+    def grow(self, blocks, only):
         x = self.activate(self.sketch.conv(self.sketch.input, self.count(2, 9)))
-        kinds = [getattr(self, name) for name in dir(self) if name.startswith("block_")]
+        kinds = [getattr(self, name) for name in ([only] if only else BLOCKS)]
         outputs = []
         for _ in range(blocks):
             if self.count(0, 5) == 0:
@@ -240,3 +240,6 @@ class _Grower:
             flat = self.op("Reshape", self.conv(x, 4), [1, 4, -1])
             return self.op("Abs", self.op("Transpose", flat, perm=[0, 2, 1]))
         return self.conv(x)
+
+
+BLOCKS = [name for name in dir(_Grower) if name.startswith("block_")]
