@@ -69,8 +69,9 @@ def test_training_masks_with_the_sigmoid():
 
 @pytest.mark.parametrize("name", LEARNED)
 def test_every_weight_learns_from_the_start(name):
-    randomised, counts = random_case(name, 3, coarse=3, size=(9, 7))
-    module = EventFrontEnd(randomised.settings)
+    torch.manual_seed(0)
+    module = EventFrontEnd(EventInput(front_end=name, slices=8, coarse_slices=4, slots=3))
+    counts = np.random.default_rng(0).poisson(0.2, (8, 2, 24, 24))  # sparse, so that not every neuron fires every time
     module(as_batch(counts)).square().sum().backward()
     # Except, in each polarity, the one from a neuron's own spike to its R: after a spike there is nothing to retain.
     unmoved = [(layer.kernel.grad.eq(0).sum(), layer.bias.grad.eq(0).sum()) for layer in module.synapses]

@@ -1,0 +1,29 @@
+"""Fit a model to a few real recordings, and find their objects again through the compiled path and the RTL.
+
+python benchmarks/event_plumbing.py PEDRO FOLDER
+
+Every recording of every split is both trained on and scored, so the result checks the plumbing and is no accuracy.
+"""
+
+import sys
+from pathlib import Path
+
+import spikedet
+
+pedro, folder = (Path(argument).resolve() for argument in sys.argv[1:])
+folder.mkdir(parents=True, exist_ok=True)
+data = folder / "data.yaml"
+data.write_text(f"path: {pedro}\ntrain: numpy\nval: numpy\n")
+
+still = dict.fromkeys(("mosaic", "zoom", "stretch", "flip"), 0)
+trained = spikedet.train(
+    data, folder / "run", preset="laptop", front_end="sda", slices=2, epochs=1, least_epoch=480, batch=3, **still
+)
+program = spikedet.compile(trained.onnx, folder / "model.spk").program
+print(f"mAP50 in PyTorch {trained.history[-1].map50:.3f}, and compiled {spikedet.eval(program, data).map50:.3f}")
+
+frames = spikedet.run(program, pedro / "numpy").frames
+print("Detections in each recording:", [len(frame.detections) for frame in frames])
+first = min((pedro / "numpy").rglob("*.npy"))
+(on_rtl,) = spikedet.run(program, first, backend="rtl").frames  # raises if any value or count differs
+print(f"On the RTL: {on_rtl.figures['cycles']:,} cycles; on the simulator: {frames[0].figures['cycles']:,}")
