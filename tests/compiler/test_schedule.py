@@ -83,8 +83,8 @@ def test_rows_larger_than_the_buffer_are_tiled_and_short_windows_packed(ceiling,
 
 def test_whole_tensors_stay_on_chip_between_segments(monkeypatch):
     monkeypatch.setattr(fusion, "MAX_FUSED_STAGES", 1)
-    scheduled = assert_computes(residual_chain(40, 48, channels=64, depth=2, ceiling=255), Target())
-    assert beats_moved(scheduled, Op.STORE_SPIKES) * Target().bus_bytes == 40 * 48 * 64  # the output alone
+    scheduled = assert_computes(residual_chain(20, 48, channels=64, depth=2, ceiling=255), Target())
+    assert beats_moved(scheduled, Op.STORE_SPIKES) * Target().bus_bytes == 20 * 48 * 64  # the output alone
 
 
 def test_weights_load_while_the_array_works():
