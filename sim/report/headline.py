@@ -15,7 +15,7 @@ class Line(NamedTuple):
 
 def describe_target(target: Target) -> str:
     return (
-        f"{target.lanes} lanes at {target.clock_mhz:g} MHz (assumed), {target.sram_kib} KiB on chip, "
+        f"{target.lanes} lanes at {target.clock_mhz:g} MHz (assumed), {target.buffer_bytes / 1024:g} KiB on chip, "
         f"DRAM at {target.dram_bytes_per_cycle} B a cycle after {target.dram_latency} cycles"
     )
 

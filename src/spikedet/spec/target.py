@@ -75,7 +75,7 @@ class Target(BaseModel):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        buffers = self.spike_buffer_bytes + self.weight_buffer_bytes + self.sum_buffer_bytes
+        buffers = self.buffer_bytes
         rules = {
             f"columns must be from lanes ÷ {MAX_PORTS} to lanes": 1 <= self.ports <= MAX_PORTS,
             "lanes cannot exceed columns × columns": self.ports <= self.columns,
@@ -92,6 +92,10 @@ class Target(BaseModel):
             if not holds:
                 raise ValueError(rule)
         return self
+
+    @property
+    def buffer_bytes(self) -> int:
+        return self.spike_buffer_bytes + self.weight_buffer_bytes + self.sum_buffer_bytes
 
     @property
     def ports(self) -> int:
