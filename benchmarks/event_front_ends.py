@@ -12,6 +12,7 @@ from pathlib import Path
 import spikedet
 
 RECIPE = {"preset": "ships", "epochs": 1, "spike_budget": 0, "crop": 128, "learning_rate": 0.004}
+SECOND_PASS = {"crop": 160, "learning_rate": 0.003, "seed": 1}
 SLICING = {"window_ms": 40, "slices": 4, "coarse_slices": 2, "slots": 2}
 CONDITIONS = {
     "Clean, 4 slices of 10 ms": {},
@@ -33,7 +34,8 @@ print("|---" * 7 + "|")
 for front_end in chosen or EXTRA:
     run = Path(folder, front_end)
     if not (run / "model.onnx").exists():
-        spikedet.train(data, run, front_end=front_end, weights=start, **RECIPE, **SLICING)
+        first = spikedet.train(data, f"{run}-first", front_end=front_end, weights=start, **RECIPE, **SLICING)
+        spikedet.train(data, run, front_end=front_end, weights=first.checkpoint, **RECIPE | SECOND_PASS, **SLICING)
     program = spikedet.compile(run / "model.onnx", run / "model.spk").program
     for condition, options in (CONDITIONS | EXTRA[front_end]).items():
         file = run / f"{condition}.json"

@@ -17,7 +17,7 @@ data.write_text(f"path: {pedro}\ntrain: numpy\nval: numpy\n")
 
 still = dict.fromkeys(("mosaic", "zoom", "stretch", "flip"), 0)
 trained = spikedet.train(
-    data, folder / "run", preset="laptop", front_end="sda", slices=2, epochs=1, least_epoch=480, batch=3, **still
+    data, folder / "run", preset="laptop", front_end="sda", slices=2, epochs=1, least_epoch=1440, batch=3, **still
 )
 program = spikedet.compile(trained.onnx, folder / "model.spk").program
 print(f"mAP50 in PyTorch {trained.history[-1].map50:.3f}, and compiled {spikedet.eval(program, data).map50:.3f}")
