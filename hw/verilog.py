@@ -18,7 +18,7 @@ from spikedet.hw.streaming_neuron import StreamingNeuron
 from spikedet.spec import registers
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.neuron import Neuron
-from spikedet.spec.target import Target
+from spikedet.spec.target import NOT_IN_CIRCUIT, Target
 
 Block = Literal["neuron", "streaming-neuron", "pe", "core"]
 
@@ -104,7 +104,7 @@ def _neuron_verilog(block: Block, circuit: SerialNeuron | StreamingNeuron, more:
 
 def _shape(target: Target) -> list[str]:
     """The keys that change the circuit, as lines of a target file."""
-    keys = target.model_dump(exclude={"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "dram_mib"})
+    keys = target.model_dump(exclude=NOT_IN_CIRCUIT)
     return ["Target", *(f"  {key} = {value}" for key, value in keys.items())]
 
 

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple, TypeVar
 
+from spikedet.spec.alignment import round_up
+
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -13,10 +15,6 @@ class Claim(NamedTuple):
     size: int
     first: int  # step at which it is first needed
     last: int
-
-
-def round_up(value: int, unit: int) -> int:
-    return -(-value // unit) * unit
 
 
 def allocate(claims: Mapping[Key, Claim], unit: int) -> tuple[dict[Key, int], int]:

@@ -8,11 +8,12 @@ from operator import itemgetter
 
 import numpy as np
 
-from spikedet.compiler.schedule.allocation import RingCache, round_up
+from spikedet.compiler.schedule.allocation import RingCache
 from spikedet.compiler.schedule.memory import MemoryMap, View
 from spikedet.compiler.schedule.passes import Group, Pass
 from spikedet.compiler.schedule.stages import Rectangle, Stage, Writer
 from spikedet.spec import isa
+from spikedet.spec.alignment import round_up
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.isa import Op
 from spikedet.spec.network import Network, Tensor

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from spikedet.compiler.schedule.allocation import Claim, allocate, round_up
+from spikedet.compiler.schedule.allocation import Claim, allocate
+from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Network, Tensor
 from spikedet.spec.target import Target
 

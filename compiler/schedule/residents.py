@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from spikedet.compiler.schedule.allocation import Claim, allocate, round_up
+from spikedet.compiler.schedule.allocation import Claim, allocate
 from spikedet.compiler.schedule.bands import Bands, band_counts, grow
 from spikedet.compiler.schedule.fusion import Segment, cost
 from spikedet.compiler.schedule.memory import MemoryMap, View
+from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Tensor
 
 

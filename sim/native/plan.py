@@ -55,10 +55,6 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def round_up(value: int, unit: int) -> int:
-    return -(-value // unit) * unit
-
-
 class Plan:
     def __init__(self, threads: int) -> None:
         self.threads = threads

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.columns import Columns
-from spikedet.sim.native.plan import LINE_BYTES, Plan, round_up
+from spikedet.sim.native.plan import LINE_BYTES, Plan
 from spikedet.sim.timing import kernels
+from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Program, Scan
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.native.plan import LINE_BYTES, Call, Plan, round_up
+from spikedet.sim.native.plan import LINE_BYTES, Call, Plan
 from spikedet.sim.values import kernels
 from spikedet.sim.values.products import Products
 from spikedet.sim.values.weights import pack_dense, pack_lanewise, per_output
+from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Gate, Layer, Tensor, Term
 
 LIGHT_BAND_BYTES = 2**15  # of sums

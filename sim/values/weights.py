@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.native.plan import allocate, round_up
+from spikedet.sim.native.plan import allocate
 from spikedet.sim.values.products import QUAD
+from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Pair, Term
 
 

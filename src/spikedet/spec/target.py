@@ -17,6 +17,7 @@ PAGE_BYTES = 4096  # no AXI burst crosses a multiple of this
 SUM_BYTES = 4
 MAX_PORTS = 8
 MAX_FILE_BYTES = 2**20
+NOT_IN_CIRCUIT = {"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "dram_mib"}
 
 
 def _power_of_two(value: int) -> int:
@@ -124,7 +125,7 @@ class Target(BaseModel):
     @property
     def signature(self) -> int:
         """Equal for targets whose cores run the same programs."""
-        ignored = {"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "dram_mib", "burst_beats"}
+        ignored = NOT_IN_CIRCUIT | {"burst_beats"}
         return zlib.crc32(self.model_dump_json(exclude=ignored).encode())
 
 
