@@ -33,7 +33,7 @@ def views(image: np.ndarray, height: int, width: int, preprocessing: Preprocessi
     if preprocessing.resize == "letterbox":
         yield letterbox(image, height, width, preprocessing.pad_value)
     elif preprocessing.resize == "stretch":
-        yield View(_resize(image, height, width), (width / image.shape[1], height / image.shape[0]), (0, 0))
+        yield View(resize(image, height, width), (width / image.shape[1], height / image.shape[0]), (0, 0))
     else:
         for top in tile_starts(image.shape[0], height, preprocessing.overlap):
             for left in tile_starts(image.shape[1], width, preprocessing.overlap):
@@ -46,7 +46,7 @@ def letterbox(image: np.ndarray, height: int, width: int, pad_value: int = 114) 
     zoom = min(height / image.shape[0], width / image.shape[1])
     rows, columns = max(1, round(image.shape[0] * zoom)), max(1, round(image.shape[1] * zoom))
     top, left = (height - rows) // 2, (width - columns) // 2
-    pixels = _pad(_resize(image, rows, columns), height, width, top, left, pad_value)
+    pixels = _pad(resize(image, rows, columns), height, width, top, left, pad_value)
     return View(pixels, (columns / image.shape[1], rows / image.shape[0]), (left, top))
 
 
@@ -69,7 +69,7 @@ def to_frame(pixels: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
     return frame[None]
 
 
-def _resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
+def resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
     # Bilinear, as detectors are trained with, until shrinking would skip pixels altogether.
     skips = image.shape[0] > 2 * height and image.shape[1] > 2 * width
     resized = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if skips else cv2.INTER_LINEAR)
