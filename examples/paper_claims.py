@@ -2,7 +2,8 @@
 
     python examples/paper_claims.py DATA -o runs/claims
 
-It takes hours on a CPU. Run it again to carry on where it stopped.
+It trains scale t on 128² crops of grey images at 256², which takes an hour of one core on SSDD. Run it again to
+carry on where it stopped.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import torch
 import spikedet
 from spikedet.nn import LIF, SpikeDet, StreamingTELIF, TimeStepped, replace_neurons
 
+RECIPE = {"preset": "laptop", "channels": 1, "size": 256, "crop": 128, "overhead": True, "validations": 1}
 # The changes to the recipe, and the paper's mAP50:95 for SpikeDet-S on COCO.
 VARIANTS = {
     "relu": ({"neuron": "relu"}, None),
@@ -33,7 +35,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")
 parser.add_argument("-o", "--output", type=Path, required=True)
 parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
-parser.add_argument("--epochs", type=int, default=10)
+parser.add_argument("--epochs", type=int, default=2)
 parser.add_argument("--seeds", type=int, default=3)
 parser.add_argument("--classes", type=int, default=1, help="how many DATA has")
 arguments = parser.parse_args()
@@ -45,7 +47,7 @@ def score(folder, seed, stepping=None, **changes):
         torch.manual_seed(seed)
         model = replace_neurons(SpikeDet("t", arguments.classes, 1), partial(stepping, changes["window"]))
         model = TimeStepped(model, changes["window"], weighted=stepping is StreamingTELIF)
-    recipe = {"preset": "laptop", "channels": 1, "epochs": arguments.epochs, "seed": seed} | changes
+    recipe = RECIPE | {"epochs": arguments.epochs, "seed": seed} | changes
     return 100 * spikedet.train(arguments.data, folder, model=model, **recipe).history[-1].map50_95
 
 

@@ -11,13 +11,13 @@ import torch
 
 from spikedet.sw.data import Sample
 from spikedet.sw.training.focus import FocusPicker
-from spikedet.sw.training.framing import Framing
+from spikedet.sw.training.framing import Framing, resized
 from spikedet.sw.training.images import Images
 from spikedet.sw.training.loss import Targets
 from spikedet.sw.training.recipes import Recipe
 
-UNZOOMED_SHARE = 0.35  # of native crops: interpolation smooths the speckle that the model will meet
-PADDING_SHARE = 0.2  # how much of a native tile may lie beyond its image
+UNZOOMED_SHARE = 0.35  # of crops: interpolation smooths the speckle that the model will meet
+PADDING_SHARE = 0.2  # how much of a crop may lie beyond its image
 
 
 class Picture(NamedTuple):
@@ -29,6 +29,25 @@ class Picture(NamedTuple):
 def transformed(boxes: np.ndarray, linear: np.ndarray) -> np.ndarray:
     """Boxes under a zoom, a flip or a quarter turn."""
     return np.sort(boxes.reshape(-1, 2, 2) @ linear.T, axis=1).reshape(-1, 4)
+
+
+def with_mirrored_objects(picture: Picture, rng: np.random.Generator, share: float) -> Picture:
+    """Copy-paste: some objects appear again, mirrored left to right. Boxes are copied whole, so only lone ones."""
+    pixels, boxes, classes = picture.pixels.copy(), list(picture.boxes), list(picture.classes)
+    width = pixels.shape[1]
+
+    def touching(box: np.ndarray) -> int:
+        others = np.array(boxes)
+        return int(((others[:, :2] < box[2:]) & (others[:, 2:] > box[:2])).all(1).sum())
+
+    for index in np.flatnonzero(rng.random(len(boxes)) < share):
+        mirrored = transformed(boxes[index], np.diag([-1, 1]))[0] + [width, 0, width, 0]
+        if touching(boxes[index]) == 1 and not touching(mirrored):
+            x1, y1, x2, y2 = mirrored.round().astype(int)
+            pixels[y1:y2, x1:x2] = picture.pixels[:, ::-1][y1:y2, x1:x2]
+            boxes.append(mirrored)
+            classes.append(classes[index])
+    return Picture(pixels, np.reshape(boxes, (-1, 4)), np.array(classes, np.int64))
 
 
 @lru_cache(maxsize=2)
@@ -43,18 +62,20 @@ class Pictures(torch.utils.data.Dataset[Picture]):
     interpolation = cv2.INTER_LINEAR
 
     def __init__(self, samples: Sequence[Sample], recipe: Recipe, framing: Framing) -> None:
+        if framing.cropped and not framing.native:
+            samples = [resized(sample, framing.shape[1]) for sample in samples]
         self.samples, self.recipe, self.framing = samples, recipe, framing
         self.side = framing.side
         self.images, self.picker = self._load()
         crops = math.ceil(sum(sample.width * sample.height for sample in samples) / self.side**2)
         self.steps_per_epoch = math.ceil(
-            max(crops if framing.native else len(samples), recipe.least_epoch) / recipe.batch
+            max(crops if framing.cropped else len(samples), recipe.least_epoch) / recipe.batch
         )
 
     def _load(self) -> tuple[Any, FocusPicker | None]:
         """The samples' pixels by their number, and what chooses crops of them."""
         images = Images(self.samples, self.framing)
-        return images, FocusPicker(self.samples, images.kept) if self.framing.native else None
+        return images, FocusPicker(self.samples, images.kept) if self.framing.cropped else None
 
     def __getitem__(self, number: int) -> Picture:
         recipe = self.recipe
@@ -84,7 +105,8 @@ class Pictures(torch.utils.data.Dataset[Picture]):
             pixels[start[1] : start[1] + size[1], start[0] : start[0] + size[0]] = tile.pixels
             boxes.append(tile.boxes + np.tile(start, 2))
             classes.append(tile.classes)
-        return Picture(pixels, np.concatenate(boxes), np.concatenate(classes))
+        picture = Picture(pixels, np.concatenate(boxes), np.concatenate(classes))
+        return with_mirrored_objects(picture, rng, self.recipe.copy_paste) if self.recipe.copy_paste else picture
 
     def _tile(self, rng: np.random.Generator, size: np.ndarray, leader: int | None, far: np.ndarray | None) -> Picture:
         """Part of one image. In a mosaic, `far` says on which side of each seam it lies."""
@@ -106,7 +128,7 @@ class Pictures(torch.utils.data.Dataset[Picture]):
         full = transformed(sample.boxes, linear) + np.tile(shift, 2)
         boxes = full.clip(0, np.tile(size, 2))
         sides = boxes[:, 2:] - boxes[:, :2]
-        least_share = 0.25 if self.framing.native else 0.1
+        least_share = 0.25 if self.framing.cropped else 0.1
         kept = (sides > 2).all(1) & (sides.prod(1) > least_share * (full[:, 2:] - full[:, :2]).prod(1))
         return Picture(self._recoloured(rng, np.atleast_3d(pixels)), boxes[kept], sample.classes[kept])
 

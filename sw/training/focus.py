@@ -1,4 +1,4 @@
-"""Where native-resolution crops are taken: mostly on objects and clutter, since empty background teaches little."""
+"""Where crops are taken: mostly on objects and clutter, since empty background teaches little."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -42,6 +42,9 @@ class FocusPicker:
         # Objects in clutter are the hard ones; those with neighbours also appear in their neighbours' crops;
         # and large ones fit in few tiles.
         weights = (1 + np.sqrt(busy / busy.mean()))[owners] / counts[owners] ** 0.4 * sides**0.5
+        classes = np.concatenate([sample.classes for sample in samples])
+        class_totals = np.bincount(classes, weights)
+        weights *= np.sqrt(class_totals.max() / class_totals[classes])  # rare classes are seen more often
         order = sides.argsort(kind="stable")
         self.owners, self.boxes, self.sides = owners[order], boxes[order], sides[order]
         self.object_totals = weights[order].cumsum()

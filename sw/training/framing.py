@@ -1,17 +1,19 @@
-"""How a dataset is presented to a network: its channels, and native resolution or resized."""
+"""How a dataset is presented to a network: its channels, native resolution or resized, and whole or in crops."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spikedet.spec.alignment import round_up
 from spikedet.spec.events import POLARITIES, EventInput
 from spikedet.spec.host import Preprocessing
 from spikedet.sw.data import Sample, read_image
 from spikedet.sw.training.recipes import Recipe
 
-LARGEST_NATIVE_FRAME = 640
+USUAL_FRAME, LARGEST_FRAME = 320, 640
+SMALL_OBJECT = 16  # pixels: two cells of the finest stride
 IMAGES_CHECKED_FOR_COLOUR = 32
 
 
@@ -31,13 +33,29 @@ class Framing:
     def native(self) -> bool:
         return self.preprocessing.resize == "native"
 
+    @property
+    def cropped(self) -> bool:
+        return self.native or self.side < max(self.shape[1:])
+
 
 def choose_framing(samples: Sequence[Sample], recipe: Recipe) -> Framing:
-    """Settle what the recipe leaves open. Native resolution suits data whose objects nearly all fit in a crop."""
+    """Settle what the recipe leaves open. Crops, native or else resized, suit data whose objects nearly all fit one."""
     channels = recipe.channels or (3 if _has_colour(samples) else 1)
     if fits_a_crop(samples, recipe) if recipe.native is None else recipe.native:
         return native_framing(samples, recipe, channels)
-    return Framing((channels, recipe.size, recipe.size), Preprocessing(), recipe.size)
+    size = recipe.size or _size_that_shows_small_objects(samples)
+    if recipe.native is None and fits_a_crop([resized(sample, size) for sample in samples], recipe):
+        return Framing((channels, size, size), Preprocessing(), min(recipe.crop, size))
+    size = recipe.size or USUAL_FRAME
+    return Framing((channels, size, size), Preprocessing(), size)
+
+
+def resized(sample: Sample, size: int) -> Sample:
+    """The sample as it is once its longer side is `size`."""
+    zoom = size / max(sample.width, sample.height)
+    width, height = (max(1, round(side * zoom)) for side in (sample.width, sample.height))
+    boxes = sample.boxes * np.tile([width / sample.width, height / sample.height], 2)
+    return replace(sample, width=width, height=height, boxes=boxes)
 
 
 def fits_a_crop(samples: Sequence[Sample], recipe: Recipe) -> bool:
@@ -47,9 +65,15 @@ def fits_a_crop(samples: Sequence[Sample], recipe: Recipe) -> bool:
 
 def native_framing(samples: Sequence[Sample], recipe: Recipe, channels: int) -> Framing:
     usual = np.percentile([(sample.height, sample.width) for sample in samples], 95, axis=0)
-    height, width = (min(math.ceil(side / 32) * 32, max(LARGEST_NATIVE_FRAME, recipe.crop)) for side in usual)
+    height, width = (min(round_up(math.ceil(side), 32), max(LARGEST_FRAME, recipe.crop)) for side in usual)
     preprocessing = Preprocessing(resize="native", pad_value=0)  # black fires no spikes
     return Framing((channels, height, width), preprocessing, min(recipe.crop, max(height, width)))
+
+
+def _size_that_shows_small_objects(samples: Sequence[Sample]) -> int:
+    boxes = np.concatenate([sample.boxes / max(sample.width, sample.height) for sample in samples])
+    small = np.percentile(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)), 10)
+    return min(max(round_up(math.ceil(SMALL_OBJECT / small), 32), USUAL_FRAME), LARGEST_FRAME)
 
 
 def _has_colour(samples: Sequence[Sample]) -> bool:

@@ -27,14 +27,14 @@ class Architecture(Settings):
 
 
 class Recipe(Architecture):
-    """The defaults are the paper's COCO recipe. docs/training.md explains each key."""
+    """docs/training.md explains each key. A new key's default must be what stored checkpoints were trained with."""
 
     gain: PositiveFloat = 1.0
     spike_budget: float = Field(0, ge=0, le=10)
 
     channels: Channels | None = None
     native: bool | None = False
-    size: Side = 640
+    size: Side | None = 640
     crop: Side = 224
 
     front_end: FrontEndName | None = None  # these five are for recordings: docs/events.md
@@ -59,6 +59,7 @@ class Recipe(Architecture):
     mosaic: Share = 1.0
     plain_epochs: int = Field(10, ge=0)
     mixup: Share = 0.05
+    copy_paste: Share = 0.0
     zoom: float = Field(0.9, ge=0, lt=1)
     stretch: Share = 0.0
     translate: Share = 0.1
@@ -75,7 +76,7 @@ _LAPTOP: dict[str, Any] = {
     "window": 4,
     "gain": 3.0,
     "native": None,
-    "size": 320,
+    "size": None,
     "epochs": 30,
     "batch": 12,
     "optimizer": "muon",
@@ -92,13 +93,13 @@ _LAPTOP: dict[str, Any] = {
     "brightness": 0.3,
     "gamma": 0.25,
 }
-_PAPER_OVERHEAD: dict[str, Any] = {"model": "m", "epochs": 300, "optimizer": "adamw", "mixup": 0.15}
+_PAPER_OVERHEAD: dict[str, Any] = {"model": "m", "epochs": 300, "optimizer": "adamw", "mixup": 0.15, "copy_paste": 0.4}
 _NO_AUGMENTATION = dict.fromkeys(("mosaic", "mixup", "zoom", "translate", "flip", "hue", "saturation", "brightness"), 0)
 
 PRESETS: dict[str, dict[str, Any]] = {
     "laptop": _LAPTOP | {"least_epoch": 1200},
     "ships": _LAPTOP | {"native": True, "overhead": True, "spike_budget": 0.19, "epochs": 60},
-    "coco": {},
+    "coco": {"copy_paste": 0.15},
     "ssdd": _PAPER_OVERHEAD | {"learning_rate": 0.02},
     "nwpu": _PAPER_OVERHEAD | {"learning_rate": 0.0007, "batch": 32, "size": 1024, "weight_decay": 0.0005},
     "gen1": _NO_AUGMENTATION
