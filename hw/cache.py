@@ -10,6 +10,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from spikedet.spec.errors import SpikedetError
+from spikedet.spec.files import replacing
 
 CACHE_VARIABLE = "SPIKEDET_CACHE"
 
@@ -32,7 +33,9 @@ def cached_folder(kind: str, inputs: object, fill: Callable[[Path], object]) -> 
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir(exist_ok=True)
                 fill(folder)
-                complete.touch()
+                # The mark takes room, since some tools cut their files short on a full disk without a word.
+                with replacing(complete) as mark:
+                    mark.write_text(kind)
     except OSError as error:
         raise SpikedetError(
             f"Cannot fill the cache at {folder}: {error.strerror}. Make room, or set {CACHE_VARIABLE} to a new folder."

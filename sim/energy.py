@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import tomllib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +14,7 @@ from spikedet.spec.counts import Counts
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import describe
 from spikedet.spec.target import Target
+from spikedet.spec.text import read_settings
 
 MJ_PER_PJ = 1e-9
 ACCESS_BYTES = 8  # memory is priced per 64 bits
@@ -62,22 +62,15 @@ def load_prices(table: Prices | Path | str | None) -> Prices:
     """The built-in table, with the entries that a TOML file replaces."""
     if table is None or isinstance(table, Prices):
         return table or Prices()
-    example = 'Write UTF-8 lines like `dram = 640` or `dram = { pj = 640, source = "our data sheet" }`'
-    try:
-        entries = tomllib.loads(Path(table).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SpikedetError(f"Cannot read the energy table {table}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise SpikedetError(f"{table} is not an energy table: {error}. {example}.") from error
-    given = {key.lower(): entry if isinstance(entry, dict) else {"pj": entry} for key, entry in entries.items()}
-    if len(given) < len(entries):
-        raise SpikedetError(f"{table} sets an entry twice, in different letter case. Keep one.")
+    example = '`dram = 640` or `dram = { pj = 640, source = "our data sheet" }`'
+    entries = read_settings(Path(table), "an energy table", example)
+    given = {key: entry if isinstance(entry, dict) else {"pj": entry} for key, entry in entries.items()}
     if unknown := sorted(given.keys() - Prices.model_fields.keys()):
         raise SpikedetError(f"{table}: unknown entry {unknown[0]!r}. Use one of: {', '.join(Prices.model_fields)}.")
     try:
         return Prices.model_validate({key: {"source": Path(table).name, **entry} for key, entry in given.items()})
     except ValidationError as error:
-        raise SpikedetError(f"{table}: {describe(error)}. {example}.") from error
+        raise SpikedetError(f"{table}: {describe(error)}. Write lines like {example}.") from error
 
 
 @dataclass(frozen=True, eq=False)

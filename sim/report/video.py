@@ -28,12 +28,13 @@ def video_stream(path: Path, step_ms: float) -> Iterator[Callable[[np.ndarray], 
     shown_ms = min(max(round(step_ms), QUICKEST_MS), SLOWEST_MS)
     codec = CODECS.get(path.suffix.lower())
     pictures: list[np.ndarray] = []
-    writer = cv2.VideoWriter()
+    writer, count = cv2.VideoWriter(), 0
 
     with replacing(path) as scratch:
 
         def add(picture: np.ndarray) -> None:
-            picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+            nonlocal count
+            picture, count = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), count + 1
             if codec is None:
                 pictures.append(picture)
                 return
@@ -50,3 +51,14 @@ def video_stream(path: Path, step_ms: float) -> Iterator[Callable[[np.ndarray], 
             animation = cv2.Animation()
             animation.frames, animation.durations = pictures, [shown_ms] * len(pictures)
             scratch.write_bytes(bytes(cv2.imencodeanimation(".gif", animation)[1]))
+        elif not _is_whole(scratch, count):
+            raise SpikedetError(f"Cannot write all of {path}. Choose another place or make room.")
+
+
+def _is_whole(video: Path, pictures: int) -> bool:
+    """OpenCV's writer does not report a full disk."""
+    reader = cv2.VideoCapture(str(video))
+    try:
+        return sum(iter(reader.grab, False)) == pictures
+    finally:
+        reader.release()

@@ -19,7 +19,9 @@ def test_lanes_alone_make_a_target_within_the_default_memory(tmp_path, lanes):
 
 
 @pytest.mark.parametrize(
-    "content", [b"\xef\xbb\xbflanes = 64\r\n", "LANES=64", "# mine\n\n  lanes = 64.0\n\n", 'lanes = "64"', "lanes=64\r"]
+    "content",
+    [b"\xef\xbb\xbflanes = 64\r\n", "LANES=64", "# mine\n\n  lanes = 64.0\n\n", 'lanes = "64"', "lanes=64\r"]
+    + ["# 1 µs\rlanes = 64\r\n".encode(code) for code in ("utf-16", "utf-16-be", "utf-32", "cp1252")],
 )
 def test_files_as_people_save_them(tmp_path, content):
     assert loaded(tmp_path, content) == Target(lanes=64)
@@ -34,7 +36,7 @@ def test_files_as_people_save_them(tmp_path, content):
         ("lanes = 0", "lanes is 0 but must be greater than or equal to 16"),
         ("lanes = 64\nLanes = 32", "twice"),
         ("lanes: 64", "line 1"),
-        ("lanes = 64".encode("utf-16"), "UTF-8"),
+        ("lanes = 64\nclock_mhz = 62,5\n", "'clock_mhz = 62,5'.*a point for decimals"),
         ("clock_mhz = nan", "clock_mhz"),
         ("dram_latency = true", "dram_latency"),
         ("lanes = 1024\nsram_kib = 8", "raise sram_kib"),

@@ -19,17 +19,28 @@ def no_progress(task: str, done: float, total: float | None) -> None:
 
 def check_destinations(destinations: Iterable[File | None], sources: Iterable[object] = ()) -> None:
     """Refuse, before the work starts, to write over an input, over another output, or where no file can be."""
-    taken = {os.path.realpath(source) for source in sources if isinstance(source, File)}
-    for destination in filter(None, destinations):
+    named = [destination for destination in destinations if destination]
+    overwrites = any(map(os.path.exists, named))  # else there is no need to go through a dataset's files
+    taken = {_identity(source) for source in sources if isinstance(source, File)} if overwrites else set()
+    for destination in named:
         path = Path(os.path.realpath(destination))
-        if str(path) in taken:
+        if _identity(path) in taken:
             raise SpikedetError(f"{destination} is also an input or another output. Choose another name.")
         if path.exists() and not path.is_file():
             raise SpikedetError(f"{destination} is a folder or a device. Name a file.")
         folder = next(parent for parent in path.parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise SpikedetError(f"Cannot write {destination}: {folder} is not a folder that you may write in.")
-        taken.add(str(path))
+        taken.add(_identity(path))
+
+
+def _identity(file: File) -> object:
+    """Equal for all the names of one file, such as those in another letter case on macOS and Windows."""
+    try:
+        status = Path(file).stat()
+    except OSError:
+        return os.path.realpath(file)
+    return status.st_dev, status.st_ino
 
 
 def valid_text(thing: object) -> str:

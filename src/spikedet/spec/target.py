@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import tomllib
 import zlib
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -12,11 +11,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from spikedet.spec.board import BOARDS
 from spikedet.spec.errors import SpikedetError
+from spikedet.spec.text import read_settings
 
 PAGE_BYTES = 4096  # no AXI burst crosses a multiple of this
 SUM_BYTES = 4
 MAX_PORTS = 8
-MAX_FILE_BYTES = 2**20
 NOT_IN_CIRCUIT = {"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "dram_mib"}
 
 
@@ -143,22 +142,13 @@ def load_target(target: Target | Path | str) -> Target:
         return target
     if isinstance(target, str) and target.lower() in NAMED_TARGETS:
         return Target.model_validate(NAMED_TARGETS[target.lower()])
-    try:
-        if Path(target).stat().st_size > MAX_FILE_BYTES:
-            raise ValueError("it is over 1 MiB")
-        keys = tomllib.loads(Path(target).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        names = ", ".join(NAMED_TARGETS)
-        raise SpikedetError(f"Target {target}: {error.strerror}. Give a TOML file or one of: {names}.") from error
-    except (ValueError, RecursionError) as error:
-        raise SpikedetError(f"{target} is not a target file: {error}. Write UTF-8 lines like `lanes = 64`.") from error
+    if not Path(target).exists():
+        raise SpikedetError(f"There is no target {target}. Give a TOML file or one of: {', '.join(NAMED_TARGETS)}.")
+    keys = read_settings(Path(target), "a target file", "`lanes = 64`")
     if switches := [key for key, value in keys.items() if isinstance(value, bool)]:
         raise SpikedetError(f"{target}: {switches[0]} is true or false, but every key takes a number.")
-    folded = {key.lower(): value for key, value in keys.items()}
-    if len(folded) < len(keys):
-        raise SpikedetError(f"{target} sets a key twice, in different letter case. Keep one.")
     try:
-        return Target.model_validate(folded)
+        return Target.model_validate(keys)
     except ValidationError as error:
         raise SpikedetError(f"{target}: {_explain(error)}.") from error
 
