@@ -155,7 +155,7 @@ class NeuronBank(wiring.Component):
         count = Mux(chunks.last, op.width[: log2(neurons)] + 1, neurons)[: len(self.fired.count)]
         count = flag(m, Mux(beat & last_step & op.fire, count, 0), "count", cycles=out_stage + 1)
         s1_ends = flag(m, chunks.wraps, "s1_ends")
-        column = Countdown(m, "column", op.columns, idle, s1_ends)
+        column = Countdown(m, "column", op.row_length, idle, s1_ends)
         row = column.outer("row", op.rows)
         address_bits = len(self.fired.address)
         position = row.running("address", address_bits, op.output, op.output_step_y)

@@ -44,14 +44,14 @@ class Walker(wiring.Component):
         word = Countdown(m, "word", op.words, self.start, self.reserve)
         tap_x = word.outer("tap_x", op.taps_x)
         tap_y = tap_x.outer("tap_y", op.taps_y)
-        column = tap_y.outer("column", op.columns)
-        row = column.outer("row", op.rows)
+        position = tap_y.outer("position", op.row_length)
+        row = position.outer("row", op.rows)
         walking = Signal()
         goes_on = self.start | walking & ~row.wraps
         m.d.sync += [walking.eq(goes_on), self.reserve.eq(goes_on & self.room)]
 
         tap_offset = word.running("x", X, 0, columns) + tap_x.running("x", X, 0, op.tap_x)
-        position_x = column.running("x", X, op.first_x, op.step_x)
+        position_x = position.running("x", X, op.first_x, op.step_x)
         y = row.running("y", Y, op.first_y, op.step_y) + tap_y.running("y", Y, 0, op.tap_y)
         row_address = row.running("address", address_bits, op.source, op.source_step)
         row_address += tap_y.running("address", address_bits, 0, op.source_tap)

@@ -67,7 +67,7 @@ class Machine:
         block = self.weights[op.weights * target.lanes :].reshape(-1, target.columns)[:, : op.width]
         bias = block[: isa.BIAS_ROWS].T.copy().view("<i4")[:, 0]
         left, right = block[isa.BIAS_ROWS : isa.HEADER_ROWS].astype(np.int64)
-        y, x = (axis.ravel() for axis in np.mgrid[: op.rows, : op.columns])
+        y, x = (axis.ravel() for axis in np.mgrid[: op.rows, : op.row_length])
         sums = self.accumulate(op, y, x, block.view(np.int8))
         if op.combine == Combine.START:
             total = bias + (sums << left)
@@ -102,4 +102,5 @@ class Machine:
             row += (op.words - 1) * target.columns + op.tail_lines * target.ports
         stop = row if op.tail_lines else row + target.ports
         self.weights_in_use = range(op.weights * target.lanes, op.weights * target.lanes + stop * target.columns)
-        return sums
+        unused_bits = 64 - target.pass_sum_bits
+        return sums << unused_bits >> unused_bits

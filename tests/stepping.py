@@ -51,18 +51,19 @@ def transfer(target, op, fields, counted):
 def compute(target, fields, source, counted):
     firing, width = timing.firing_cycles(target, fields), fields["width"]
     row_bytes = target.columns if fields["lanewise"] else len(range(0, width, target.bus_bytes)) * target.bus_bytes
-    busy, array_cycles = timing.COMPUTE_CYCLES + firing, 0
+    busy, array_cycles = timing.compute_overhead(target) + firing, 0
     counted["weight_buffer_bytes"] += isa.header_lines(target.ports) * target.lanes
-    for y, x in np.ndindex(fields["rows"], fields["columns"]):
+    for y, x in np.ndindex(fields["rows"], fields["row_length"]):
         cycles = 0
         for word in words(target, fields, source, y, x):
             counted["spike_buffer_bytes"] += sum(byte is not None for byte in word)
-            spikes = [(fields["pad"] if byte is None else byte).bit_count() for byte in word]
+            values = [fields["pad"] if byte is None else byte for byte in word]
+            spikes = [value.bit_count() for value in values]
             if fields["lanewise"]:
                 cycles += fields["word_beats"]
-                weight_rows = fields["word_beats"] * target.ports
+                weight_rows = fields["word_beats"] * min(target.ports, 4)
             else:
-                cycles += max(1, *(sum(spikes[port :: target.ports]) for port in range(target.ports)))
+                cycles += max(busiest_port(target, values, 0x0F), 1) + busiest_port(target, values, 0xF0)
                 weight_rows = sum(spikes)
             counted["ac_ops"] += sum(spikes) * (1 if fields["lanewise"] else width)
             counted["weight_buffer_bytes"] += weight_rows * row_bytes
@@ -79,6 +80,11 @@ def compute(target, fields, source, counted):
     counted["array_cycles"] += array_cycles
     counted["firing_cycles"] += busy - array_cycles
     return busy
+
+
+def busiest_port(target, values, steps):
+    spikes = [(value & steps).bit_count() for value in values]
+    return max(sum(spikes[port :: target.ports]) for port in range(target.ports))
 
 
 def words(target, fields, source, y, x):

@@ -92,7 +92,7 @@ class Assembler:
         output_byte += layer.first_channel + group.outputs.start
         fields = each.fields | {
             "rows": len(rows),
-            "columns": len(columns),
+            "row_length": len(columns),
             "weights": self.running_lines.start,
             "source": source.address(inside_y, 0) + (first_y - inside_y) * source.row_step & ADDRESS_MASK,
             "source_step": scan.stride[0] * source.row_step & ADDRESS_MASK,

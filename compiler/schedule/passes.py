@@ -85,9 +85,12 @@ def _whole(term: Term, outputs: range, byte: int) -> Piece:
 
 
 def _split(piece: Piece, target: Target, room: int) -> Iterator[Piece]:
-    """Halve a piece until its input fits the room, and its weights half their buffer, while the other half loads."""
+    """Halve a piece until its input fits the room, its sums the array, and its weights half their buffer, while the
+    other half loads.
+    """
     scan = _scan(piece, target)
     too_heavy = isa.header_lines(target.ports) + _weight_lines(piece, scan, target) > target.weight_lines // 2
+    too_heavy = too_heavy or _may_overflow(piece, target)
     height, width = reach(scan)
     too_wide = height * (width * scan.source.pixel_bytes + alignment_slack(target)) > room
     rows, columns, inputs = piece.rows, piece.columns, piece.inputs
@@ -104,6 +107,24 @@ def _split(piece: Piece, target: Target, room: int) -> Iterator[Piece]:
         return
     for half in halves:
         yield from _split(half, target, room)
+
+
+def _may_overflow(piece: Piece, target: Target) -> bool:
+    """Accumulators as wide as the neuron bank's may wrap round, since only the finished sum has to fit."""
+    if target.pass_sum_bits == target.accumulator_bits:
+        return False
+    weights = _weights(piece, piece.rows, piece.columns)
+    most_weight = (2 ** (target.pass_sum_bits - 1) - 1) // (2 ** _steps(piece.term.source, piece.byte) - 1)
+    if 128 * weights[0].size <= most_weight:
+        return False
+    rises = weights.sum(axis=(1, 2, 3), dtype=np.int64, where=weights > 0)
+    falls = rises - weights.sum(axis=(1, 2, 3), dtype=np.int64)
+    return bool(max(rises.max(), falls.max()) > most_weight)
+
+
+def _weights(piece: Piece, rows: range, columns: range) -> NDArray[np.int8]:
+    spans = (piece.outputs, piece.inputs, rows, columns)
+    return piece.term.tap_weights[tuple(slice(span.start, span.stop) for span in spans)]
 
 
 def _halves(span: range, unit: int = 1) -> tuple[range, range]:
@@ -159,12 +180,8 @@ def _weight_lines(piece: Piece, scan: Scan, target: Target) -> int:
 
 def _weight_rows(piece: Piece, scan: Scan, target: Target) -> NDArray[np.int8]:
     """One row for each byte that the scan reads, in its order; row r goes to bank r mod `ports`."""
-    outputs, inputs, rows, columns = (
-        slice(span.start, span.stop) for span in (piece.outputs, piece.inputs, piece.rows, piece.columns)
-    )
-    if _shares_weights(piece.term):
-        rows = columns = slice(1)
-    weights = piece.term.tap_weights[outputs, inputs, rows, columns].transpose(2, 3, 1, 0)
+    taps = (range(1), range(1)) if _shares_weights(piece.term) else (piece.rows, piece.columns)
+    weights = _weights(piece, *taps).transpose(2, 3, 1, 0)
     width = len(piece.outputs)
     if scan.lanewise:  # every port takes another step of the same channels, so every bank needs the row
         return np.repeat(weights.reshape(-1, width), target.ports, axis=0)
@@ -203,7 +220,7 @@ def _build_pass(
         "words": words,
         "tail_bytes": tail_bytes,
         "tail_lines": not _shares_weights(piece.term) if scan.lanewise else -(-tail_bytes // target.ports),
-        "word_beats": -(-_steps(source, piece.byte) // target.ports) if scan.lanewise else 1,
+        "word_beats": -(-_steps(source, piece.byte) // target.lanewise_ports) if scan.lanewise else 1,
         "step_y": scan.stride[0],
         "tap_y": scan.dilation[0],
         "height": source.height,

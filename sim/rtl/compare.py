@@ -41,7 +41,7 @@ def _fired_values(program: Program, run: CoreRun, tensors: Mapping[Tensor, Value
         work = schedule.work[index]
         layer = program.network.layers[work["layer"]]
         rows = layer.origin[0] + layer.step[0] * (work["y"] + np.arange(fields["rows"][index]))
-        columns = layer.origin[1] + layer.step[1] * (work["x"] + np.arange(fields["columns"][index]))
+        columns = layer.origin[1] + layer.step[1] * (work["x"] + np.arange(fields["row_length"][index]))
         channels, shifts = _firing_order(fields["width"][index], layer.output.value_bytes, program.target.neurons)
         channels += layer.first_channel + work["channel"]
         values = tensors[layer.output][np.ix_(rows, columns, channels)]

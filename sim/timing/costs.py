@@ -8,7 +8,7 @@ from spikedet.sim.timing.sequencer import Sequencer
 from spikedet.sim.timing.traffic import fixed_events
 from spikedet.spec.counts import Column
 from spikedet.spec.target import Target
-from spikedet.spec.timing import COMPUTE_CYCLES
+from spikedet.spec.timing import compute_overhead
 
 
 class Costs:
@@ -19,7 +19,7 @@ class Costs:
         self._sequencer = Sequencer(target, decoded, layers)
         self._fixed = fixed_events(target, decoded, layers)
         computes = decoded.computes
-        self._overhead = COMPUTE_CYCLES + computes["firing"]
+        self._overhead = compute_overhead(target) + computes["firing"]
         # COMPUTEs that are alike in these three are added up first, which leaves little to do for each frame.
         alike = np.stack([computes[name] for name in ("layer", "lanewise", "width")])
         extent = (layers, 2, target.columns + 1)
@@ -36,8 +36,8 @@ class Costs:
         spikes, array, running = (
             add_by(self._kind, amounts, len(width)) for amounts in (totals["spikes"], totals["array_cycles"], busy)
         )
-        # Lanewise, every port reads its row in every cycle, and the columns beyond `width` are idle throughout.
-        rows_read = np.where(lanewise, array * target.ports, spikes)
+        # Lanewise, each port at work reads its row in every cycle, and the columns beyond `width` are idle throughout.
+        rows_read = np.where(lanewise, array * target.lanewise_ports, spikes)
         ac_ops = self._add_up(np.where(lanewise, spikes, spikes * width))
         useful = ac_ops // target.lanes
         narrow = self._add_up(rows_read * (target.columns - width)) // target.lanes

@@ -37,7 +37,7 @@ def decode(program: Program) -> Decoded:
     computes |= {
         "index": index,
         "layer": layer[index],
-        "positions": computes["rows"] * computes["columns"],
+        "positions": computes["rows"] * computes["row_length"],
         "firing": timing.firing_cycles(program.target, computes),
     }
     return Decoded(instructions, computes)

@@ -13,7 +13,7 @@ MAX_COLUMNS = 256
 MASKS = np.repeat(np.array([0, 255, 0], np.uint8), MAX_COLUMNS)  # a load across one of its edges selects part of a word
 MAP_LANES = 4
 
-RECTANGLE = ("y", "x", "rows", "columns", "word_beats", "firing")
+RECTANGLE = ("y", "x", "rows", "row_length", "word_beats", "firing")
 TOTALS = ("array_cycles", "position_cycles", "spikes")  # Σ c, Σ max(c, f) and Σ spikes, over positions
 
 
@@ -35,6 +35,7 @@ def cost_runs(
     *,
     columns: int,
     ports: int | None,
+    high_nibbles: bool,
 ) -> None:
     """Cost a grid of runs, once each, however many taps meet them. Without `ports`, each word counts as one cycle."""
     code = band.code
@@ -57,22 +58,30 @@ def cost_runs(
         row_start, limit = source + y.where(inside, 0) * row_bytes, row_bytes.where(inside, 0)
         for run in code.range(runs_in_row):
             x = first_x + run * step_x
-            total = Variable(_cost_word(word_at(row_start, limit, x + leading_bytes) & tail, ports))
+            total = Variable(_cost_word(word_at(row_start, limit, x + leading_bytes) & tail, ports, high_nibbles))
             for offset in code.range(leading_bytes, columns):
-                total.set(total + _cost_word(word_at(row_start, limit, x + offset), ports))
+                total.set(total + _cost_word(word_at(row_start, limit, x + offset), ports, high_nibbles))
             (band.scratch + runs + (row * runs_in_row + run) * 8).store(total)
 
 
-def _cost_word(word: Value, ports: int | None) -> Value:
-    spikes = word.bit_count()
+def _cost_word(word: Value, ports: int | None, high_nibbles: bool) -> Value:
     if ports is None:
-        return (spikes.resize(32).reduce("add").resize(64) << 32) + 1
-    most = 8
+        return (word.bit_count().resize(32).reduce("add").resize(64) << 32) + 1
+    spikes = _port_spikes(word & 0x0F, ports)
+    beats = spikes.reduce("smax").maximum(1).resize(64)
+    if high_nibbles:
+        high = _port_spikes(word & 0xF0, ports)
+        spikes, beats = spikes.resize(16) + high, beats + high.reduce("smax")
+    return (spikes.resize(16).reduce("add").resize(64) << 32) + beats
+
+
+def _port_spikes(nibbles: Value, ports: int) -> Value:
+    spikes, most = nibbles.bit_count(), 4
     while (lanes := spikes.lanes or 0) > ports:  # both halves belong to the same ports
         most *= 2
         spikes = spikes.resize(8 if most < 128 else 16)
         spikes = spikes.take(range(lanes // 2)) + spikes.take(range(lanes // 2, lanes))
-    return (spikes.resize(16).reduce("add").resize(64) << 32) + spikes.reduce("smax").maximum(1)
+    return spikes
 
 
 def cost_positions(

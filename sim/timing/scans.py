@@ -15,6 +15,7 @@ from spikedet.sim.timing import kernels
 from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Program, Scan
+from spikedet.spec.target import NIBBLE_STEPS
 
 
 class _Axis(NamedTuple):
@@ -46,7 +47,7 @@ class ScanPlanner:
         self._totals = np.zeros((len(order), len(kernels.TOTALS)), np.int64)
         scans, firsts = np.unique(computes["scan"][order], return_index=True)
         heights = np.maximum.reduceat((computes["y"] + computes["rows"])[order], firsts).tolist()
-        widths = np.maximum.reduceat((computes["x"] + computes["columns"])[order], firsts).tolist()
+        widths = np.maximum.reduceat((computes["x"] + computes["row_length"])[order], firsts).tolist()
         self._readers = defaultdict(list)
         spans = pairwise([*firsts.tolist(), len(order)])
         for index, records, height, width in zip(scans, spans, heights, widths, strict=True):
@@ -86,6 +87,7 @@ class ScanPlanner:
             masks=kernels.MASKS,
             columns=self._target.columns,
             ports=None if scan.lanewise else self._target.ports,
+            high_nibbles=scan.source.window > NIBBLE_STEPS and not scan.lanewise,
         )
         cost_positions = self._plan.call(
             kernels.cost_positions,

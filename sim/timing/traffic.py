@@ -40,7 +40,7 @@ def _scanned_bytes(target: Target, computes: Columns) -> Column:
 
 
 _DOWN = ("first_y", "step_y", "rows", "tap_y", "taps_y", "height")
-_ACROSS = ("first_x", "step_x", "columns", "tap_x", "taps_x", "row_bytes")
+_ACROSS = ("first_x", "step_x", "row_length", "tap_x", "taps_x", "row_bytes")
 
 
 def _inside(

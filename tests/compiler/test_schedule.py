@@ -87,6 +87,19 @@ def test_whole_tensors_stay_on_chip_between_segments(monkeypatch):
     assert beats_moved(scheduled, Op.STORE_SPIKES) * Target().bus_bytes == 20 * 48 * 64  # the output alone
 
 
+@pytest.mark.parametrize("weight", [-128, 127])
+@pytest.mark.parametrize(("inputs", "kernel", "stored_kernel"), [(300, 1, 1), (32, 3, 3), (1, 17, 1)])
+def test_a_sum_too_wide_for_the_array_is_cut_into_passes(weight, inputs, kernel, stored_kernel):
+    source, output = Tensor("in", kernel, kernel, inputs, 255), Tensor("out", 1, 1, 1, 2**24 - 1)
+    weights, no_shift = np.full((1, inputs, stored_kernel, stored_kernel), weight, np.int8), np.zeros(1, np.uint8)
+    exact = 255 * weight * inputs * kernel**2
+    assert abs(exact) > 2 ** (Target().pass_sum_bits - 1)
+    term = Term(source, weights, no_shift, kernel=(kernel, kernel))
+    layer = Layer("sum", output, (1, 1), (term,), np.array([1000 - exact]), no_shift)
+    scheduled = schedule(Network((port(source),), (layer,), (port(output),)), Target())
+    assert execute(scheduled, Target(), {source: np.full((kernel, kernel, inputs), 255)})[output].item() == 1000
+
+
 def test_weights_load_while_the_array_works():
     scheduled = schedule(residual_chain(8, 8), Target())
     assert transfers(scheduled, Op.LOAD_WEIGHTS)["overlap"].all()

@@ -96,7 +96,7 @@ def test_real_layers_give_the_simulators_values_and_cycles(tmp_path, shared_data
         (layer,), (index, op) = program.network.layers, only_compute(program)
         result = Simulator(program).run({layer.terms[0].source.name: window.transpose(2, 0, 1)}, trace=True)
         duration = result.issue_cycles[index + 1] - result.issue_cycles[index]
-        assert outcome.cycles == duration - timing.COMPUTE_CYCLES - op["firing_cycles"]
+        assert outcome.cycles == duration - timing.compute_overhead(target) - op["firing_cycles"]
         assert outcome.accumulates == result.counts.ac_ops.sum() > 0
         membranes = layer.bias + (outcome.sums << layer.terms[0].shifts)
         firings.append(

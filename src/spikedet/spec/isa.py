@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from enum import IntEnum
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ COMPUTE = (
     Field("fire", 1, "Fire and write the spike buffer; otherwise write the sum buffer"),
     _count("width", 8, "Columns in use"),
     _count("rows", 14, "Rows of positions"),
-    _count("columns", 14, "Positions in a row"),
+    _count("row_length", 14, "Positions in a row"),
     _count("taps_y", 14, "Kernel rows"),
     _count("taps_x", 14, "Runs of consecutive bytes in a kernel row"),
     _count("words", 12, "Words in a run"),
@@ -123,7 +124,7 @@ def header_lines(ports: int) -> int:
 
 def offsets(layout: tuple[Field, ...]) -> list[int]:
     """The lowest bit of each field; an instruction is one little-endian number."""
-    return [sum(field.bits for field in layout[:index]) for index in range(len(layout))]
+    return list(accumulate((field.bits for field in layout[:-1]), initial=0))
 
 
 def encode(layout: tuple[Field, ...], values: Mapping[str, ArrayLike]) -> NDArray[np.uint8]:

@@ -76,7 +76,7 @@ def _instructions(program: Program, part: slice) -> Iterator[str]:
         at = {name: column[row] for name, column in (computes if op == Op.COMPUTE else transfers).items()}
         if op == Op.COMPUTE:
             operands = (
-                f"{Combine(at['combine']).name.lower()} [{_span(y, at['rows'])}, {_span(x, at['columns'])}, "
+                f"{Combine(at['combine']).name.lower()} [{_span(y, at['rows'])}, {_span(x, at['row_length'])}, "
                 f"{_span(channel, at['width'])}] {at['taps_y']}×{at['taps_x']}×{at['words']} "
                 f"{'lanewise ' * at['lanewise']}words, weights {at['weights']} → "
                 + (f"spikes {at['output']:#x}" if at["fire"] else "sums")

@@ -16,6 +16,9 @@ from spikedet.spec.text import read_settings
 PAGE_BYTES = 4096  # no AXI burst crosses a multiple of this
 SUM_BYTES = 4
 MAX_PORTS = 8
+NIBBLE_STEPS = 4  # the array takes a word's lowest four steps, and then the other four
+PASS_SUM_BITS = 24  # enough for the widest word; the compiler cuts a pass that could need more
+SRAM_PER_SPIKE_BYTE = 2.125  # a byte of spikes, one of weights and an eighth of sums
 NOT_IN_CIRCUIT = {"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "dram_mib"}
 
 
@@ -64,7 +67,10 @@ class Target(BaseModel):
     )
     accumulator_bits: int = Field(default=32, ge=16, le=32, description="Width of a sum")
     spike_buffer_bytes: PowerOfTwo = _derived(
-        lambda keys: _round_down(keys["sram_kib"] * 1024 / 2.125), ge=256, le=2**22, description="Holds tensors"
+        lambda keys: _round_down(keys["sram_kib"] * 1024 / SRAM_PER_SPIKE_BYTE),
+        ge=256,
+        le=2**22,
+        description="Holds tensors",
     )
     weight_buffer_bytes: PowerOfTwo = _derived(
         lambda keys: min(keys["spike_buffer_bytes"], 2**20), ge=64, le=2**20, description="Holds weights and biases"
@@ -101,6 +107,16 @@ class Target(BaseModel):
     def ports(self) -> int:
         """Spikes that enter the array in one cycle, each through a weight bank of its own."""
         return self.lanes // self.columns
+
+    @property
+    def lanewise_ports(self) -> int:
+        """Those that work in a lanewise pass, each on another step of a nibble."""
+        return min(self.ports, NIBBLE_STEPS)
+
+    @property
+    def pass_sum_bits(self) -> int:
+        """Width of the array's own accumulators, which hold one pass's sum with no bias or shift."""
+        return min(self.accumulator_bits, PASS_SUM_BITS)
 
     @property
     def weight_lines(self) -> int:
