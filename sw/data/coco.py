@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +10,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import describe
+from spikedet.spec.text import read_text
 from spikedet.sw.data import pixel_labels
-from spikedet.sw.data.dataset import Label, Sample, parse_all, read_bytes
+from spikedet.sw.data.config import Text
+from spikedet.sw.data.dataset import Label, Sample, parse_all, sample_or_fault
 from spikedet.sw.data.layout import IMAGES_WORD, split_of, written_path
 
 IMAGES_TRIED = 20  # to tell which folder holds them
@@ -26,12 +29,12 @@ Id = Annotated[int | str, BeforeValidator(_as_id)]
 class _Category(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
     id: int
-    name: str
+    name: Text
 
 
 class _Image(BaseModel):
     id: Id
-    file_name: str
+    file_name: Text
     width: float | None = None
     height: float | None = None
 
@@ -65,12 +68,14 @@ def files_in(folder: Path) -> list[Path]:
     """The JSON files where datasets keep them: at the top, under `annotations`, or in a split's folder."""
     homes = [folder, *(sub for sub in folder.glob("*/") if sub.name.lower() == "annotations" or split_of(sub.name))]
     found = (file for home in homes for file in home.glob("[!.]*") if file.suffix.lower() == ".json")
-    return sorted(file for file in found if not file.name.startswith(("captions_", "person_keypoints_", "image_info")))
+    return sorted(
+        file for file in found if not file.name.lower().startswith(("captions_", "person_keypoints_", "image_info"))
+    )
 
 
 def _parse(file: Path) -> _File:
     try:
-        return _File.model_validate(json.loads(read_bytes(file)))
+        return _File.model_validate(json.loads(read_text(file)))
     except ValidationError as error:
         raise SpikedetError(f"{file} is not a COCO detection file: {describe(error)}.") from error
     except (ValueError, RecursionError) as error:
@@ -98,7 +103,7 @@ def _samples(file: Path, content: _File, names: Sequence[str]) -> list[Sample]:
 
     parse_all(add, enumerate(content.annotations))
     paths = _find_images(file, [written_path(image.file_name) for image in content.images])
-    return parse_all(lambda pair: sample(*pair), zip(content.images, paths, strict=True))
+    return parse_all(lambda pair: sample_or_fault(partial(sample, *pair)), zip(content.images, paths, strict=True))
 
 
 def _find_images(file: Path, written: list[Path]) -> list[Path]:

@@ -1,27 +1,33 @@
 """`data.yaml`: class names, and where each split's images are. Its `download` script is never run."""
 
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
-from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_validator
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationError, field_validator
 
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import describe
-from spikedet.sw.data.dataset import read_bytes, read_lines
+from spikedet.spec.text import legible, read_text
+from spikedet.sw.data.dataset import read_lines
 from spikedet.sw.data.layout import written_path
 from spikedet.sw.data.yolo import MAX_CLASSES
+
+MAX_BYTES = 2**24
+Text = Annotated[str, AfterValidator(legible)]
 
 
 class Config(BaseModel):
     path: str = ""
-    train: list[str] = []
-    val: list[str] = Field(default=[], validation_alias=AliasChoices("val", "valid", "validation"))
-    names: list[str] = Field(default=[], max_length=MAX_CLASSES)
+    train: list[Text] = []
+    val: list[Text] = Field(default=[], validation_alias=AliasChoices("val", "valid", "validation"))
+    test: list[Text] = []
+    names: list[Text] = Field(default=[], max_length=MAX_CLASSES)
     nc: int | None = None
 
-    @field_validator("train", "val", mode="before")
+    @field_validator("train", "val", "test", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -36,10 +42,21 @@ class Config(BaseModel):
         return [value[str(number)] for number in range(len(value))]
 
 
+class _Loader(yaml.BaseLoader):
+    """Builds only text, lists and mappings, so a class named `no` or `007` keeps its name."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        if twice := [key for key, count in Counter(key.value.lower() for key, _ in node.value).items() if count > 1]:
+            raise yaml.YAMLError(f"it sets `{twice[0]}` twice. Keep one")
+        return mapping
+
+
 def read_config(file: Path) -> Config:
+    # YAML forbids tabs, and takes the spaces of a web page for letters.
+    text = read_text(file, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ").expandtabs(2)
     try:
-        # BaseLoader builds only text, lists and mappings, so a class named `no` or `007` keeps its name.
-        content = yaml.load(read_bytes(file), yaml.BaseLoader)
+        content = yaml.load(text, _Loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise SpikedetError(f"Cannot read {file} as YAML: {' '.join(str(error).split())}.") from error
     if not isinstance(content, dict):
@@ -68,5 +85,5 @@ def files_at(place: Path, root: Path, list_files: Callable[[Path], list[Path]]) 
     """The images or recordings in a folder, or those that a text file lists, from its own folder or from `root`."""
     if place.is_dir():
         return list_files(place)
-    listed = map(written_path, read_lines(place))
+    listed = (written_path(line) for line in read_lines(place) if not line.startswith("#"))
     return [place.parent / path if (place.parent / path).exists() else root / path for path in listed]

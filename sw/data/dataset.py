@@ -1,6 +1,8 @@
 """What every dataset format is read into."""
 
-from collections.abc import Callable, Iterable, Sequence
+import os
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
@@ -8,6 +10,9 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from spikedet.spec.errors import SpikedetError
+from spikedet.spec.text import legible, read_text
+from spikedet.sw.data.images import UnreadableImage
+from spikedet.sw.data.layout import label_file
 
 MISTAKES_SHOWN = 10
 Item = TypeVar("Item")
@@ -35,6 +40,7 @@ class Sample:
     # COCO's crowds and VOC's difficult objects: not trained on, and neither hits nor misses when scoring.
     crowd_boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     crowd_classes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    fault: str = ""  # why the image cannot be read; `load_dataset` sets such samples aside
 
     @classmethod
     def from_labels(cls, path: Path, width: int, height: int, labels: Iterable[Label]) -> Self:
@@ -52,9 +58,18 @@ class Dataset:
     names: tuple[str, ...]
     train: Sequence[Sample] = ()
     val: Sequence[Sample] = ()
+    skipped: Mapping[Path, str] = field(default_factory=dict)  # each image that could not be read, and why
+    described_by: tuple[Path, ...] = ()  # its `data.yaml`, JSON files and lists
+
+    def files(self) -> Iterator[Path]:
+        yield from (*self.described_by, *self.skipped)
+        for path in dict.fromkeys(sample.path for sample in (*self.train, *self.val)):
+            yield from filter(None, (path, label_file(path, ".txt"), label_file(path, ".xml")))
 
     def val_for(self, names: Sequence[str]) -> Sequence[Sample]:
         """The validation split in the class numbers of a model with these names: by name, else by position."""
+        if tuple(names) == self.names:  # which may repeat a name
+            return self.val
         used = {int(number) for sample in self.val for number in sample.classes}
         theirs = {_plain(name): number for number, name in enumerate(names) if name != str(number)}
         ours = {number: _plain(name) for number, name in enumerate(self.names) if name != str(number)}
@@ -74,7 +89,7 @@ class Dataset:
 
 
 def _plain(name: str) -> str:
-    return name.strip().casefold().replace("_", " ").replace("-", " ")
+    return unicodedata.normalize("NFKC", name).strip().casefold().replace("_", " ").replace("-", " ")
 
 
 def _some(names: Sequence[str]) -> str:
@@ -103,20 +118,19 @@ def parse_all(parse: Callable[[Item], Parsed], items: Iterable[Item]) -> list[Pa
     return parsed
 
 
-def read_bytes(path: Path) -> bytes:
+def sample_or_fault(read: Callable[[], Sample]) -> Sample:
+    """A damaged image costs only its own sample. One that is not there at all is a mistake in the dataset."""
     try:
-        return path.read_bytes()
-    except OSError as error:
-        raise SpikedetError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def read_text(path: Path) -> str:
-    try:
-        return read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise SpikedetError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        return read()
+    except UnreadableImage as error:
+        if not os.path.lexists(error.path):
+            raise
+        return replace(Sample.from_labels(error.path, 0, 0, ()), fault=str(error))
 
 
 def read_lines(path: Path) -> list[str]:
     """The lines that are not blank, stripped."""
-    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    try:
+        return [legible(line.strip()) for line in read_text(path).split("\n") if line.strip()]
+    except ValueError as error:
+        raise SpikedetError(f"{path}: {error}.") from error

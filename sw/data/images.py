@@ -8,16 +8,29 @@ import numpy as np
 
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Intensity
+from spikedet.sw.data.layout import files_under
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 LEVEL_SAMPLES = 4_000_000  # pixels from which a large scene's percentiles are taken
 ROWS_AT_ONCE = 256
 
 
+class UnreadableImage(SpikedetError):
+    def __init__(self, path: Path, cause: str | None = None) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        if self.cause:
+            return f"Cannot read {self.path}: {self.cause}."
+        return (
+            f"Cannot read {self.path} as an image: it is damaged, of an unknown format, or over 2³⁰ pixels. "
+            "Save it again as JPEG, PNG or TIFF, with 1 or 3 channels."
+        )
+
+
 def list_images(folder: Path) -> list[Path]:
-    """The images in a folder and below it, in order. Hidden files, such as macOS's `._` copies, are not images."""
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir())
-    return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
+    return files_under(folder, IMAGE_SUFFIXES)
 
 
 def read_image(path: Path | str, channels: int = 3, intensity: Intensity | None = None) -> np.ndarray:
@@ -46,22 +59,15 @@ def image_size(path: Path) -> tuple[int, int]:
     return width, height
 
 
-def _unreadable(path: Path) -> SpikedetError:
-    return SpikedetError(
-        f"Cannot read {path} as an image: it is damaged, of an unknown format, or over 2³⁰ pixels. "
-        "Save it again as JPEG, PNG or TIFF, with 1 or 3 channels."
-    )
-
-
 def _decode(path: Path) -> np.ndarray:
     try:
         image = cv2.imdecode(np.memmap(path, np.uint8, "r"), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     except OSError as error:
-        raise SpikedetError(f"Cannot read {path}: {error.strerror}.") from error
+        raise UnreadableImage(path, error.strerror) from error
     except (cv2.error, ValueError) as error:
-        raise _unreadable(path) from error
+        raise UnreadableImage(path) from error
     if image is None:
-        raise _unreadable(path)
+        raise UnreadableImage(path)
     return image
 
 

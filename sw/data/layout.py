@@ -1,12 +1,30 @@
 """The habits by which datasets name their splits and place their label files."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 SPLIT_WORD = re.compile(r"(?<![a-z])(train(?:ing|val)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])", re.IGNORECASE)
 IMAGES_WORD = re.compile(r"^(jpeg)?images(?![a-z])", re.IGNORECASE)
 LABEL_FOLDERS = ("labels", "Labels", "Annotations", "annotations")
+
+
+def files_under(folder: Path, suffixes: Container[str]) -> list[Path]:
+    """In order, and through links to folders. Hidden files, such as macOS's `._` copies, are left out."""
+    found = []
+    for place, folders, names in os.walk(folder, followlinks=True):
+        here = Path(place)
+        above = {os.path.realpath(each) for each in (here, *here.parents)}  # a link to one of these would never end
+        folders[:] = [name for name in folders if name[0] != "." and os.path.realpath(here / name) not in above]
+        found += [here / name for name in names if name[0] != "." and Path(name).suffix.lower() in suffixes]
+    return sorted(found)
+
+
+def named_like(folder: Path, *patterns: str) -> list[Path]:
+    """The visible files that match each pattern in turn, in any letter case."""
+    caseless = (re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", each.lower()) for each in patterns)
+    return [file for each in caseless for file in sorted(folder.glob(each)) if file.name[0] != "." and file.is_file()]
 
 
 def split_of(*names: str) -> str | None:
@@ -28,5 +46,6 @@ def label_file(image: Path, suffix: str) -> Path | None:
 
 
 def written_path(text: str) -> Path:
-    """A path from inside a file, which may have been written on Windows."""
-    return Path(text.strip().replace("\\", "/")).expanduser()
+    """A path from inside a file, which may have been written on Windows, or pasted there with its quotes."""
+    # Unlike Path's, this `expanduser` leaves a name such as `~a.jpg` alone.
+    return Path(os.path.expanduser(text.strip().strip('"').replace("\\", "/").replace("\0", "")))  # noqa: PTH111

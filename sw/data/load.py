@@ -2,19 +2,26 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from spikedet.spec.errors import SpikedetError
 from spikedet.sw.data import coco, config, voc, yolo
-from spikedet.sw.data.dataset import Dataset, Sample, read_lines
-from spikedet.sw.data.images import list_images
-from spikedet.sw.data.layout import SPLIT_WORD, label_file, label_places, split_of, written_path
+from spikedet.sw.data.dataset import Dataset, Mistakes, Sample, read_lines
+from spikedet.sw.data.images import UnreadableImage, list_images, read_image
+from spikedet.sw.data.layout import SPLIT_WORD, label_file, label_places, named_like, split_of, written_path
 
+DECODING_THREADS = 4
 HELD_OUT = 10  # one image in this many validates, where a dataset has no validation split
 NAME_FILES = ("classes.txt", "*.names", "labels/classes.txt", "labels/*/classes.txt", "*/classes.txt")
+SPLITS = ("train", "val", "test")
+LIST_NAMES = ("test", "trainval", "train", "valid", "val")  # a later list overrules an earlier one
 YAML = (".yaml", ".yml")
 Splits = tuple[tuple[str, ...], dict[str, list[Sample]]]
+Described = tuple[Splits, list[Path]]  # with the files that told the splits and the names
 Source = TypeVar("Source")
 log = logging.getLogger(__name__)
 
@@ -31,26 +38,53 @@ class Medium(NamedTuple):
     read_labels: Callable[[Path, dict[str, list[Path]], tuple[str, ...]], Splits]
 
 
-def load_dataset(path: Path | str, splits: Sequence[str] = ("train", "val"), medium: Medium | None = None) -> Dataset:
-    """Read a `data.yaml`, a COCO JSON file or a folder, and check every label of the given splits."""
+def load_dataset(
+    path: Path | str, splits: Sequence[str] = ("train", "val"), medium: Medium | None = None, *, decode: bool = False
+) -> Dataset:
+    """Read a `data.yaml`, a COCO JSON file or a folder, and check every label of the given splits.
+
+    Images whose headers are damaged are set aside. With `decode`, so are those that are damaged further in.
+    """
     path, medium = Path(path).absolute(), medium or IMAGES
     if not path.exists():
         raise SpikedetError(f"There is no dataset at {path}. Give a data.yaml, a COCO JSON file or a folder.")
     if path.is_dir():
-        names, samples = _from_folder(path, splits, medium)
+        (names, samples), described_by = _from_folder(path, splits, medium)
     elif path.suffix.lower() in YAML:
-        names, samples = _from_yaml(path, splits, medium)
+        (names, samples), described_by = _from_yaml(path, splits, medium)
     elif path.suffix.lower() == ".json" and medium is IMAGES:
-        names, samples = coco.read(_choose(path, _with_siblings(path), splits))
+        siblings = _with_siblings(path)
+        (names, samples), described_by = coco.read(_choose(path, siblings, splits)), list(siblings.values())
     else:
         raise SpikedetError(f"{path} is not a dataset of {medium.plural}. Give {_ways(medium)}.")
+    samples, skipped = _readable(samples, decode)
     if empty := [split for split in samples if not samples[split]]:
         raise SpikedetError(f"The {empty[0]} split of {path} has no {medium.plural}.")
     if "val" in splits and "val" not in samples:
         log.warning("%s has no validation split, so one image in %d is held out as one.", path, HELD_OUT)
         samples["val"] = samples["train"][::HELD_OUT]
         del samples["train"][::HELD_OUT]
-    return Dataset(names, **samples)
+    return Dataset(names, samples.get("train", ()), samples.get("val", ()), skipped, tuple(described_by))
+
+
+def _readable(samples: dict[str, list[Sample]], decode: bool) -> tuple[dict[str, list[Sample]], dict[Path, str]]:
+    if decode:
+        with ThreadPoolExecutor(DECODING_THREADS) as pool:
+            samples = {split: list(pool.map(_decoded, found)) for split, found in samples.items()}
+    skipped = {sample.path: sample.fault for found in samples.values() for sample in found if sample.fault}
+    if any(found and all(sample.fault for sample in found) for found in samples.values()):
+        raise Mistakes(list(skipped.values()))
+    for fault in skipped.values():
+        log.warning("%s It is left out.", fault)
+    return {split: [sample for sample in found if not sample.fault] for split, found in samples.items()}, skipped
+
+
+def _decoded(sample: Sample) -> Sample:
+    try:
+        read_image(sample.path, 1)
+    except UnreadableImage as error:
+        return replace(sample, fault=str(error))
+    return sample
 
 
 def _ways(medium: Medium) -> str:
@@ -89,24 +123,25 @@ def _with_siblings(file: Path) -> dict[str | None, Path]:
     return {**found, "val": file} if coco.split_of_file(file) == "test" else found
 
 
-def _from_yaml(file: Path, splits: Sequence[str], medium: Medium) -> Splits:
+def _from_yaml(file: Path, splits: Sequence[str], medium: Medium) -> Described:
     described = config.read_config(file)
-    entries: dict[str | None, list[str]] = {s: getattr(described, s) for s in ("train", "val") if getattr(described, s)}
+    entries: dict[str | None, list[str]] = {s: getattr(described, s) for s in SPLITS if getattr(described, s)}
     root = file.parent / described.path
-    images = {
-        split: [
-            image
-            for entry in listed
-            for image in config.files_at(config.locate(file, described, entry), root, medium.list_files)
-        ]
+    places = {
+        split: [config.locate(file, described, entry) for entry in listed]
         for split, listed in _choose(file, entries, splits).items()
     }
+    images = {
+        split: [image for place in listed for image in config.files_at(place, root, medium.list_files)]
+        for split, listed in places.items()
+    }
     count = min(described.nc or 0, yolo.MAX_CLASSES)
-    return medium.read_labels(file, images, tuple(described.names or map(str, range(count))))
+    names = tuple(described.names or map(str, range(count)))
+    return medium.read_labels(file, images, names), [file, *chain(*places.values())]
 
 
-def _from_folder(folder: Path, splits: Sequence[str], medium: Medium) -> Splits:
-    yamls = sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in YAML)
+def _from_folder(folder: Path, splits: Sequence[str], medium: Medium) -> Described:
+    yamls = named_like(folder, *(f"*{suffix}" for suffix in YAML))
     if yamls := [file for file in yamls if file.stem.lower() in ("data", "dataset")] or yamls:
         return _from_yaml(_only(folder, yamls), splits, medium)
     images = medium.list_files(folder)
@@ -117,10 +152,13 @@ def _from_folder(folder: Path, splits: Sequence[str], medium: Medium) -> Splits:
         by_split = {
             split: [f for f in jsons if coco.split_of_file(f) == split] for split in map(coco.split_of_file, jsons)
         }
-        return coco.read({split: _only(folder, files) for split, files in _choose(folder, by_split, splits).items()})
-    name_file = next((file for pattern in NAME_FILES for file in sorted(folder.glob(pattern))), None)
-    names = tuple(read_lines(name_file)) if name_file else ()
-    return medium.read_labels(folder, _choose(folder, _split_images(folder, images), splits), names)
+        chosen = {split: _only(folder, files) for split, files in _choose(folder, by_split, splits).items()}
+        return coco.read(chosen), [*chosen.values(), *(file for file in jsons if coco.split_of_file(file))]
+    name_files = named_like(folder, *NAME_FILES)[:1]
+    names = tuple(name for file in name_files for name in read_lines(file))
+    lists = named_like(folder, *(f"{home}{name}.txt" for name in LIST_NAMES for home in ("", "**/ImageSets/Main/")))
+    by_name = _choose(folder, _split_images(folder, images, lists), splits)
+    return medium.read_labels(folder, by_name, names), [*name_files, *lists]
 
 
 def _only(folder: Path, files: list[Path]) -> Path:
@@ -129,12 +167,11 @@ def _only(folder: Path, files: list[Path]) -> Path:
     return files[0]
 
 
-def _split_images(folder: Path, images: list[Path]) -> dict[str | None, list[Path]]:
+def _split_images(folder: Path, images: list[Path], lists: list[Path]) -> dict[str | None, list[Path]]:
     """By the names of their folders or else by lists, such as VOC's `ImageSets/Main/train.txt`."""
     listed = {
-        stem: split_of(name)
-        for name in ("test", "trainval", "train", "valid", "val")  # a later list overrules an earlier one
-        for file in [*folder.glob(f"{name}.txt"), *folder.glob(f"**/ImageSets/Main/{name}.txt")]
+        stem: split_of(file.stem)
+        for file in lists
         for line in read_lines(file)
         for stem in (line, written_path(line).stem)
     }

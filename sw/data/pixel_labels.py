@@ -26,6 +26,11 @@ def sample(image: Path, stated: tuple[float, float], labels: Sequence[tuple[str,
                 f"{width}×{height}. Use the images that were labelled, or mend the size."
             )
         labels = [(place, _upright(label, width, height, *MIRRORS[orientation])) for place, label in labels]
+    return Sample.from_labels(image, width, height, checked(labels, size, source, image.name))
+
+
+def checked(labels: Sequence[tuple[str, Label]], size: tuple[int, int], source: Path, picture: str) -> list[Label]:
+    width, height = size
 
     def check(placed: tuple[str, Label]) -> Label:
         place, label = placed
@@ -33,12 +38,12 @@ def sample(image: Path, stated: tuple[float, float], labels: Sequence[tuple[str,
         if not all(map(math.isfinite, label)) or label.x2 < label.x1 or label.y2 < label.y1:
             raise SpikedetError(f"{source}, {place}: {corners} has a negative or undefined size.")
         if label.x1 > width or label.y1 > height or label.x2 < 0 or label.y2 < 0:
-            raise SpikedetError(f"{source}, {place}: {corners} lies outside {image.name}, which is {width}×{height}.")
+            raise SpikedetError(f"{source}, {place}: {corners} lies outside {picture}, which is {width}×{height}.")
         if 0 < max(label.x2, label.y2) <= 1 and (label.x2 % 1 or label.y2 % 1):
             raise SpikedetError(f"{source}, {place}: {corners} is in shares of the image. This format takes pixels.")
         return label
 
-    return Sample.from_labels(image, width, height, parse_all(check, labels))
+    return parse_all(check, labels)
 
 
 def _same(first: Sequence[float], second: Sequence[float]) -> bool:

@@ -1,12 +1,14 @@
 """Pascal VOC labels: an XML file for each image."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
 from spikedet.spec.errors import SpikedetError
+from spikedet.spec.text import legible, read_bytes, read_text
 from spikedet.sw.data import pixel_labels
-from spikedet.sw.data.dataset import Label, Sample, parse_all
+from spikedet.sw.data.dataset import Label, Sample, parse_all, sample_or_fault
 from spikedet.sw.data.layout import label_file
 
 
@@ -21,7 +23,7 @@ def names_in(files: Iterable[Path]) -> tuple[str, ...]:
 
 
 def read_samples(images: Sequence[Path], names: Sequence[str]) -> list[Sample]:
-    return parse_all(lambda image: _read_sample(image, names), images)
+    return parse_all(lambda image: sample_or_fault(partial(_read_sample, image, names)), images)
 
 
 def _read_sample(image: Path, names: Sequence[str]) -> Sample:
@@ -60,8 +62,14 @@ def _name(item: ElementTree.Element) -> str:
 
 def _parse(file: Path) -> ElementTree.Element:
     try:
-        root = ElementTree.parse(file).getroot()
-    except (ElementTree.ParseError, OSError, ValueError, LookupError) as error:
+        try:
+            root = ElementTree.fromstring(read_bytes(file))
+        except (ElementTree.ParseError, ValueError, LookupError):
+            # Labelling tools on Windows write <path> in the local code page, whatever the file declares.
+            root = ElementTree.fromstring(read_text(file).strip())
+        for item in root.findall("object"):
+            legible(_name(item))
+    except (ElementTree.ParseError, ValueError) as error:
         raise SpikedetError(f"Cannot read {file} as XML: {error}.") from error
     if root.tag != "annotation":
         raise SpikedetError(f"{file} is not a Pascal VOC label: it starts with <{root.tag}>, not <annotation>.")

@@ -4,20 +4,24 @@ import math
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 
 from spikedet.spec.errors import SpikedetError
-from spikedet.sw.data.dataset import Label, Sample, parse_all, read_text
+from spikedet.spec.text import read_text
+from spikedet.sw.data.dataset import Label, Sample, parse_all, sample_or_fault
 from spikedet.sw.data.images import image_size
 from spikedet.sw.data.layout import label_file
 
 MAX_CLASSES = 10_000
 SLACK = 0.01  # labelling tools let a box stray a little past the edge
+NUMBER = re.compile(r"\d+(?:\.\d*)?")
+COLUMN_NAMES = re.compile(r"\S+ (c|cent\w+)?x\S* (c|cent\w+)?y\S* w\S* h\S*", re.IGNORECASE)
 
 
 def read_samples(images: Sequence[Path], class_count: int = MAX_CLASSES) -> list[Sample]:
     """An image without a label file is background; a label file without an image is never looked at."""
-    return parse_all(partial(_read_sample, class_count=class_count), images)
+    return parse_all(lambda image: sample_or_fault(partial(_read_sample, image, class_count)), images)
 
 
 def _read_sample(image: Path, class_count: int) -> Sample:
@@ -34,14 +38,30 @@ def read_labels(file: Path, width: int, height: int, class_count: int) -> list[L
             raise SpikedetError(f"{file}:{numbered[0]}: {error}.") from error
         return Label(category, x1 * width, y1 * height, x2 * width, y2 * height)
 
-    lines = (line.partition("#")[0].strip() for line in read_text(file).splitlines())
-    return parse_all(parse, ((number, line) for number, line in enumerate(lines, 1) if line))
+    stripped = (line.partition("#")[0].replace('"', "").strip() for line in read_text(file).split("\n"))
+    lines = [(number, line) for number, line in enumerate(stripped, 1) if any(_fields(line))]
+    boxes = list(dropwhile(lambda numbered: _is_heading(numbered[1]), lines))
+    if lines and not boxes and len(_fields(lines[-1][1])) != 5:  # not even column names: this is some other text
+        boxes = lines
+    return parse_all(parse, boxes)
+
+
+def _fields(line: str) -> list[str]:
+    line = line.rstrip(",; \t")
+    # A comma separates fields unless something else does; then it is a decimal comma.
+    return re.split(r"\s*;\s*|,?\s+" if re.search(r"[;\s]", line) else ",", line)
+
+
+def _is_heading(line: str) -> bool:
+    """A title, or column names that agree with the format: others, such as x1 y1 x2 y2, mean other boxes."""
+    if NUMBER.match(line) or len(NUMBER.findall(line)) >= 4:
+        return False
+    return len(fields := _fields(line)) != 5 or bool(COLUMN_NAMES.fullmatch(" ".join(fields)))
 
 
 def _parse_line(line: str, class_count: int) -> tuple[int, float, float, float, float]:
     """The class and the corners, as shares of the image, of a box or of a polygon's bounds."""
-    # A comma separates fields unless something else does; then it is a decimal comma.
-    fields = re.split(r"\s*;\s*|,?\s+" if re.search(r"[;\s]", line) else ",", line)
+    fields = _fields(line)
     try:
         category, *values = (float(field.replace(",", ".")) for field in fields)
     except ValueError:

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from spikedet.spec.errors import SpikedetError
-from spikedet.sw.data import Sample, voc, yolo
-from spikedet.sw.data.dataset import Label, parse_all, read_bytes
+from spikedet.spec.text import read_bytes
+from spikedet.sw.data import Sample, pixel_labels, voc, yolo
+from spikedet.sw.data.dataset import Label, parse_all
 from spikedet.sw.data.layout import LABEL_FOLDERS
 from spikedet.sw.data.load import Splits, Unlabelled
 from spikedet.sw.events.formats import BOX_FILE_ENDING, open_recording
-from spikedet.sw.events.formats.arrays import map_npy
+from spikedet.sw.events.formats.arrays import LATEST_US, map_npy
 from spikedet.sw.events.recording import Recording, Size, checked_size
 
 GEN1_SIZE, GEN1_NAMES = (304, 240), ("car", "pedestrian")
@@ -39,7 +40,10 @@ class EventSample(Sample):
 
 
 def label_file(recording: Path) -> Path | None:
-    return next((place for place in _label_places(recording) if place.is_file()), None)
+    spellings = (
+        spelt for place in _label_places(recording) for spelt in (place, place.with_suffix(place.suffix.upper()))
+    )
+    return next(filter(Path.is_file, spellings), None)
 
 
 def _box_file(recording: Path) -> Path:
@@ -67,7 +71,9 @@ def read_labels(source: Path, recordings: dict[str, list[Path]], names: tuple[st
                 f"No recording of the {split} split of {source} has a label file. For {paths[0]}, expected "
                 f"{_box_file(paths[0]).name}, or a YOLO .txt or a Pascal VOC .xml of the same name."
             )
-    labelled = {suffix: [f for f in files.values() if f and f.suffix == suffix] for suffix in (".npy", ".xml", ".bin")}
+    labelled = {
+        suffix: [f for f in files.values() if f and f.suffix.lower() == suffix] for suffix in (".npy", ".xml", ".bin")
+    }
     if labelled[".npy"] and (bare := next((path for path, file in files.items() if not file), None)):
         raise SpikedetError(f"{bare} has no {_box_file(bare).name}. Add its labels, or take it out of the dataset.")
     names = names or voc.names_in(labelled[".xml"]) or tuple(sorted({f.parent.name for f in labelled[".bin"]}))
@@ -92,7 +98,7 @@ def _common_size(sizes: Sequence[Size]) -> Size:
 
 
 def _samples(recording: Recording, file: Path | None, size: Size, names: tuple[str, ...]) -> list[EventSample]:
-    kind, class_count = file.suffix if file else "", len(names) or yolo.MAX_CLASSES
+    kind, class_count = file.suffix.lower() if file else "", len(names) or yolo.MAX_CLASSES
     if kind == ".npy" and size[0] <= GEN1_SIZE[0] and size[1] <= GEN1_SIZE[1]:
         size = GEN1_SIZE
     size = recording.stated_size or size
@@ -102,7 +108,8 @@ def _samples(recording: Recording, file: Path | None, size: Size, names: tuple[s
         timed = _read_boxes(file, class_count)
     elif file and kind == ".xml":
         stated, placed = voc.read_labels(file, names)
-        size, labels = checked_size(file, *stated) if all(stated) else size, [label for _, label in placed]
+        size = checked_size(file, *stated) if all(stated) else size
+        labels = pixel_labels.checked(placed, size, file, recording.path.name)
     elif file and kind == ".txt":
         labels = yolo.read_labels(file, *size, class_count)
     elif file:
@@ -130,10 +137,12 @@ def _read_boxes(file: Path, class_count: int) -> dict[int, list[Label]]:
     timed: dict[int, list[Label]] = {}
     for row, values in enumerate(zip(*(table[key].tolist() for key in keys), strict=True)):
         time, category, x, y, width, height = values
-        if not np.isfinite(np.array(values, float)).all() or not 0 <= category < class_count:
-            raise SpikedetError(
-                f"{file}, row {row}: a number is not finite, or the class is not 0 to {class_count - 1}."
-            )
+        if not np.isfinite(np.array(values, float)).all() or abs(time) >= LATEST_US:
+            raise SpikedetError(f"{file}, row {row}: a number is not finite, or is far too large.")
+        if category % 1 or not 0 <= category < class_count:
+            raise SpikedetError(f"{file}, row {row}: class {category} is not one of 0 to {class_count - 1}.")
+        if time % 1:
+            raise SpikedetError(f"{file}, row {row}: the time {time} is a fraction. Give whole microseconds.")
         timed.setdefault(int(time), []).append(Label(int(category), x, y, x + width, y + height))
     return timed
 

@@ -41,7 +41,7 @@ def read_settings(path: Path, kind: str, example: str) -> dict[str, Any]:
     """A TOML file's keys, in lower case."""
     text = read_text(path, MAX_SETTINGS_BYTES)
     try:
-        keys = tomllib.loads(text)
+        keys = tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
     except (ValueError, RecursionError) as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]

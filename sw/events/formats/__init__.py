@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from spikedet.spec.errors import SpikedetError
+from spikedet.sw.data.layout import files_under
 from spikedet.sw.events.formats import aedat4, arrays, caltech, hdf5, prophesee
 from spikedet.sw.events.recording import Recording
 
@@ -26,10 +27,7 @@ def named_as_recording(path: Path) -> bool:
 
 
 def list_recordings(folder: Path) -> list[Path]:
-    """The recordings in a folder and below it, in order."""
-    found = (path for path in folder.rglob("*") if named_as_recording(path) and not path.is_dir())
-    visible = (path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
-    return sorted(path for path in visible if not path.name.lower().endswith(BOX_FILE_ENDING))
+    return [path for path in files_under(folder, READERS) if not path.name.lower().endswith(BOX_FILE_ENDING)]
 
 
 def open_recording(path: Path | str) -> Recording:

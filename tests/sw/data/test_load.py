@@ -56,6 +56,10 @@ def assert_one_ship(dataset):
         "1, 0.4, 0.4, 0.4, 0.4",
         "1;0,4;0,4;0,4;0,4",
         "1 0.2 0.2 0.6 0.3 0.4 0.6",
+        f"{YOLO_LINE}\r\n".encode("utf-16"),
+        f"# étiquettes\r{YOLO_LINE}".encode("cp1252"),
+        f"Harbour labels of 2024-05-01\n\nclass x_center y_center width height\n{YOLO_LINE}",
+        'sep=,\n"1","0.4","0.4","0.4","0.4",\n,,,,,',
     ],
 )
 def test_yolo_labels_as_people_save_them(tmp_path, label):
@@ -78,6 +82,12 @@ def test_a_wrong_label_is_named_by_file_and_line(tmp_path, line, cause):
         load_dataset(yolo(tmp_path, f"{YOLO_LINE}\n\n{line}\n{line}"))
 
 
+@pytest.mark.parametrize("label", [f"class xmin ymin xmax ymax\n{YOLO_LINE}", f"2\n{YOLO_LINE}", "A photo", b"\0" * 40])
+def test_a_first_line_that_tells_of_another_format_is_no_title(tmp_path, label):
+    with pytest.raises(SpikedetError, match=r"a\.txt:1: "):
+        load_dataset(yolo(tmp_path, label))
+
+
 def test_background_images_stay_and_stray_files_do_not(tmp_path):
     write(yolo(tmp_path), {"images/val/sea.JPG": JPEG, "labels/val/gone.txt": "junk", "images/val/._a.jpg": "x"})
     assert [len(sample.boxes) for sample in load_dataset(tmp_path).val] == [1, 0]
@@ -88,11 +98,13 @@ def test_background_images_stay_and_stray_files_do_not(tmp_path):
     [
         "path: /no/such/place\ntrain: images/train\nval: images/val\nnames: {1: ship, 0: no}",
         "train: ../images/train\nvalid: ../images/val\ntest:\nnc: 2\nnames: ['buoy', 'ship']",
+        "train: images/train\ntest: images/val\nnames:\n\t0:\xa0buoy\n\t1:\tship".encode("utf-16"),
+        "# année\ntrain: images/train\nval: images/val\nnames: [buoy, ship]".encode("cp1252"),
         "Train: images\\train\r\nVal: [val.txt]\r\nNames:\r\n- buoy\r\n- ship\r\n",
     ],
 )
 def test_data_yaml_spellings(tmp_path, config):
-    write(yolo(tmp_path / "set", config=config), {"val.txt": "./images/val/a.jpg\n"})
+    write(yolo(tmp_path / "set", config=config), {"val.txt": '# by day\n"./images/val/a.jpg"\n'.encode("utf-16")})
     assert_one_ship(load_dataset(tmp_path / "set/data.yaml"))
 
 
@@ -101,6 +113,9 @@ def test_data_yaml_spellings(tmp_path, config):
     [
         ("val: images/val\nnc: 3\nnames: [a, b]", "`nc` is 3"),
         ("val: images/val\nnames: {1: a, 2: b}", "0 to 1"),
+        ("val: images/val\nnames: {0: a, 0: b, 1: c}", "`0` twice"),
+        ("val: images/val\nnames: [buoy, navío]".encode("cp1252"), "UTF-8"),
+        ("val: ~nobody_here/images", "does not exist"),
         ("val: nowhere", "does not exist"),
         ("train: images/train", "no validation split"),
         ("val: [", "as YAML"),
@@ -118,6 +133,12 @@ LAYOUTS = {
         **{f"{s}/labels/a.txt": YOLO_LINE for s in ("train", "valid")},
         "classes.txt": "buoy\nship\n",
     },
+    "capitals and macOS's copies": {
+        **{f"Images/{s}/A.JPG": JPEG for s in ("train", "val")},
+        **{f"Labels/{s}/A.TXT": YOLO_LINE for s in ("train", "val")},
+        "OBJ.NAMES": "buoy\r\nship\r\n".encode("utf-16"),
+        "._OBJ.names": b"\0\5\26\7",
+    },
     "coco": {
         **{f"{s}2017/a.jpg": JPEG for s in ("train", "val")},
         **{f"annotations/instances_{s}2017.json": coco() for s in ("train", "val")},
@@ -131,7 +152,7 @@ LAYOUTS = {
         **{f"JPEGImages/{s}.1.jpg": JPEG for s in ("train", "val")},
         **{f"ImageSets/Main/{s}.txt": f"{s}.1\r\n" for s in ("train", "val")},
         "Annotations/train.1.xml": voc("buoy"),
-        "Annotations/val.1.xml": voc(),
+        "Annotations/val.1.xml": voc().replace("<size>", "<path>桌面</path><size>").encode("gbk"),
     },
 }
 
@@ -143,6 +164,25 @@ def test_folder_layouts(tmp_path, layout):
     assert dataset.names == ("buoy", "ship")
     assert "val" in str(dataset.val[0].path.relative_to(tmp_path))
     assert ["train" in str(sample.path.relative_to(tmp_path)) for sample in dataset.train] == [True]
+
+
+def test_links_to_folders_are_followed_but_never_round(tmp_path):
+    yolo(tmp_path / "set").joinpath("data.yaml").unlink()
+    (tmp_path / "set/images/val").rename(tmp_path / "elsewhere")
+    (tmp_path / "set/images/val").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "set")
+    assert [sample.path for sample in load_dataset(tmp_path / "set", ["val"]).val] == [
+        tmp_path / "set/images/val/a.jpg"
+    ]
+
+
+def test_a_damaged_image_is_set_aside_and_a_missing_one_is_a_mistake(tmp_path):
+    write(yolo(tmp_path), {"images/val/empty.jpg": b"", "images/val/cut.jpg": JPEG[:-20]})
+    assert [path.name for path in load_dataset(tmp_path).skipped] == ["empty.jpg"]
+    assert_one_ship(load_dataset(tmp_path, decode=True))
+    write(tmp_path, {"data.yaml": "val: val.txt", "val.txt": "images/val/a.jpg\nimages/val/gone.jpg"})
+    with pytest.raises(SpikedetError, match=r"gone\.jpg"):
+        load_dataset(tmp_path, ["val"])
 
 
 def test_a_coco_file_finds_its_other_split(tmp_path):
@@ -203,6 +243,12 @@ def test_boxes_drawn_before_exif_rotation_follow_the_image(tmp_path, orientation
 @pytest.mark.parametrize(("names", "number"), [(["Ship"], 0), (["a", "b", "ship"], 2), (["buoy", "boat"], 1), ([], 1)])
 def test_classes_meet_the_models_by_name_or_else_by_position(tmp_path, names, number):
     assert load_dataset(yolo(tmp_path)).val_for(names)[0].classes.tolist() == [number]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("bée, ship", ["ship", "be\u0301e"]), ("ship, ship", ["ship", "ship"])])
+def test_names_with_loose_accents_or_twins_keep_their_classes(tmp_path, ours, theirs):
+    dataset = load_dataset(yolo(tmp_path, "0 0.4 0.4 0.4 0.4", f"val: images/val\nnames: [{ours}]"), ["val"])
+    assert dataset.val_for(theirs)[0].classes.tolist() == [int(theirs[0] != theirs[1])]
 
 
 @pytest.mark.parametrize("names", [["car"], ["boat", "buoy"]])
