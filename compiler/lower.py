@@ -24,6 +24,7 @@ from spikedet.compiler.read.clean import Signature, clean
 from spikedet.compiler.read.importer import import_model, node_name
 from spikedet.compiler.read.tail import build_tail
 from spikedet.compiler.report import Report
+from spikedet.compiler.straight_through import drop_straight_through
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host
 from spikedet.spec.network import Network, Pair
@@ -64,6 +65,7 @@ def lower(
     if not 2 <= window <= 8:
         raise SpikedetError(f"The window is 2 to 8 steps, not {window}.")
     proto = read_model(path)
+    drop_straight_through(proto.graph)
     try:
         model, signature = clean(proto, size)
         imported = import_model(model)
