@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from spikedet.api.exploring import explore
     from spikedet.api.hardware import bitstream, synth, verilog
     from spikedet.api.inspecting import inspect
-    from spikedet.api.recordings import simulate_events
     from spikedet.api.running import run
     from spikedet.api.scoring import eval
+    from spikedet.api.simulating import simulate_events
     from spikedet.api.training import export, train
 
 __all__ = [
@@ -47,7 +47,7 @@ _HOMES = {
     "export": "training",
     "inspect": "inspecting",
     "run": "running",
-    "simulate_events": "recordings",
+    "simulate_events": "simulating",
     "synth": "hardware",
     "train": "training",
     "verilog": "hardware",

@@ -1,4 +1,4 @@
-"""What the verbs do differently for a model of events, and `simulate_events`."""
+"""What the verbs do differently for a model of events."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,18 +9,15 @@ import numpy as np
 from pydantic import ValidationError
 
 from spikedet.api.accelerator import Accelerator
-from spikedet.api.common import File, Progress, no_progress
+from spikedet.api.common import File
 from spikedet.sim.energy import MJ_PER_PJ
 from spikedet.sim.report.results import EventWindow, Frame
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import EventInput
 from spikedet.spec.host import Host, Preprocessing, describe
-from spikedet.sw.data import load_dataset
 from spikedet.sw.events.formats import list_recordings, open_recording
 from spikedet.sw.events.formats.arrays import map_npy
 from spikedet.sw.events.recording import Recording
-from spikedet.sw.events.sensor import Sensor
-from spikedet.sw.events.simulation import simulate_dataset
 from spikedet.sw.events.source import Window, recording_windows
 from spikedet.sw.events.windows import window_ends
 from spikedet.sw.host import Detections
@@ -29,21 +26,6 @@ from spikedet.sw.host.inputs import all_frames, holds_frames, list_inputs, read_
 
 SlicingChoice = Mapping[str, Any] | None
 """Any of `window_ms`, `slices` and `mask`, in place of the model's own."""
-
-
-def simulate_events(data: File, output: File, *, seed: int = 0, progress: Progress = no_progress, **sensor: Any) -> int:
-    """Move a dataset's images past a simulated sensor, into a dataset of recordings. Returns the number of events.
-
-    `sensor` has any of `duration_ms`, `speed`, `contrast`, `mismatch`, `noise_hz`, `blur` and `dark`.
-    """
-    try:
-        camera = Sensor(**sensor)
-    except ValidationError as error:
-        raise SpikedetError(f"That sensor cannot be: {describe(error)}.") from error
-    if seed < 0:
-        raise SpikedetError(f"The seed is at least 0, not {seed}.")
-    dataset = load_dataset(data)
-    return simulate_dataset(dataset, Path(output), camera, seed, lambda done, total: progress("Recording", done, total))
 
 
 def resliced(host: Host, shape: tuple[int, ...], choice: SlicingChoice = None) -> Host:
