@@ -40,16 +40,16 @@ class Report:
                 f"Layers that cause the most error, each rounded alone: {_worst(self.layer_snr_db, '{:.1f} dB')}."
             )
         if self.refined_layers:
-            lines.append(f"Given more precision, at about twice the cost: {', '.join(self.refined_layers)}.")
+            lines.append(f"Given more precision, at about twice the cost: {', '.join(map(repr, self.refined_layers))}.")
         if self.converted and min(self.output_snr_db.values(), default=POOR_DB) < POOR_DB:
             lines.append(
                 "That is a poor match. Use more and typical frames, or a longer --window, and check with eval."
             )
         if self.weight_bits:
-            lines.append(f"Weights coarsened to fit the accumulator: {_worst(self.weight_bits, 'to {} bits')}.")
+            lines.append(f"Weights coarsened to fit the accumulator: {_worst(self.weight_bits, '{} bits')}.")
         if self.narrowed_bits:
-            most_first = {name: -bits for name, bits in self.narrowed_bits.items()}
-            lines.append(f"Membranes read without their lowest bits: {_worst(most_first, '{} bits')}.")
+            dropped = _worst(self.narrowed_bits, "{} bits", highest_first=True)
+            lines.append(f"Lowest bits dropped from the membranes that a layer reads: {dropped}.")
         if self.host_nodes:
             kinds = Counter(node.split()[0] for node in self.host_nodes)
             listed = ", ".join(kind if count == 1 else f"{count} × {kind}" for kind, count in kinds.items())
@@ -59,7 +59,7 @@ class Report:
         return lines
 
 
-def _worst(figures: Mapping[str, float], form: str) -> str:
-    ranked = sorted(figures, key=figures.__getitem__)
-    named = ", ".join(f"{name} {form.format(figures[name])}" for name in ranked[:MOST_NAMED])
+def _worst(figures: Mapping[str, float], form: str, *, highest_first: bool = False) -> str:
+    ranked = sorted(figures, key=figures.__getitem__, reverse=highest_first)
+    named = ", ".join(f"{form.format(figures[name])} in {name!r}" for name in ranked[:MOST_NAMED])
     return named + (f" and {len(ranked) - MOST_NAMED} more" if len(ranked) > MOST_NAMED else "")

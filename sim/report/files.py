@@ -24,7 +24,7 @@ def json_stream(path: Path | str, key: str, rest: Callable[[], Mapping[str, Any]
         opening = file.write(b"{" + to_json(key) + b":[\n")
 
         def add(item: Any) -> None:
-            file.write(b",\n" * (file.tell() > opening) + to_json(item))
+            file.write((b",\n" if file.tell() > opening else b"") + to_json(item))
 
         yield add
         file.write(b"\n],\n" + to_json(rest())[1:] + b"\n")

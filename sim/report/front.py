@@ -26,8 +26,8 @@ COLUMNS: dict[str, Callable[[Point], str]] = {
     "Window": lambda point: str(point.window),
     "Frames/s": lambda point: digits(point.fps),
     "mJ": lambda point: digits(point.total_mj),
-    "LUTs": lambda point: "≈" * (not point.area.checked) + f"{round(point.area.luts, -2):,}",
-    "Block RAMs": lambda point: "≈" * (not point.area.checked) + str(point.area.block_rams),
+    "LUTs": lambda point: _doubt(point) + f"{round(point.area.luts, -2):,}",
+    "Block RAMs": lambda point: _doubt(point) + str(point.area.block_rams),
     "mAP50": lambda point: f"{100 * point.map50:.1f}",
     "mAP50:95": lambda point: f"{100 * point.map50_95:.1f}",
 }
@@ -42,16 +42,18 @@ AXES = {
 PLOTS = (("fps", "energy"), ("energy", "map"), ("fps", "luts"), ("fps", "block-rams"))
 
 
+def _doubt(point: Point) -> str:
+    return "" if point.area.checked else "≈"
+
+
 def method(result: Exploration) -> str:
     ranges = ", ".join(f"{key} {least} to {most}" for key, (least, most) in CHECKED.items())
-    beyond = not all(point.area.checked for point in result.points)
+    beyond = f" ≈ marks areas outside the range in which that was checked: {ranges}, in block RAM."
     return (
         f"mAP is of all {result.images:,} validation images. Cycles are counted, and energy is modelled, on "
         f"{result.costed_tiles:,} of their {result.tiles:,} frames or tiles, evenly spread, and are given for a whole "
         f"image at {result.points[0].target.clock_mhz:g} MHz (assumed). Area is a model of Yosys's counts for an ECP5."
-        + f" ≈ marks areas outside the range in which that was checked: {ranges}, in block RAM."
-        * beyond
-    )
+    ) + ("" if all(point.area.checked for point in result.points) else beyond)
 
 
 def render(result: Exploration) -> Group:
@@ -60,8 +62,9 @@ def render(result: Exploration) -> Group:
     first = max(0, min(middle - ROWS_LISTED // 2, len(result.front) - ROWS_LISTED))
     listed = result.front[first : first + ROWS_LISTED]
     title = f"{len(result.front):,} of {len(result.points):,} points are on the Pareto front"
-    title += f"; --report and --json have more than these {len(listed)}" * (len(listed) < len(result.front))
-    rows = (["*" * (point is result.chosen), *(cell(point) for cell in COLUMNS.values())] for point in listed)
+    if len(listed) < len(result.front):
+        title += f"; --report and --json have more than these {len(listed)}"
+    rows = (["*" if point is result.chosen else "", *(cell(point) for cell in COLUMNS.values())] for point in listed)
     return table(title, ["", *COLUMNS], rows)
 
 

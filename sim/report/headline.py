@@ -22,7 +22,8 @@ def describe_target(target: Target) -> str:
 
 def scope(summary: Summary) -> str:
     frames = "one frame" if summary.count == 1 else f"the mean of {summary.count:,} frames"
-    frames += " of simulated events" * summary.simulated
+    if summary.simulated:
+        frames += " of simulated events"
     return frames + (f", in {summary.tiles:,} tiles in all" if summary.tiles > summary.count else "")
 
 

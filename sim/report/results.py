@@ -65,6 +65,7 @@ class Summary:
     target: Target
     backend: str = "sim"
     on_host: tuple[str, ...] = ()  # the work that is in none of the figures
+    decodes: bool = True  # whether the outputs became boxes
     count: int = 0
     tiles: int = 0
     detections: int = 0

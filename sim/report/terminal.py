@@ -12,6 +12,7 @@ from spikedet.sim.report.glossary import CYCLE_USES, ENERGIES, digits, printable
 from spikedet.sim.report.results import Frame, Summary
 
 DETECTIONS_LISTED = 12
+NO_DECODER = " The program does not say how its outputs become boxes: give --decoder, or save them with --outputs."
 
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> Group:
@@ -30,6 +31,7 @@ def render(summary: Summary, *, layers: bool = True, frames: bool = True) -> Gro
     parts: list[RenderableType] = [_layers(summary)] if layers else []
     if frames:
         parts += _detections(summary.first_frames[0]) if summary.count == 1 else _frames(summary)
+        parts += [] if summary.decodes else [Text(NO_DECODER)]
     return Group(*parts, *_totals(summary))
 
 
@@ -53,7 +55,7 @@ def _layers(summary: Summary) -> Group:
 
 def _detections(frame: Frame) -> Iterator[RenderableType]:
     count = len(frame.detections)
-    title = f"{printable(frame.input)}: {count} detection{'s' * (count != 1)}"
+    title = f"{printable(frame.input)}: {count} {'detection' if count == 1 else 'detections'}"
     listed = frame.detections[:DETECTIONS_LISTED]
     rows = ([found.label, f"{found.score:.2f}", *(f"{side:.0f}" for side in found.box)] for found in listed)
     yield table(title, ["Label", "Score", "x1", "y1", "x2", "y2"], rows) if count else Text("\n" + title, "bold")

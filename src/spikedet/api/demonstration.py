@@ -59,8 +59,7 @@ def demo(
         folder / "model.spk", scene, json=json or folder / "result.json", report=folder / "report.html", remarks=remarks
     )
     picture.write_png(folder / "detections.png", picture.draw(pixels, result.frames[0].detections))
-    progress("Writing Verilog", 0, None)
-    verilog("core", folder / "core.v")
+    verilog("core", folder / "core.v", progress=progress)
     return Demo(result, files, remarks)
 
 

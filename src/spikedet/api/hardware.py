@@ -15,11 +15,23 @@ from spikedet.spec.target import Target, load_target
 
 
 def verilog(
-    block: Block, output: File, *, target: Target | File = "default", window: int = 8, leak_shift: int = 2
+    block: Block,
+    output: File,
+    *,
+    target: Target | File = "default",
+    window: int = 8,
+    leak_shift: int = 2,
+    progress: Progress = no_progress,
 ) -> Path:
-    """Write a block as one Verilog file. `window` is a neuron's T, and `leak_shift` the streaming neuron's leak."""
+    """Write a block as one Verilog file. `window` is a neuron's T, and `leak_shift` the streaming neuron's leak.
+
+    `target` may be a `.spk` file, for the core that runs that program.
+    """
     check_destinations([output], [target])
-    text = block_verilog(block, load_target(target), window=window, leak_shift=leak_shift)
+    target = _target_of(target)
+    if block in ("pe", "core"):  # a neuron takes no time
+        progress("Generating Verilog", 0, None)
+    text = block_verilog(block, target, window=window, leak_shift=leak_shift)
     with replacing(output) as scratch:
         scratch.write_text(text, encoding="utf-8")
     return Path(output)
@@ -37,7 +49,7 @@ def synth(
 ) -> Synthesis:
     """Count a block's FPGA resources. `route` also places and routes it, aiming at the target's clock."""
     check_destinations([json], [target])
-    target = load_target(target)
+    target = _target_of(target)
     result = synthesize(
         block_verilog(block, target, window=window),
         module_name(block),
@@ -65,7 +77,13 @@ def bitstream(
     fitted = board_target(chosen, load_target(target or chosen.name))
     result = build_bitstream(chosen, fitted, folder, seed, lambda message: progress(message, 0, None))
     if json:
-        write_json(
-            json, dataclasses.asdict(result) | {"file": str(result.file), "target_file": str(result.target_file)}
-        )
+        write_json(json, dataclasses.asdict(result))
     return result
+
+
+def _target_of(target: Target | File) -> Target:
+    if isinstance(target, File) and Path(target).suffix.lower() == ".spk":
+        from spikedet.spec.program_file import load_program  # brings NumPy
+
+        return load_program(target).target
+    return load_target(target)

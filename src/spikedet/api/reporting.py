@@ -27,7 +27,7 @@ class Reports:
     ) -> None:
         self.accelerator, self.html, self.csv = accelerator, html, csv
         on_host = tuple(accelerator.host_work(detector, images))
-        self.summary = Summary(accelerator.program.target, accelerator.backend, on_host)
+        self.summary = Summary(accelerator.program.target, accelerator.backend, on_host, detector.decodes)
         if html:
             from spikedet.sim.report.page import Page
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from spikedet.api.common import File, check_destinations, need_pytorch
+from spikedet.api.common import File, Progress, check_destinations, need_pytorch, no_progress
+from spikedet.sim.report.files import write_json
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -13,16 +14,23 @@ if TYPE_CHECKING:
     from spikedet.sw.training.run import Trained
 
 
-def train(data: File, output: File, **options: Any) -> Trained:
+def train(
+    data: File, output: File, *, json: File | None = None, progress: Progress = no_progress, **options: Any
+) -> Trained:
     """Train on a dataset, and leave checkpoints, curves and `model.onnx` in the folder `output`.
 
     `model` is a scale of SpikeDet or a module of your own. Other options are `preset`, `weights`, `device`, `devices`,
-    `nodes`, `on_step`, `on_epoch`, and the keys of a recipe, such as `epochs`. The same call again resumes.
+    `nodes`, `on_epoch`, and the keys of a recipe, such as `epochs`. The same call again resumes.
     """
+    check_destinations([json], [data, options.get("weights")])
     need_pytorch("Training")
     from spikedet.sw.training import run
 
-    return run.train(data, output, **options)
+    options.setdefault("on_step", lambda done, total: progress("Training", done, total))
+    trained = run.train(data, output, **options)
+    if json:
+        write_json(json, vars(trained))
+    return trained
 
 
 def export(

@@ -1,10 +1,11 @@
 """The verbs that generate hardware."""
 
-from typing import Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import spikedet
 from spikedet.cli import options
-from spikedet.cli.screen import show, show_written, working
+from spikedet.cli.screen import show, show_next, show_written, working
 
 Block = Literal["neuron", "streaming-neuron", "pe", "core"]
 
@@ -13,8 +14,8 @@ def verilog(
     block: Block,
     /,
     *,
-    output: options.Output,
-    target: options.TargetName = "default",
+    output: Annotated[Path, options.writes(".v", alias="-o")],
+    target: options.CoreTarget = "default",
     window: options.NeuronWindow = 8,
     leak_shift: int = 2,
 ) -> None:
@@ -22,12 +23,11 @@ def verilog(
 
     Args:
         block: What to write.
-        output: The .v file.
+        output: One self-contained file.
         leak_shift: The streaming neuron keeps 1/2^this of its charge at each step.
     """
     with working() as progress:
-        progress("Generating Verilog", 0, None)
-        spikedet.verilog(block, output, target=target, window=window, leak_shift=leak_shift)
+        spikedet.verilog(block, output, target=target, window=window, leak_shift=leak_shift, progress=progress)
     show_written(output)
 
 
@@ -35,7 +35,7 @@ def synth(
     block: Block,
     /,
     *,
-    target: options.TargetName = "default",
+    target: options.CoreTarget = "default",
     family: Literal["ecp5", "ice40", "xc7"] = "ecp5",
     window: options.NeuronWindow = 8,
     route: bool = False,
@@ -62,7 +62,7 @@ def synth(
 
 
 def bitstream(
-    *, board: str, output: options.Output, target: str | None = None, seed: int = 1, json: options.Json = None
+    *, board: str, output: options.Folder, target: str | None = None, seed: int = 1, json: options.Json = None
 ) -> None:
     """Build an FPGA board's bitstream with open tools. It runs every program for its target.
 
@@ -79,7 +79,7 @@ def bitstream(
         f"Clocked at {result.clock_mhz:g} MHz; by nextpnr's timing model it reaches {result.fmax_mhz:.1f} MHz.",
     )
     show_written(result.file, result.target_file, json)
-    show(f"Next: load it, and: spikedet compile model.onnx -o model.spk --target {result.target_file}")
+    show_next("compile", "model.onnx", "-o", "model.spk", "--target", result.target_file, lead="Load it, and then")
 
 
 def _resources(result: Any) -> str:

@@ -9,11 +9,11 @@ from cyclopts import Parameter
 import spikedet
 from spikedet.cli import options
 from spikedet.cli.options import AS_THE_MODEL_SAYS, AS_TRAINED, EVENTS, FILES, Preprocess, Slicing
-from spikedet.cli.screen import scores_text, show, show_written, working
+from spikedet.cli.screen import scores_text, show, show_next, show_written, working
 from spikedet.spec.errors import SpikedetError
 
 
-def demo(image: Path | None = None, *, output: options.Output = Path("demo"), json: options.Json = None) -> None:
+def demo(image: Path | None = None, *, output: options.Folder = Path("demo"), json: options.Json = None) -> None:
     """Find ships with the shipped model on the simulated accelerator.
 
     Args:
@@ -26,8 +26,8 @@ def demo(image: Path | None = None, *, output: options.Output = Path("demo"), js
         result = spikedet.demo(output, image=image, json=json, progress=progress)
     show(terminal.render(result.run.summary, layers=False), "", *result.remarks, "")
     width = max(len(str(path)) for path in result.files)
-    show(*(f"  {path!s:{width}}  {meaning}" for path, meaning in result.files.items()))
-    show("", f"Next: spikedet run {output / 'model.spk'} YOUR_IMAGES --pictures found")
+    show(*(f"  {path!s:{width}}  {meaning}" for path, meaning in result.files.items()), "")
+    show_next("run", output / "model.spk", "YOUR_IMAGES", "--pictures", "found")
 
 
 def run(
@@ -38,15 +38,15 @@ def run(
     port: str | None = None,
     energy_table: options.EnergyTable = None,
     json: options.Json = None,
-    outputs: Annotated[Path | None, Parameter(group=FILES)] = None,
+    outputs: Annotated[Path | None, options.writes(".npz")] = None,
     report: options.Report = None,
     csv: options.Csv = None,
-    pictures: Annotated[Path | None, Parameter(group=FILES)] = None,
-    video: Annotated[Path | None, Parameter(group=FILES)] = None,
-    waveform: Annotated[Path | None, Parameter(group=FILES)] = None,
+    pictures: Annotated[Path | None, Parameter(group=FILES, metavar="DIR")] = None,
+    video: Annotated[Path | None, Parameter(group=FILES, metavar="FILE")] = None,
+    waveform: Annotated[Path | None, options.writes(".vcd")] = None,
     waveform_cycles: Annotated[tuple[int, int], Parameter(group=FILES, metavar="FIRST LAST")] = (0, 10_000),
     preprocess: Preprocess = AS_THE_MODEL_SAYS,
-    confidence: Annotated[float, Parameter(group=options.BOXES)] = 0.25,
+    confidence: Annotated[float, Parameter(group=options.BOXES, alias="--conf")] = 0.25,
     decoder: options.Decoder = None,
     nms_iou: options.NmsIou = None,
     names: options.Names = None,
@@ -60,8 +60,8 @@ def run(
         inputs: Images or event recordings, folders of them, or .npy files of float32 frames, N x C x H x W.
         backend: The fast simulator, the Verilog in Verilator, or an FPGA board.
         port: The board's serial port, such as /dev/ttyUSB0 or COM3; or sim:ulx3s-85f for that board in Verilator.
-        outputs: The graph's own outputs, as a .npz.
-        pictures: A folder for each image with its boxes.
+        outputs: The ONNX graph's own outputs, under their names.
+        pictures: A folder to draw the images in, with their boxes.
         video: A recording with its boxes, as .gif, .mp4 or .avi.
         step_ms: From one frame to the next: the window, unless stated.
         waveform: The core's signals as VCD, for one frame on the rtl back end.
@@ -168,7 +168,8 @@ def _scored(conditions: Mapping[str, Any]) -> str:
         return "images"
     noise = f", with {conditions['noise']} noise" if "noise" in conditions else ""
     protocol = ", by Gen1's protocol" if conditions["protocol"] == "gen1" else ""
-    return f"windows of {'simulated ' * conditions['simulated']}events{noise}{protocol}"
+    events = "simulated events" if conditions["simulated"] else "events"
+    return f"windows of {events}{noise}{protocol}"
 
 
 def energy(
@@ -182,7 +183,7 @@ def energy(
     size: options.Size = None,
     json: options.Json = None,
     csv: options.Csv = None,
-    latex: Annotated[Path | None, Parameter(group=FILES)] = None,
+    latex: Annotated[Path | None, options.writes(".tex")] = None,
     preprocess: Preprocess = AS_THE_MODEL_SAYS,
 ) -> None:
     """Energy by the paper's protocol, for any model, without compiling it.

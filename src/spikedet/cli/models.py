@@ -7,8 +7,8 @@ from cyclopts import Parameter
 
 import spikedet
 from spikedet.cli import options
-from spikedet.cli.options import AS_THE_MODEL_SAYS, FILES, Preprocess
-from spikedet.cli.screen import scores_text, show, working
+from spikedet.cli.options import AS_THE_MODEL_SAYS, Preprocess
+from spikedet.cli.screen import scores_text, show, show_next, show_written, working
 from spikedet.spec.errors import SpikedetError
 
 
@@ -16,7 +16,7 @@ def train(
     data: Path,
     /,
     *,
-    output: options.Output,
+    output: options.Folder,
     model: Literal["t", "n", "s", "m", "l", "x"] | None = None,
     epochs: int | None = None,
     preset: str | None = None,
@@ -46,13 +46,9 @@ def train(
         changes: Any other key of the recipe, such as batch=8. May be repeated.
         json: The history of the epochs.
     """
-    from spikedet.api.common import check_destinations
-    from spikedet.sim.report.files import write_json
     from spikedet.sw.training.recipes import Recipe
 
-    check_destinations([json], [data, weights])
-    named = {"model": model, "epochs": epochs, "spike_budget": spike_budget, "front_end": front_end}
-    keys: dict[str, Any] = {key: value for key, value in named.items() if value is not None}
+    keys = options.stated(model=model, epochs=epochs, spike_budget=spike_budget, front_end=front_end)
     for key, _, value in (change.partition("=") for change in changes or ()):
         if key not in Recipe.model_fields or not value or key in keys:
             raise SpikedetError(f"--set takes KEY=VALUE, each key once. The keys are {', '.join(Recipe.model_fields)}.")
@@ -66,13 +62,13 @@ def train(
             device=device,
             devices=devices,
             nodes=nodes,
-            on_step=lambda done, total: progress("Training", done, total),
+            json=json,
+            progress=progress,
             on_epoch=lambda epoch: show(_epoch_line(epoch)),
             **keys,
         )
-    if json:
-        write_json(json, vars(trained))
-    show(f"Wrote {trained.checkpoint} and {trained.onnx}.", f"Next: spikedet compile {trained.onnx} -o model.spk")
+    show_written(trained.checkpoint, trained.onnx, json)
+    show_next("compile", trained.onnx, "-o", "model.spk")
 
 
 def _epoch_line(epoch: Any) -> str:
@@ -84,27 +80,29 @@ def _epoch_line(epoch: Any) -> str:
     return f"Epoch {epoch.epoch} ({epoch.seconds:.0f} s): {', '.join(parts)}"
 
 
-def export(checkpoint: Path, /, *, output: options.Output, size: options.Size = None) -> None:
+def export(
+    checkpoint: Path, /, *, output: Annotated[Path, options.writes(".onnx", alias="-o")], size: options.Size = None
+) -> None:
     """Write a checkpoint as standard ONNX.
 
     Args:
         checkpoint: A .safetensors file from `train`.
-        output: The .onnx file.
+        output: The model.
     """
-    show(f"Wrote {spikedet.export(checkpoint, output, size=size)}.")
+    show_written(spikedet.export(checkpoint, output, size=size))
 
 
 def compile(
     model: Path,
     /,
     *,
-    output: options.Output,
+    output: Annotated[Path, options.writes(".spk", alias="-o")],
     target: options.TargetName = "default",
     calibrate: Path | None = None,
     window: int = 8,
     size: options.Size = None,
-    integer_onnx: Annotated[Path | None, Parameter(group=FILES)] = None,
-    image: Annotated[Path | None, Parameter(group=FILES)] = None,
+    integer_onnx: Annotated[Path | None, options.writes(".onnx")] = None,
+    image: Annotated[Path | None, options.writes(".bin")] = None,
     json: options.Json = None,
     preprocess: Preprocess = AS_THE_MODEL_SAYS,
     names: options.Names = None,
@@ -113,8 +111,8 @@ def compile(
 
     Args:
         model: The .onnx file: a spiking network, a quantised one, or a ReLU network with --calibrate.
-        output: The .spk program.
-        calibrate: A folder of typical images or recordings, or a .npy of frames.
+        output: The program.
+        calibrate: A folder of typical images or recordings, a dataset, or a .npy of frames.
         window: Time steps for each converted activation, from 2 to 8. Under 8, it clips longer spike trains too.
         integer_onnx: The compiled network in standard ONNX, which onnxruntime runs to the same outputs.
         image: The program as raw memory, such as model.bin, with the C header model.h beside it.
@@ -139,9 +137,10 @@ def compile(
     facts = compiled.to_json()
     show(
         *compiled.conversion.lines(),
-        f"Wrote {output}: {len(facts['layers'])} layers, {si(facts['dense_macs'], 'MACs')}, "
+        f"{len(facts['layers'])} layers, {si(facts['dense_macs'])} dense MACs, "
         f"{facts['instructions']:,} instructions, {si(facts['memory_bytes'], 'B')} of external memory.",
     )
+    show_written(output, integer_onnx, image, json)
 
 
 def inspect(file: Path, /, *, json: options.Json = None) -> None:
@@ -157,7 +156,7 @@ def simulate_events(
     data: Path,
     /,
     *,
-    output: options.Output,
+    output: options.Folder,
     duration_ms: float | None = None,
     speed: float | None = None,
     contrast: float | None = None,
@@ -175,8 +174,8 @@ def simulate_events(
         noise_hz: Random events a second at each pixel: 0.5.
         seed: Of the motions and the noise.
     """
-    stated = {"duration_ms": duration_ms, "speed": speed, "contrast": contrast, "noise_hz": noise_hz}
-    sensor = {key: value for key, value in stated.items() if value is not None}
+    sensor = options.stated(duration_ms=duration_ms, speed=speed, contrast=contrast, noise_hz=noise_hz)
     with working() as progress:
         events = spikedet.simulate_events(data, output, seed=seed, progress=progress, **sensor)
-    show(f"Wrote {events:,} simulated events to {output}.", f"Next: spikedet train {output} --front-end sda -o run")
+    show(f"Wrote {events:,} simulated events to {output}.")
+    show_next("train", output, "--front-end", "sda", "-o", "run")

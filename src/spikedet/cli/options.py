@@ -6,17 +6,37 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from spikedet.spec.errors import SpikedetError
+
 FILES = Group("Files to write", sort_key=1)
-IMAGES = Group("From an image to the input, (pixel / divisor - mean) / std", sort_key=2)
+IMAGES = Group("Images, in place of what the model states: (pixel / divisor - mean) / std", sort_key=2)
 BOXES = Group("From the outputs to boxes", sort_key=3)
 EVENTS = Group("Event recordings", sort_key=4)
 WORKERS = Group("Where the work runs", sort_key=5)
 
-Output = Annotated[Path, Parameter(alias="-o")]
-Json = Annotated[Path | None, Parameter(group=FILES, help="The results as JSON.")]
-Report = Annotated[Path | None, Parameter(group=FILES, help="One HTML page that works offline.")]
-Csv = Annotated[Path | None, Parameter(group=FILES, help="The table of layers as CSV.")]
+MODELS_AND_DATA = {".onnx", ".pt", ".pth", ".safetensors", ".spk", ".yaml", ".yml"}  # besides images and recordings
+
+
+def writes(suffix: str, **settings: Any) -> Parameter:
+    """An option that names a file to write. It spares data of another kind, such as the first of `--report *.jpg`."""
+
+    def check(_: Any, path: Path | None) -> None:
+        if path and path.suffix.lower() != suffix and path.is_file():
+            from spikedet.sw.data.images import IMAGE_SUFFIXES
+            from spikedet.sw.events.formats import named_as_recording
+
+            if path.suffix.lower() in MODELS_AND_DATA | IMAGE_SUFFIXES or named_as_recording(path):
+                raise SpikedetError(f"That would write a {suffix} file over {path}. Name a {suffix} file.")
+
+    return Parameter(validator=check, **{"group": FILES, "metavar": f"FILE{suffix}"} | settings)
+
+
+Folder = Annotated[Path, Parameter(alias="-o", metavar="DIR")]
+Json = Annotated[Path | None, writes(".json", help="The results as JSON.")]
+Report = Annotated[Path | None, writes(".html", help="One HTML page that works offline.")]
+Csv = Annotated[Path | None, writes(".csv", help="The table of layers as CSV.")]
 TargetName = Annotated[str, Parameter(help="default, small, large, ulx3s-85f, or a TOML file such as: lanes = 64")]
+CoreTarget = Annotated[str, Parameter(help="A name or a TOML file as for `compile`, or the .spk program to run on it.")]
 Backend = Annotated[Literal["sim", "rtl"], Parameter(help="The fast simulator, or the Verilog in Verilator.")]
 EnergyTable = Annotated[Path | None, Parameter(help="A TOML file of prices in pJ, such as: dram = 640")]
 NeuronWindow = Annotated[int, Parameter(help="A neuron's time steps, from 1 to 10.")]
@@ -31,18 +51,29 @@ Cluster = Annotated[str | None, Parameter(group=WORKERS, help="A Dask scheduler,
 Numbers = Annotated[list[str] | None, Parameter(consume_multiple=(1, 4), metavar="V...")]
 
 
+def stated(**values: Any) -> dict[str, Any]:
+    """The options that the user gave, so that the others keep the defaults of the function that takes them."""
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def words(given: list[str]) -> list[str]:
+    """Values may be separated by spaces or by commas."""
+    return " ".join(given).replace(",", " ").split()
+
+
 @Parameter(name="*", group=IMAGES)
 @dataclass(frozen=True, kw_only=True)
 class Preprocess:
     resize: Literal["letterbox", "stretch", "native"] | None = None
-    "native never resizes, and cuts large images into tiles."
+    "letterbox unless stated. native never resizes, and cuts large images into tiles."
     channel_order: Literal["rgb", "bgr"] | None = None
+    "rgb unless stated."
     divisor: float | None = None
     "255 unless stated."
     mean: Numbers = None
     "One value, or one for each channel in the frame's order."
     std: Numbers = None
-    "Likewise."
+    "One value, or one for each channel."
     pad_value: int | None = None
     "The pixel value of padding."
     overlap: float | None = None
@@ -55,9 +86,9 @@ class Preprocess:
     "The exponent between them: 0.5 turns power into amplitude."
 
     def stated(self) -> dict[str, Any]:
-        keys = {key: value for key, value in vars(self).items() if value is not None}
+        keys = stated(**vars(self))
         for key in keys.keys() & {"mean", "std"}:
-            keys[key] = " ".join(keys[key]).replace(",", " ").split()
+            keys[key] = words(keys[key])
         intensity = {key: keys.pop(key) for key in ("black", "white", "gamma") if key in keys}
         return keys | ({"intensity": intensity} if intensity else {})
 
@@ -73,7 +104,7 @@ class Slicing:
     "SDA-MTF's mask: spike, unless stated."
 
     def stated(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None}
+        return stated(**vars(self))
 
 
 AS_THE_MODEL_SAYS = Preprocess()

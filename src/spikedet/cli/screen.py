@@ -1,6 +1,7 @@
 """Printing, and progress on standard error."""
 
 import logging
+import shlex
 import sys
 import time
 from collections.abc import Iterator
@@ -30,6 +31,11 @@ def show(*things: object) -> None:
 def show_written(*paths: Path | None) -> None:
     if any(paths):
         show(f"Wrote {', '.join(str(path) for path in paths if path)}.")
+
+
+def show_next(*words: object, lead: str = "Next") -> None:
+    """A command that can be pasted into a shell, whatever its files are called."""
+    show(f"{lead}: spikedet {shlex.join(map(str, words))}")
 
 
 def scores_text(scored: Any) -> str:

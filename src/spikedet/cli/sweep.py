@@ -7,8 +7,8 @@ from cyclopts import Group, Parameter
 
 import spikedet
 from spikedet.cli import options
-from spikedet.cli.options import AS_THE_MODEL_SAYS, FILES, Preprocess
-from spikedet.cli.screen import show, show_written, working
+from spikedet.cli.options import AS_THE_MODEL_SAYS, Preprocess
+from spikedet.cli.screen import show, show_next, show_written, working
 from spikedet.spec.errors import SpikedetError
 
 SWEEP = Group("What to sweep", sort_key=-1)
@@ -35,7 +35,7 @@ def explore(
     max_luts: Annotated[int | None, Parameter(group=CHOICE)] = None,
     max_block_rams: Annotated[int | None, Parameter(group=CHOICE)] = None,
     max_map_loss: Annotated[float, Parameter(group=CHOICE)] = 0.5,
-    output: Annotated[Path | None, Parameter(alias="-o", group=FILES)] = None,
+    output: Annotated[Path | None, options.writes(".toml", alias="-o")] = None,
     report: options.Report = None,
     json: options.Json = None,
     calibrate: Path | None = None,
@@ -66,7 +66,7 @@ def explore(
         max_luts: The most LUTs of an ECP5.
         max_block_rams: The most block RAMs of 18 kbit.
         max_map_loss: Points of mAP50:95 below the best window's.
-        output: The chosen point as a target file, such as target.toml.
+        output: The chosen point as a target file.
         calibrate: As for `compile`; a ReLU network needs it.
     """
     from spikedet.sim.report import front
@@ -110,12 +110,12 @@ def explore(
     if not output:
         show("Save that as target.toml, or add: -o target.toml")
     others = ", with the same calibration, size and preprocessing" if calibrate or size or preprocess.stated() else ""
-    target = f"--target {output or 'target.toml'} --window {result.chosen.window}"
-    show(f"Next{others}: spikedet compile {model} -o model.spk {target}")
+    chosen = ("--target", output or "target.toml", "--window", result.chosen.window)
+    show_next("compile", model, "-o", "model.spk", *chosen, lead=f"Next{others}")
 
 
 def _numbers(name: str, words: list[str]) -> list[int]:
     try:
-        return [int(word) for word in " ".join(words).replace(",", " ").split()]
+        return [int(word) for word in options.words(words)]
     except ValueError as error:
         raise SpikedetError(f"--{name.replace('_', '-')} takes whole numbers, not {' '.join(words)}.") from error
