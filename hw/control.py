@@ -8,7 +8,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from spikedet.hw import axi
+from spikedet.hw import axi, layouts
 from spikedet.hw.pipeline import flag, log2, register, split
 from spikedet.spec import registers
 from spikedet.spec.registers import Status
@@ -29,7 +29,7 @@ class Control(wiring.Component):
                 "status": In(Status),
                 "issue": In(1),
                 "stalled": In(1),
-                "accumulates": In(range(self.target.lanes + 1)),
+                "accumulates": In(layouts.accumulates(target)),
                 "read_beat": In(1),
                 "wrote_beat": In(1),
             }
@@ -38,6 +38,7 @@ class Control(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         bus, running = self.bus, self.status == Status.RUNNING
+        awaits_reset = self.status == Status.BUS_TIMEOUT
         base = Signal(axi.ADDRESS_BITS)
         page_base = Cat(Const(0, log2(PAGE_BYTES)), base[log2(PAGE_BYTES) :])
         m.d.sync += self.start.eq(0)
@@ -52,7 +53,7 @@ class Control(wiring.Component):
             m.d.sync += bus.bvalid.eq(1)
             sets_bit = bus.wstrb[0] & bus.wdata[0]
             with m.Switch(bus.awaddr[2:]):
-                with m.Case(registers.CONTROL.offset // 4), m.If(sets_bit & ~running):
+                with m.Case(registers.CONTROL.offset // 4), m.If(sets_bit & ~running & ~awaits_reset):
                     m.d.sync += self.start.eq(1)
                 with m.Case(registers.INTERRUPT.offset // 4), m.If(sets_bit):
                     m.d.sync += self.irq.eq(0)

@@ -4,33 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
-from spikedet.hw.layouts import STEPS
-from spikedet.hw.pipeline import (
-    below,
-    count_ones,
-    flag,
-    log2,
-    maximum,
-    pipelined_tree,
-    register,
-    registers,
-    select,
-    split,
-)
+from spikedet.hw.pipeline import blanked, flag, log2, register, select, split
 from spikedet.hw.queue import Queue, room
-from spikedet.spec.target import Target
+from spikedet.hw.spike_counter import SpikeCounter, length_layout
+from spikedet.spec import timing
+from spikedet.spec.target import NIBBLE_STEPS, Target
 
 QUEUE_DEPTH = 32  # more than the cycles from a freed place to the word that fills it, so the array never starves
+SEND_CYCLES = 2
 
 
 class Dispatcher(wiring.Component):
-    """A word takes as many beats as its busiest port has spikes, and at least one; lanewise it takes `word_beats`.
-    The last word of a position is stretched until the position has taken `firing_cycles`, so nothing later stalls.
+    """A word's low nibbles take as many beats as their busiest port has spikes, and at least one. Its high nibbles
+    follow in the same way, if they have any. Lanewise it takes `word_beats`. The last word of a position is stretched
+    until the position has taken `firing_cycles`, so nothing later stalls.
 
     Raise `reserve` once for each word, while `room` is high or a cycle later, with the word or before it.
     `pace` stands still from two cycles before the first word until the last beat has left.
@@ -45,102 +37,134 @@ class Dispatcher(wiring.Component):
                 "reserve": In(1),
                 "word": In(layouts.word(target)),
                 "beat": Out(layouts.beat(target)),
+                "accumulates": Out(layouts.accumulates(target)),
             }
         )
+        # What the next cycle begins, if anything: the word at the head of the queue, or this word's high nibbles.
+        self.next_word = Signal(init=1)
+        self.next_nibbles = Signal()
+        self.working = Signal()  # the beat belongs to a word, and not to its stretch
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        ports, word = self.target.ports, self.word
-        by_port = [Cat(word.values[port::ports]) for port in range(ports)]
-        waiting = data.StructLayout(
-            {"spikes": data.ArrayLayout(len(by_port[0]), ports), "line": len(word.line), "last": 1}
-        )
-        m.submodules.words = words = Queue(waiting, self.depth)
-        counted, extra_beats = self._count_beats(m)
-        m.submodules.lengths = lengths = Queue(len(extra_beats) + 1, self.depth)
+        words, lengths = self._queue_words(m)
+        self._pace_words(m, words, lengths.head)
+
+        line, high = Signal.like(self.word.line, reset_less=True), Signal(reset_less=True)
+        held = Signal.like(words.head.high, reset_less=True)
+        first_step = Signal(range(NIBBLE_STEPS), reset_less=True)
+        m.d.sync += first_step.eq(Mux(self.next_word | self.next_nibbles, 0, first_step + self.target.lanewise_ports))
+        with m.If(self.next_word):
+            m.d.sync += [line.eq(words.head.line), held.eq(words.head.high), high.eq(0)]
+        with m.Elif(self.next_nibbles):
+            m.d.sync += high.eq(1)
         m.d.comb += [
-            words.push.eq(word.valid),
-            words.item.eq(Cat(*by_port, word.line, word.last)),
-            words.publish.eq(counted),
-            lengths.push.eq(counted),
-            lengths.item.eq(Cat(extra_beats == 0, extra_beats)),
-            lengths.publish.eq(counted),
+            self.beat.valid.eq(flag(m, self.working, "valid", cycles=SEND_CYCLES)),
+            self.beat.line.eq(flag(m, line, "sent_line", cycles=SEND_CYCLES)),
+            self.beat.high.eq(flag(m, high, "sent_high", cycles=SEND_CYCLES)),
         ]
 
-        # `take` is high in a word's last beat, and while there is no word.
-        take = Signal(init=1)
-        busy = Signal()
-        beats_left = Signal(len(extra_beats), reset_less=True)
-        line = Signal.like(word.line, reset_less=True)
-        last = Signal(reset_less=True)
-        first_step = Signal(range(2 * STEPS), reset_less=True)
-        remaining = [Signal(len(spikes), name=f"remaining{p}", reset_less=True) for p, spikes in enumerate(by_port)]
-        lanewise = register(m, self.pace.lanewise, "lanewise")
-        lowered = [(spikes - ~lanewise)[: len(spikes)] for spikes in remaining]
-        lowest = [Mux(lanewise, spikes, spikes & ~less) for spikes, less in zip(remaining, lowered, strict=True)]
-        released = flag(m, take & words.valid, "released")
-        m.d.comb += [
-            lengths.pull.eq(take),
-            words.pull.eq(take),
-            self.room.eq(room(m, self.depth, self.reserve, released, late=1)),
-        ]
-        with m.If(take):
-            m.d.sync += [spikes.eq(words.head.spikes[port]) for port, spikes in enumerate(remaining)]
-            m.d.sync += [line.eq(words.head.line), last.eq(words.head.last), first_step.eq(0), busy.eq(words.valid)]
-            m.d.sync += [beats_left.eq(lengths.head[1:]), take.eq(~words.valid | lengths.head[0])]
-        with m.Else():
-            m.d.sync += [beats_left.eq(beats_left - 1), take.eq(beats_left == 1)]
-            m.d.sync += [spikes.eq(spikes & less) for spikes, less in zip(remaining, lowered, strict=True)]
-            with m.If(first_step < STEPS):
-                m.d.sync += first_step.eq(first_step + ports)
-
-        picked = registers(m, lowest, "picked")
-        picked_line, picked_step = registers(m, [line, first_step], "picked_at")
-        self._send(m, picked, picked_line, picked_step, busy, lanewise)
-        m.d.comb += [
-            self.beat.valid.eq(flag(m, busy, "valid", cycles=3)),
-            self.beat.last.eq(flag(m, busy & take & last, "last", cycles=3)),
-        ]
+        nibbles = [self._pick(m, port, words.head.low[port], held[port]) for port in range(self.target.ports)]
+        self._send_lanewise(m, [nibble for row in zip(*nibbles, strict=True) for nibble in row], first_step)
         return m
 
-    def _count_beats(self, m: Module) -> tuple[Any, Any]:
-        """Each word's beats after its first. Counting ahead keeps a search for the end out of the dispatch loop."""
-        ports, pace = self.target.ports, self.pace
-        per_value = registers(m, [count_ones(value) for value in self.word.values], "value_spikes")
-        per_port = [pipelined_tree(m, per_value[p::ports], Value.__add__, "port_spikes", 2) for p in range(ports)]
-        busiest = pipelined_tree(m, per_port, maximum, "busiest", 2)
-        needed = Mux(pace.lanewise, pace.word_beats, Mux(busiest.any(), (busiest - 1)[: len(busiest)], 0))
-        needed = register(m, needed, "needed")
-        valid, last = flag(m, self.word.valid, "counting", cycles=6), register(m, self.word.last, "closing", cycles=6)
+    def _queue_words(self, m: Module) -> tuple[Queue, Queue]:
+        """A word may leave its queue once its length is known."""
+        target, word = self.target, self.word
+        low, high = layouts.nibbles(word, target.ports)
+        spikes = data.ArrayLayout(len(low[0]), target.ports)
+        waiting = data.StructLayout({"low": spikes, "high": spikes, "line": len(word.line), "last": 1})
+        m.submodules.counter = counter = SpikeCounter(target)
+        m.submodules.words = words = Queue(waiting, self.depth)
+        m.submodules.lengths = lengths = Queue(length_layout(target), self.depth)
+        wiring.connect(m, wiring.flipped(word), counter.word)
+        released = flag(m, self.next_word & words.valid, "released")
+        m.d.comb += [port.eq(sends) for port, sends in zip(counter.sends, self.beat.sends, strict=True)]
+        m.d.comb += [
+            counter.pace.eq(self.pace),
+            self.accumulates.eq(counter.accumulates),
+            words.push.eq(word.valid),
+            words.item.eq(Cat(*low, *high, word.line, word.last)),
+            words.publish.eq(counter.counted),
+            words.pull.eq(self.next_word),
+            lengths.push.eq(counter.counted),
+            lengths.item.eq(counter.length),
+            lengths.publish.eq(counter.counted),
+            lengths.pull.eq(self.next_word),
+            self.room.eq(room(m, self.depth, self.reserve, released, late=1)),
+        ]
+        return words, lengths
 
-        opening = Signal(init=1)
-        still_owed = Signal.like(pace.firing_cycles, reset_less=True)
-        owed = Mux(opening, pace.firing_cycles, still_owed)
-        spare = owed + ~Cat(needed, Const(0, 1)).as_signed()  # owed - needed - 1
-        with m.If(valid):
-            m.d.sync += [opening.eq(last), still_owed.eq(Mux(spare < 0, 0, spare))]
-        return flag(m, valid, "counted"), register(m, Mux(last & (spare >= 0), owed, needed), "extra_beats")
+    def _pace_words(self, m: Module, words: Queue, length: Any) -> None:
+        """`next_word` and `next_nibbles` reach every spike, so each is decided a cycle ahead."""
+        taken = Signal.like(length, reset_less=True)
+        beats_left = Signal.like(length.low, reset_less=True)
+        busy, last = Signal(), Signal(init=1)
+        done, more = Signal(reset_less=True), Signal(reset_less=True)  # with these nibbles; high ones follow
+        will_be_done, will_have_more, will_be_last = Signal(), Signal(), Signal()
+        with m.If(self.next_word):
+            m.d.sync += [busy.eq(words.valid), self.working.eq(words.valid)]
+            m.d.sync += [taken.eq(length), beats_left.eq(length.low)]
+            m.d.comb += [will_be_done.eq(length.low_is_short), will_have_more.eq(words.valid & length.has_high)]
+            m.d.comb += will_be_last.eq(Mux(words.valid, words.head.last, last))
+        with m.Elif(self.next_nibbles):
+            m.d.sync += beats_left.eq(taken.high)
+            m.d.comb += [will_be_done.eq(taken.high_is_short), will_be_last.eq(last)]
+        with m.Else():
+            m.d.sync += [beats_left.eq(beats_left - 1), self.working.eq(~done)]
+            m.d.comb += [will_be_done.eq(done | (beats_left == 2)), will_have_more.eq(more), will_be_last.eq(last)]
 
-    def _send(self, m: Module, picked: list[Any], line: Any, first_step: Any, busy: Any, lanewise: Any) -> None:
-        """`picked` holds each port's one spike, or the whole word if lanewise."""
-        columns, ports = self.target.columns, self.target.ports
-        values = [split(picked[column % ports], STEPS)[column // ports] for column in range(columns)]
-        in_use = register(m, below(self.pace.width[: log2(columns)] + 1, columns), "in_use")
-        in_use = Mux(flag(m, busy, "sending", cycles=2), in_use, 0)
-        line = register(m, line, "line")
-        for port, spike in enumerate(picked):
-            index = Cat(
-                (spike & sum(1 << n for n in range(len(spike)) if n >> bit & 1)).any()
-                for bit in range(log2(len(spike)))
-            )
-            step = first_step | port
-            own_spikes = Cat(select(first_step[log2(ports) : -1], value[port::ports]) for value in values)
-            own_spikes = Mux(first_step[-1], 0, own_spikes)
-            index, found, step, own_spikes = registers(m, [index, spike.any(), step, own_spikes], f"port{port}_")
-            sent = [
-                (line + Mux(lanewise, 0, index[log2(STEPS) :]))[: len(line)],
-                Mux(lanewise, step, index)[: log2(STEPS)],
-                in_use & Mux(lanewise, own_spikes, found.replicate(columns)),
-            ]
-            outputs = self.beat.lines[port], self.beat.steps[port], self.beat.columns[port]
-            m.d.comb += [out.eq(value) for out, value in zip(outputs, registers(m, sent, f"sent{port}_"), strict=True)]
+        between_positions = self.next_word & last
+        may_end = ~will_be_last | self._fired_in_time(m, between_positions)
+        m.d.sync += [
+            done.eq(will_be_done),
+            more.eq(will_have_more),
+            last.eq(will_be_last),
+            self.next_word.eq(self.next_word & ~words.valid | will_be_done & ~will_have_more & may_end),
+            self.next_nibbles.eq(will_be_done & will_have_more),
+        ]
+        m.d.comb += self.beat.last.eq(flag(m, busy & between_positions, "sent_last", cycles=SEND_CYCLES))
+
+    def _fired_in_time(self, m: Module, restart: Any) -> Any:
+        """Whether a position that begins after `restart` will have taken `firing_cycles` by the end of the next."""
+        slowest = timing.firing_cycles(self.target, {"width": self.target.columns, "gate_beats": 8, "value_bytes": 3})
+        extra_cycles = self.pace.firing_cycles[: slowest.bit_length()]
+        elapsed, enough = Signal.like(extra_cycles, name="elapsed", reset_less=True), Signal(reset_less=True)
+        will_be_enough = Mux(restart, register(m, extra_cycles == 0, "brief"), enough | (elapsed == extra_cycles))
+        m.d.sync += [elapsed.eq(Mux(restart, 1, elapsed + 1)), enough.eq(will_be_enough)]
+        return will_be_enough
+
+    def _pick(self, m: Module, port: int, low: Any, high: Any) -> list[Any]:
+        """Sends a port's lowest spike, unless lanewise, and returns its nibbles a cycle late.
+
+        They are kept inverted. Adding one then carries up to the lowest spike, and no further.
+        """
+        lanewise = self.pace.lanewise
+        silent = Signal(len(low), name=f"silent{port}", reset_less=True)
+        carried = silent + register(m, ~lanewise, f"picking{port}")
+        m.d.sync += silent.eq(Mux(self.next_word, ~low, Mux(self.next_nibbles, ~high, silent | carried)))
+
+        passed = (carried ^ silent)[: len(silent) : NIBBLE_STEPS]  # by the carry, on its way into each nibble
+        index = Cat(passed[1 << bit :: 1 << bit].xor() for bit in range(log2(len(passed))))
+        index, nibbles = register(m, index, f"index{port}"), split(register(m, silent, f"seen{port}"), NIBBLE_STEPS)
+        found = self.working & ~carried[-1] & (~lanewise if port >= self.target.lanewise_ports else 1)
+        found = flag(m, found, f"found{port}")
+        nibble = register(m, select(index, nibbles), f"nibble{port}")
+        m.d.comb += [
+            self.beat.sends[port].eq(flag(m, found, f"sends{port}")),
+            self.beat.offsets[port].eq(blanked(m, index, ~found, f"offset{port}")),
+            self.beat.steps[port].eq(Mux(~nibble[0], 0, Mux(~nibble[1], 1, Mux(~nibble[2], 2, 3)))),
+        ]
+        return nibbles
+
+    def _send_lanewise(self, m: Module, nibbles: list[Any], first_step: Any) -> None:
+        """Each port takes one step of every column's nibble."""
+        ports = self.target.lanewise_ports
+        turn = register(m, first_step[log2(ports) :], "turn")
+        sent_turn = register(m, turn, "sent_turn")
+        unmasked = flag(m, ~(self.working & self.pace.lanewise), "unmasked")
+        for port in range(ports):
+            silent = Cat(select(turn, nibble[port::ports]) for nibble in nibbles)
+            m.d.comb += self.beat.masks[port].eq(blanked(m, silent, unmasked, f"mask{port}"))
+            with m.If(self.pace.lanewise):
+                m.d.comb += self.beat.steps[port].eq(sent_turn.shift_left(log2(ports)) | port)

@@ -31,7 +31,7 @@ class Engine(wiring.Component):
                 "read": Out(layouts.byte_span(target)),
                 "values": In(8).array(target.columns),
                 "fired": Out(layouts.spike_write(target, target.neurons)),
-                "accumulates": Out(range(target.lanes + 1)),
+                "accumulates": Out(layouts.accumulates(target)),
             }
         )
 
@@ -77,11 +77,11 @@ class Engine(wiring.Component):
             m.d.sync += pe.peek_line.eq(op.weights)
         with m.Elif(pe.peek):
             m.d.sync += pe.peek_line.eq(pe.peek_line + 1)
-        arriving = register(m, peeking, "arriving", cycles=WEIGHT_LATENCY)
         rows = [Signal.like(pe.rows[0], name=f"header{row}", reset_less=True) for row in range(isa.HEADER_ROWS)]
         for index, row in enumerate(rows):
-            with m.If(arriving[index // ports]):
-                m.d.sync += row.eq(pe.rows[index % ports])
+            line, port = divmod(index, ports)
+            with m.If(register(m, peeking[line], f"arriving{index}", cycles=WEIGHT_LATENCY + port)):
+                m.d.sync += row.eq(pe.rows[port])
         for header, (*bias, left, right) in zip(
             bank.headers, zip(*(split(row, 8) for row in rows), strict=True), strict=True
         ):

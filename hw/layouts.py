@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Shape
+from amaranth import Cat, Shape
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import Out
 
 from spikedet.hw.pipeline import log2
 from spikedet.spec import isa
-from spikedet.spec.target import Target
+from spikedet.spec.target import NIBBLE_STEPS, Target
 
 STEPS = 8  # of a byte's spike train
 
@@ -47,17 +47,36 @@ def word(target: Target) -> wiring.Signature:
     )
 
 
+def nibbles(word: Any, ports: int) -> tuple[list[Any], list[Any]]:
+    """Each port's low nibbles of a word, and each port's high ones."""
+    low, high = (
+        [Cat(value.word_select(half, NIBBLE_STEPS) for value in word.values[port::ports]) for port in range(ports)]
+        for half in range(2)
+    )
+    return low, high
+
+
 def beat(target: Target) -> wiring.Signature:
-    """One cycle's work for the array: each port adds a line of its bank, shifted by `steps`, to some columns."""
+    """One cycle's work for the array. Each port that sends adds line `line + offset` of its bank to the columns that
+    it does not mask, shifted by its step and by a nibble more if `high`. Offsets and masks are 0 unless `valid`.
+    """
     return wiring.Signature(
         {
             "valid": Out(1),
-            "lines": Out(log2(target.weight_lines)).array(target.ports),
-            "steps": Out(range(STEPS)).array(target.ports),
-            "columns": Out(target.columns).array(target.ports),
-            "last": Out(1),
+            "line": Out(log2(target.weight_lines)),
+            "high": Out(1),
+            "sends": Out(1).array(target.ports),
+            "offsets": Out(log2(target.columns // target.ports)).array(target.ports),
+            "steps": Out(range(NIBBLE_STEPS)).array(target.ports),
+            "masks": Out(target.columns).array(target.ports),
+            "last": Out(1),  # a position ends, with this beat or after it
         }
     )
+
+
+def accumulates(target: Target) -> range:
+    """Of one cycle. A lanewise word's are all counted at once."""
+    return range(STEPS * target.columns + 1)
 
 
 def weight_write(target: Target) -> wiring.Signature:

@@ -68,7 +68,7 @@ class NeuronBank(wiring.Component):
                 "running": In(1),  # low for two cycles after `op` is set
                 "headers": In(header(target)).array(target.columns),
                 "sums_valid": In(1),
-                "sums": In(signed(target.accumulator_bits)).array(target.columns),
+                "sums": In(signed(target.pass_sum_bits)).array(target.columns),
                 "fired": Out(layouts.spike_write(target, target.neurons)),
                 "done": Out(1),
             }

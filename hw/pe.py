@@ -4,28 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth import Cat, Module, Mux, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
+from spikedet.hw.array import SpikeArray
 from spikedet.hw.dispatcher import Dispatcher
-from spikedet.hw.pipeline import count_ones, flag, log2, pipelined_tree, register, registers, split
+from spikedet.hw.pipeline import below, blanked, flag, log2, register, registers, split
 from spikedet.hw.ram import Ram
 from spikedet.spec.target import Target
 
 WEIGHT_LATENCY = 3
-TREE_CYCLES = 2
 
 
 class ProcessingElement(wiring.Component):
-    """A dispatcher, a bank of weights for each of its ports, and an adder tree and an accumulator for each column.
+    """A dispatcher, a bank of weights for each of its ports, and the array. Each port runs a cycle behind the last.
 
     `pace`, `room`, `reserve` and `word` are the dispatcher's; for a plain handshake, offer a word only while `room`
     is high and tie `reserve` to `word.valid`. `sums_valid` is high for one cycle for each position, and `sums` then
-    stand until the next, at least `firing_cycles` later. `accumulates` counts the additions of each cycle.
+    stand until the next, at least `firing_cycles` later. `accumulates` adds up to the array's additions.
 
-    While no spikes flow, `peek` reads line `peek_line` of every bank into `rows`, WEIGHT_LATENCY cycles later.
+    While no spikes flow, `peek` reads line `peek_line` of bank p into `rows[p]`, WEIGHT_LATENCY + p cycles later.
     """
 
     def __init__(self, target: Target) -> None:
@@ -38,8 +38,8 @@ class ProcessingElement(wiring.Component):
                 "reserve": In(1),
                 "word": In(layouts.word(target)),
                 "sums_valid": Out(1),
-                "sums": Out(signed(target.accumulator_bits)).array(target.columns),
-                "accumulates": Out(range(target.lanes + 1)),
+                "sums": Out(signed(target.pass_sum_bits)).array(target.columns),
+                "accumulates": Out(layouts.accumulates(target)),
                 "peek": In(1),
                 "peek_line": In(log2(target.weight_lines)),
                 "rows": Out(8 * target.columns).array(target.ports),
@@ -48,53 +48,52 @@ class ProcessingElement(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.dispatcher = dispatcher = Dispatcher(self.target)
+        target = self.target
+        m.submodules.dispatcher = dispatcher = Dispatcher(target)
+        m.submodules.array = array = SpikeArray(target)
         wiring.connect(m, wiring.flipped(self.word), dispatcher.word)
-        m.d.comb += [dispatcher.pace.eq(self.pace), dispatcher.reserve.eq(self.reserve), self.room.eq(dispatcher.room)]
+        m.d.comb += [result.eq(total) for result, total in zip(self.sums, array.sums, strict=True)]
+        m.d.comb += [
+            dispatcher.pace.eq(self.pace),
+            dispatcher.reserve.eq(self.reserve),
+            self.room.eq(dispatcher.room),
+            self.accumulates.eq(dispatcher.accumulates),
+            self.sums_valid.eq(array.sums_valid),
+        ]
         beat = dispatcher.beat
+        for name in ("valid", "last", "high"):
+            m.d.comb += getattr(array, name).eq(flag(m, getattr(beat, name), name, cycles=WEIGHT_LATENCY))
 
-        whole_rows = self.peek | beat.valid & self.pace.lanewise
-        addends = []
-        for port in range(self.target.ports):
-            weights = self._bank(m, port, beat.lines[port], beat.columns[port], whole_rows)
-            m.d.comb += self.rows[port].eq(Cat(weights))
-            step = register(m, beat.steps[port], f"step{port}", cycles=WEIGHT_LATENCY)
-            spikes = register(m, beat.columns[port], f"spikes{port}", cycles=WEIGHT_LATENCY)
-            masked = [Mux(spike, weight, 0).as_signed() for spike, weight in zip(spikes, weights, strict=True)]
-            addends.append(registers(m, [weight << step for weight in masked], f"addend{port}_"))
+        # A bank is several RAMs side by side, each as wide as the bus. Those of columns that are not in use stay idle.
+        last_part = self.pace.width[log2(target.bus_bytes) : log2(target.columns)]
+        in_use = below(last_part + 1, target.columns // target.bus_bytes)
+        unused = register(m, Mux(self.pace.lanewise, 0, ~in_use), "unused")
+        line = Mux(self.peek, self.peek_line, beat.line)
+        for port in range(target.ports):
+            wanted = Cat(self.peek | beat.sends[port] & ~idle for idle in unused)
+            offset, wanted = (flag(m, each, f"bank{port}_asked", cycles=port) for each in (beat.offsets[port], wanted))
+            rows = self._read_bank(m, port, (line + offset)[: len(line)], wanted)
+            line = register(m, line, f"line_after{port}")
 
-        # `last` and `clear` reach every accumulator, so each comes straight from a register.
-        ending = flag(m, beat.last, "ending", cycles=WEIGHT_LATENCY + TREE_CYCLES)
-        last = flag(m, ending, "last")
-        clear = Signal(init=1)
-        with m.If(flag(m, beat.valid, "valid", cycles=WEIGHT_LATENCY + TREE_CYCLES)):
-            m.d.sync += clear.eq(ending)
-        m.d.sync += self.sums_valid.eq(last)
-        for column, result in enumerate(self.sums):
-            addend = pipelined_tree(m, [each[column] for each in addends], Value.__add__, f"tree{column}_", TREE_CYCLES)
-            accumulator = Signal.like(result, name=f"accumulator{column}", reset_less=True)
-            finished = Signal.like(result, name=f"finished{column}", reset_less=True)
-            total = accumulator + addend
-            m.d.comb += result.eq(finished)
-            m.d.sync += accumulator.eq(Mux(clear, 0, total))
-            with m.If(last):
-                m.d.sync += finished.eq(total)
-
-        counts = registers(m, [count_ones(part) for part in split(Cat(beat.columns), 8)], "additions")
-        additions = pipelined_tree(m, counts, Value.__add__, "additions", 3)
-        m.d.comb += self.accumulates.eq(Mux(flag(m, beat.valid, "counted", cycles=4), additions, 0))
+            masks = zip(unused, split(beat.masks[port], target.bus_bytes), strict=True)
+            mask = register(m, Cat(Mux(beat.valid & idle, -1, part)[: len(part)] for idle, part in masks), "masking")
+            mask = flag(m, mask, f"mask{port}", cycles=WEIGHT_LATENCY - 2 + port)
+            weights = [blanked(m, *pair, f"weight{port}") for pair in zip(split(rows, 8), mask, strict=True)]
+            m.d.comb += [into.eq(weight) for into, weight in zip(array.weights[port], weights, strict=True)]
+            m.d.comb += [
+                self.rows[port].eq(Cat(weights)),
+                array.sends[port].eq(flag(m, beat.sends[port], f"sends{port}", cycles=WEIGHT_LATENCY + port)),
+                array.steps[port].eq(flag(m, beat.steps[port], f"step{port}", cycles=WEIGHT_LATENCY + port)),
+            ]
         return m
 
-    def _bank(self, m: Module, port: int, line: Any, columns: Any, whole_row: Any) -> list[Any]:
-        """The weights of one line. A bank is several RAMs side by side, each as wide as the bus, and
-        those of columns that are not in use stay idle.
-        """
-        target, write = self.target, self.weights
-        parts = target.columns // target.bus_bytes
-        select_bits = log2(parts * target.ports)
-        line = register(m, Mux(self.peek, self.peek_line, line), f"line{port}")
+    def _read_bank(self, m: Module, port: int, line: Any, wanted: Any) -> Any:
+        """The wanted parts of a line, two cycles later."""
+        write, parts = self.weights, len(wanted)
+        select_bits = log2(parts * self.target.ports)
+        line, wanted = registers(m, [line, wanted], f"read{port}_")
         address, written = registers(m, [write.address[select_bits:], write.data], f"write{port}_")
-        weights = []
+        row = []
         for part in range(parts):
             m.submodules[f"bank{port}_{part}"] = ram = Ram(len(write.data), len(line))
             chosen = write.valid & (write.address[:select_bits] == port * parts + part)
@@ -102,8 +101,8 @@ class ProcessingElement(wiring.Component):
                 ram.write_enable.eq(flag(m, chosen, f"write_enable{port}_{part}")),
                 ram.write_address.eq(address),
                 ram.write_data.eq(written),
-                ram.read_enable.eq(register(m, whole_row | columns[part * target.bus_bytes], f"read{port}_{part}")),
+                ram.read_enable.eq(wanted[part]),
                 ram.read_address.eq(line),
             ]
-            weights += split(ram.read_data, 8)
-        return registers(m, weights, f"weight{port}_")
+            row.append(ram.read_data)
+        return Cat(row)

@@ -10,6 +10,8 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
+LUT_INPUTS = 6  # on 7-series
+
 
 def register(m: Module, value: Any, name: str, *, cycles: int = 1, reset: bool = False) -> Any:
     """`value`, some cycles later."""
@@ -27,6 +29,11 @@ def registers(m: Module, values: Sequence[Any], name: str, *, cycles: int = 1) -
 def flag(m: Module, value: Any, name: str, *, cycles: int = 1) -> Any:
     """A control bit, some cycles later; a reset clears it."""
     return register(m, value, name, cycles=cycles, reset=True)
+
+
+def blanked(m: Module, value: Any, blank: Any, name: str) -> Any:
+    """`value` or zero, a cycle later. The choice costs no logic: it is the register's synchronous reset."""
+    return register(m, Mux(blank, 0, value), name)
 
 
 def tree(values: Sequence[Any], combine: Callable[[Any, Any], Any]) -> Any:
@@ -47,12 +54,34 @@ def maximum(a: Any, b: Any) -> Any:
     return Mux(a > b, a, b)
 
 
-def count_ones(bits: Any) -> Any:
-    """As look-up tables over four bits at a time, which are smaller and faster than chains of adders."""
-    parts = [bits[i : i + 4] for i in range(0, len(bits), 4)]
-    tables = [sum((n.bit_count() >> bit & 1) << n for n in range(16)) for bit in range(3)]
-    counts = [Cat(Const(table, 16).bit_select(part, 1) for table in tables) for part in parts]
-    return tree(counts, Value.__add__)[: len(bits).bit_length()]
+def add(plain: Any, worked_out: Any) -> Any:
+    """The sum of a register and some logic, as `plain - ~worked_out - 1`.
+
+    A carry chain on 7-series wants one operand as it is, and takes logic before the other into its own LUTs. Yosys
+    orders the operands of an addition as it likes, but not those of a subtraction.
+    """
+    shape = (plain + worked_out).shape()
+    plain, worked_out = (_extended(operand, shape.width) for operand in (plain, worked_out))
+    total = (Cat(0, plain) - Cat(1, ~worked_out))[1 : 1 + shape.width]
+    return total.as_signed() if shape.signed else total
+
+
+def _extended(value: Any, bits: int) -> Any:
+    return Cat(value, (value[-1] if value.shape().signed else Const(0, 1)).replicate(bits - len(value)))
+
+
+def count_ones(m: Module, bits: Any, name: str, cycles: int) -> Any:
+    """Each group of bits is two look-up tables, one of which fits into the LUTs of the adder that joins them."""
+    groups = split(bits, 2 * LUT_INPUTS - 1)
+    counts = [add(_table_of_ones(group[:LUT_INPUTS]), _table_of_ones(group[LUT_INPUTS:])) for group in groups]
+    counts = [count[: len(group).bit_length()] for count, group in zip(counts, groups, strict=True)]
+    return pipelined_tree(m, registers(m, counts, name), Value.__add__, name, cycles - 1)[: len(bits).bit_length()]
+
+
+def _table_of_ones(bits: Any) -> Any:
+    entries = range(2 ** len(bits))
+    tables = [sum((n.bit_count() >> bit & 1) << n for n in entries) for bit in range(len(bits).bit_length())]
+    return Cat(Const(table, len(entries)).bit_select(bits, 1) for table in tables)
 
 
 def select(index: Any, options: Sequence[Any]) -> Any:

@@ -7,7 +7,7 @@ from spikedet.spec.neuron import fire
 from spikedet.spec.target import Target
 from tests.hw.pe_driver import Pass, run_neuron, run_pe
 
-TARGETS = {"default": Target(), "eight ports": Target(lanes=64, columns=8)}
+TARGETS = {"default": Target(), "eight ports": Target(lanes=64, columns=8), "two ports": Target(lanes=16, columns=8)}
 WORDS = 3
 
 
@@ -23,6 +23,7 @@ def edge_passes(target):
         np.eye(1, WORDS * columns).reshape(shape),
         128 * np.eye(1, WORDS * columns, WORDS * columns - 1).reshape(shape),
         255 * np.broadcast_to(one_port, shape),
+        np.where(one_port, 0xF0, 0x01) * (rng.random(shape) < 0.5),
         *rng.integers(256, size=(2, *shape)),
         *rng.integers(16, size=(14, *shape)) * (rng.random((14, *shape)) < 0.1),  # more words than the queue holds
     ]
@@ -30,14 +31,16 @@ def edge_passes(target):
     lines = [index * columns // target.ports for index in range(WORDS)]
     size = (WORDS * columns, columns)
     random = rng.integers(-128, 128, size)
+    lanewise, ports = np.repeat(random[:WORDS], target.ports, 0), target.lanewise_ports
     return [
         Pass(np.full(size, -128), words[:3], lines, columns),
         Pass(np.full(size, 127), words[:3], lines, columns),
         Pass(random, words, lines, columns),
         Pass(random, words[6:], lines, columns - 1, firing_cycles=7),
         Pass(random, words[2:6], lines, 1),
-        Pass(np.repeat(random[:WORDS], target.ports, 0), words, [0, 1, 2], columns, word_beats=8 // target.ports),
-        Pass(np.repeat(random[:WORDS], target.ports, 0), words & 15, [0, 1, 2], 3, 5, -(-4 // target.ports)),
+        Pass(lanewise, words, [0, 1, 2], columns, word_beats=8 // ports),
+        Pass(lanewise, words[:10] & 63, [0, 1, 2], columns, firing_cycles=11, word_beats=-(-6 // ports)),
+        Pass(lanewise, (words & 15) * (np.arange(columns) < 3), [0, 1, 2], 3, firing_cycles=5, word_beats=4 // ports),
     ]
 
 
@@ -45,11 +48,12 @@ def by_arithmetic(target, work):
     words, spikes = work.words.astype(np.int64), np.bitwise_count(work.words).astype(np.int64)
     if work.word_beats:
         sums = (words * work.weights[:: target.ports]).sum(axis=1)
-        accumulates, beats = spikes[..., : work.width].sum(), np.full(words.shape[:2], work.word_beats)
+        accumulates, beats = spikes.sum(), np.full(words.shape[:2], work.word_beats)
     else:
         sums = words.reshape(len(words), -1) @ work.weights
-        busiest = spikes.reshape(*words.shape[:2], -1, target.ports).sum(axis=2).max(axis=2)
-        accumulates, beats = spikes.sum() * work.width, np.maximum(busiest, 1)
+        by_port = words.reshape(*words.shape[:2], -1, target.ports)
+        low, high = (np.bitwise_count(by_port & steps).sum(axis=2, dtype=int).max(axis=2) for steps in (0x0F, 0xF0))
+        accumulates, beats = spikes.sum() * work.width, np.maximum(low, 1) + high
     return sums[:, : work.width].tolist(), accumulates, np.maximum(beats.sum(axis=1), work.firing_cycles).sum()
 
 

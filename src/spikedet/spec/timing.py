@@ -26,7 +26,7 @@ Number = TypeVar("Number", int, NDArray[np.int64])
 FETCH_CYCLES = 10
 LOAD_CYCLES = 6
 STORE_CYCLES = 15
-COMPUTE_CYCLES = 42
+COMPUTE_CYCLES = 40
 END_CYCLES = 1
 
 

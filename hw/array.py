@@ -1,0 +1,72 @@
+"""The PE's arithmetic: each column shifts a weight for each port, and adds them all to its sum."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from spikedet.hw.pipeline import add, blanked, flag, register
+from spikedet.spec.target import NIBBLE_STEPS, Target
+
+
+class SpikeArray(wiring.Component):
+    """In each beat, every port that `sends` adds its weights, shifted by its step and by a nibble more if `high`.
+
+    A column is a chain of adders, so port p's inputs come p cycles after the others. `sums_valid` is high for one
+    cycle after the beat marked `last`, and the sums then stand until the next.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        super().__init__(
+            {
+                "valid": In(1),
+                "last": In(1),
+                "high": In(1),
+                "sends": In(1).array(target.ports),
+                "steps": In(range(NIBBLE_STEPS)).array(target.ports),
+                "weights": In(signed(8)).array(target.ports, target.columns),
+                "sums_valid": Out(1),
+                "sums": Out(signed(target.pass_sum_bits)).array(target.columns),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        ports = self.target.ports
+        high = flag(m, self.high, "high", cycles=ports + 1)
+        ending, starting = (flag(m, bit, f"{bit.name}_soon", cycles=ports) for bit in (self.last, self.valid))
+        last, clear = flag(m, ending, "finishing"), Signal(init=1)
+        m.d.sync += [clear.eq(ending | clear & ~starting), self.sums_valid.eq(last)]
+
+        shifters = [self._shifted_weights(m, port) for port in range(ports)]
+        for column, (result, partial, *others) in enumerate(zip(self.sums, *shifters, strict=True)):
+            partial = register(m, partial, f"partial{column}_0")
+            for port, addend in enumerate(others, start=1):
+                bits = len(addend) + port.bit_length()
+                partial = register(m, add(partial, addend)[:bits].as_signed(), f"partial{column}_{port}")
+            accumulator = Signal.like(result, name=f"accumulator{column}", reset_less=True)
+            finished = Signal.like(result, name=f"finished{column}", reset_less=True)
+            total = add(accumulator, Mux(high, partial.shift_left(NIBBLE_STEPS), partial))
+            m.d.comb += result.eq(finished)
+            m.d.sync += accumulator.eq(Mux(clear, 0, total))
+            with m.If(last):
+                m.d.sync += finished.eq(total)
+        return m
+
+    def _shifted_weights(self, m: Module, port: int) -> list[Any]:
+        """A weight goes into one of two registers, which are wired two steps apart. That leaves each bit a function
+        of five inputs, and a LUT of six has room for it beside its adder.
+        """
+        odd, far = self.steps[port]
+        odd, idle = flag(m, odd, f"odd{port}"), ~self.sends[port]
+        shifted = []
+        for column, weight in enumerate(self.weights[port]):
+            near_copy = blanked(m, weight, idle | far, f"near{port}_{column}")
+            far_copy = blanked(m, weight, idle | ~far, f"far{port}_{column}")
+            even = near_copy | far_copy.shift_left(2)
+            shifted.append(Mux(odd, even.shift_left(1), even))
+        return shifted
