@@ -2,11 +2,11 @@
 
 A layer whose input is spikes costs its MACs × the mean spikes of an input × the price of an accumulate. Any other
 layer costs its MACs × the price of a MAC. Spikes are found by structure: integers that come from rounding or from a
-comparison, perhaps scaled by a constant, moved about or max-pooled since.
+comparison, perhaps scaled by a constant, clipped, moved about or max-pooled since.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,6 +24,7 @@ UNCOUNTED = {"Attention", "ConvInteger", "DeformConv", "Einsum", "GRU", "If", "L
 UNCOUNTED |= {"QLinearConv", "QLinearMatMul", "RNN", "Scan"}
 ROUNDINGS = {"Ceil", "Floor", "Round"}
 COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+CLIPS = {"Clip", "Max", "Min", "Relu"}
 MOVES = {"DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GlobalMaxPool", "Identity", "MaxPool", "Pad"}
 MOVES |= {"Reshape", "Resize", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
 PIXEL_LEVELS = 255
@@ -79,12 +80,12 @@ class Probe:
         inputs = {entry.name for entry in graph.input} - {constant.name for constant in graph.initializer}
         self._varying = set(inputs)
         self._integers: dict[str, str] = {}  # for each tensor of spikes, the tensor that holds them unscaled
+        self._scalings: dict[str, list[onnx.NodeProto]] = {}  # all that lies between the two, if it only scales
         self._pixels = set(inputs)  # the input, and what merely moves or scales it
         self._layers: list[onnx.NodeProto] = []
-        nodes = list(graph.node)
         if pixels_as_spikes:
-            self._integers = {name: name for name in inputs}
-        for node in nodes:
+            self._hold_integers(inputs)
+        for node in list(graph.node):  # a copy, since following adds nodes
             if node.op_type != "Shape" and self._varying.intersection(node.input):
                 self._varying.update(node.output)
                 self._follow(node)
@@ -104,29 +105,47 @@ class Probe:
         if kind in SYNAPTIC:
             self._layers.append(node)
         elif kind in ROUNDINGS | COMPARISONS:
-            self._integers[node.output[0]] = node.output[0]
+            self._hold_integers(node.output)
         elif not all(name in self._integers for name in operands):
             return
         elif scales or kind == "Cast":
             self._integers[node.output[0]] = self._integers[operands[0]]
-        elif moves or kind in ("Clip", "Max", "Min", "Relu"):
-            if all(self._integers[name] == name for name in operands):
-                self._integers.update({name: name for name in node.output})
-            elif moves:
-                self._move_unscaled(node)
+            if operands[0] in self._scalings:
+                self._scalings[node.output[0]] = self._scalings[operands[0]] + ([node] if scales else [])
+        elif (moves or kind in CLIPS) and all(self._integers[name] == name for name in operands):
+            self._hold_integers(node.output)
+        elif moves:
+            self._move_unscaled(node)
+        elif kind in CLIPS and len(operands) == 1 and operands[0] in self._scalings:
+            self._unscale(node.output[0], self._scalings[operands[0]])
+
+    def _hold_integers(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._integers[name], self._scalings[name] = name, []
+
+    def _unscale(self, clipped: str, scalings: list[onnx.NodeProto]) -> None:
+        """For a neuron that is clipped after it is scaled, as in `clamp(floor(x·L + ½) / L, 0, 1)`."""
+        integers = clipped
+        for scaling in scalings:
+            (factor,) = set(scaling.input) - self._varying
+            integers = self._append("Div" if scaling.op_type == "Mul" else "Mul", integers, factor)
+        self._integers[clipped], self._scalings[clipped] = integers, scalings
 
     def _move_unscaled(self, node: onnx.NodeProto) -> None:
         """Do to the integers what `node` does to their scaled copies."""
-        inputs = [self._as_float(self._integers[name]) if name in self._integers else name for name in node.input]
+        inputs = [
+            self._append("Cast", self._integers[name], to=onnx.TensorProto.FLOAT) if name in self._integers else name
+            for name in node.input
+        ]
         twin = helper.make_node(node.op_type, inputs, [f"{name}:unscaled" for name in node.output])
         twin.attribute.extend(node.attribute)
         self.model.graph.node.append(twin)
         self._integers.update(zip(node.output, twin.output, strict=True))
 
-    def _as_float(self, name: str) -> str:
-        copy = f"{name}:float{len(self.model.graph.node)}"
-        self.model.graph.node.append(helper.make_node("Cast", [name], [copy], to=onnx.TensorProto.FLOAT))
-        return copy
+    def _append(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        output = f"{inputs[0]}:{len(self.model.graph.node)}"
+        self.model.graph.node.append(helper.make_node(kind, inputs, [output], **attributes))
+        return output
 
     def _spikes_of(self, layer: onnx.NodeProto) -> str | None:
         """The first operand that may be spikes."""
