@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
+from onnx import external_data_helper
 
 from spikedet.spec.errors import SpikedetError
 
@@ -18,23 +20,48 @@ def read_model(path: Path | str, *, with_data: bool = True) -> onnx.ModelProto:
         raise SpikedetError(f"{path} is not an ONNX model, or is cut short. Export the model again.") from error
     if not model.graph.node or not model.graph.output:
         raise SpikedetError(f"{path} is not an ONNX model, or its graph is empty. Export the model again.")
-    if not all(isinstance(text, str) for text in _names(model)):  # protobuf gives bytes for what is not UTF-8
+    parts = list(_parts(model))
+    if any(isinstance(part, bytes) for part in parts):  # protobuf gives bytes for what is not UTF-8
         raise SpikedetError(f"{path} is damaged: it has names that are not text. Export the model again.")
     if with_data:
-        try:
-            onnx.load_external_data_for_model(model, str(Path(path).absolute().parent))  # stays inside that folder
-        except (OSError, ValueError, onnx.checker.ValidationError) as error:
-            raise SpikedetError(
-                f"Cannot read the external data of {path}: {error} Keep it as plain files in the model's own folder."
-            ) from error
+        for tensor in filter(_is_external, parts):
+            _load_data(tensor, Path(path))
     return model
 
 
-def _names(model: onnx.ModelProto) -> Iterator[str]:
-    graph = model.graph
-    yield from (each.name for each in (*graph.input, *graph.output, *graph.initializer, *graph.node))
-    yield from (text for node in graph.node for text in (node.op_type, node.domain, *node.input, *node.output))
-    yield from (text for entry in model.metadata_props for text in (entry.key, entry.value))
+def data_files(path: Path | str) -> list[Path]:
+    """Those that a model names as its external data."""
+    tensors = filter(_is_external, _parts(read_model(path, with_data=False)))
+    entries = (entry for tensor in tensors for entry in tensor.external_data if entry.key == "location")
+    return [Path(path).parent / location for location in {entry.value for entry in entries}]
+
+
+def _parts(message: Message) -> Iterator[Any]:
+    """Every tensor and every text. onnx's own walk misses some tensors, which would be read later from any path."""
+    if isinstance(message, onnx.TensorProto):
+        yield from (message, message.name, *(text for each in message.external_data for text in (each.key, each.value)))
+        return
+    for field, value in message.ListFields():
+        if field.type == field.TYPE_STRING and field.name != "doc_string":
+            yield from [value] if isinstance(value, str | bytes) else value
+        elif field.type == field.TYPE_MESSAGE and field.name != "value_info":
+            for inner in [value] if isinstance(value, Message) else value:
+                yield from _parts(inner)
+
+
+def _is_external(part: object) -> bool:
+    return isinstance(part, onnx.TensorProto) and external_data_helper.uses_external_data(part)
+
+
+def _load_data(tensor: onnx.TensorProto, model: Path) -> None:
+    try:
+        external_data_helper.load_external_data_for_tensor(tensor, str(model.absolute().parent))  # stays in that folder
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise SpikedetError(
+            f"Cannot read the external data of {model}: {error} Keep it as plain files in the model's own folder."
+        ) from error
+    tensor.ClearField("data_location")
+    tensor.ClearField("external_data")
 
 
 def read_metadata(path: Path | str) -> dict[str, str]:

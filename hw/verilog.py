@@ -65,7 +65,11 @@ def convert(component: wiring.Component, name: str) -> str:
         )
         for path, member, value in component.signature.flatten(component)
     }
-    text = backend.convert(component, name=name, ports=ports, emit_src=False, strip_internal_attrs=True)
+    try:
+        text = backend.convert(component, name=name, ports=ports, emit_src=False, strip_internal_attrs=True)
+    except backend.YosysError as error:
+        cause = str(error).rpartition("\n")[2]
+        raise SpikedetError(f"Yosys could not write the Verilog ({cause}). Check for free disk and memory.") from error
     for pattern, replacement in TIDYING:
         text = re.sub(pattern, replacement, text)
     if "spikedet_ram" in text:

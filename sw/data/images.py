@@ -1,5 +1,6 @@
 """Image files, as 8-bit grey or RGB arrays."""
 
+import logging
 from pathlib import Path
 
 import cv2
@@ -23,10 +24,16 @@ class UnreadableImage(SpikedetError):
     def __str__(self) -> str:
         if self.cause:
             return f"Cannot read {self.path}: {self.cause}."
+        if self.path.suffix.lower() not in IMAGE_SUFFIXES:
+            return f"Cannot read {self.path} as an image. Give JPEG, PNG or TIFF; to score a dataset, use `eval`."
         return (
             f"Cannot read {self.path} as an image: it is damaged, of an unknown format, or over 2³⁰ pixels. "
             "Save it again as JPEG, PNG or TIFF, with 1 or 3 channels."
         )
+
+
+def note_left_out(fault: str) -> None:
+    logging.getLogger(__name__).warning("%s It is left out.", fault)
 
 
 def list_images(folder: Path) -> list[Path]:

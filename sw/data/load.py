@@ -1,8 +1,9 @@
 """From the path that a user gives to a dataset."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from spikedet.spec.errors import SpikedetError
 from spikedet.sw.data import coco, config, voc, yolo
 from spikedet.sw.data.dataset import Dataset, Mistakes, Sample, read_lines
-from spikedet.sw.data.images import UnreadableImage, list_images, read_image
+from spikedet.sw.data.images import UnreadableImage, list_images, note_left_out, read_image
 from spikedet.sw.data.layout import SPLIT_WORD, label_file, label_places, named_like, split_of, written_path
 
 DECODING_THREADS = 4
@@ -54,7 +55,8 @@ def load_dataset(
         (names, samples), described_by = _from_yaml(path, splits, medium)
     elif path.suffix.lower() == ".json" and medium is IMAGES:
         siblings = _with_siblings(path)
-        (names, samples), described_by = coco.read(_choose(path, siblings, splits)), list(siblings.values())
+        with _choosing(path, siblings, splits) as chosen:
+            (names, samples), described_by = coco.read(chosen), list(siblings.values())
     else:
         raise SpikedetError(f"{path} is not a dataset of {medium.plural}. Give {_ways(medium)}.")
     samples, skipped = _readable(samples, decode)
@@ -75,7 +77,7 @@ def _readable(samples: dict[str, list[Sample]], decode: bool) -> tuple[dict[str,
     if any(found and all(sample.fault for sample in found) for found in samples.values()):
         raise Mistakes(list(skipped.values()))
     for fault in skipped.values():
-        log.warning("%s It is left out.", fault)
+        note_left_out(fault)
     return {split: [sample for sample in found if not sample.fault] for split, found in samples.items()}, skipped
 
 
@@ -91,23 +93,24 @@ def _ways(medium: Medium) -> str:
     return "a data.yaml, a COCO JSON file or a dataset folder" if medium is IMAGES else "a data.yaml or a folder"
 
 
-def _choose(path: Path, found: Mapping[str | None, Source], splits: Sequence[str]) -> dict[str, Source]:
+@contextmanager
+def _choosing(path: Path, found: Mapping[str | None, Source], splits: Sequence[str]) -> Iterator[dict[str, Source]]:
     """Which of the parts found serve as the splits wanted. `None` is the part that names no split."""
-    chosen = {split: found[split] for split in splits if split in found}
+    chosen, note = {split: found[split] for split in splits if split in found}, ""
     if "train" in splits and "train" not in chosen:
         if None not in found:
             raise SpikedetError(f"{path} has no training split. Name its folder or file `train`.")
         chosen = {"train": found[None], **chosen}
     if "val" in splits and "val" not in chosen:
         if "test" in found:
-            log.warning("%s has no validation split, so its test split serves as one.", path)
-            chosen["val"] = found["test"]
+            chosen["val"], note = found["test"], "has no validation split, so its test split serves as one"
         elif "train" not in splits:
             if "train" in found or None not in found:
                 raise SpikedetError(f"{path} has no validation split. Name its folder or file `val`.")
-            log.warning("%s is not split, so all of it is scored.", path)
-            chosen["val"] = found[None]
-    return chosen
+            chosen["val"], note = found[None], "is not split, so all of it is scored"
+    yield chosen
+    if note:  # only once they have proved to be a dataset
+        log.warning("%s %s.", path, note)
 
 
 def _with_siblings(file: Path) -> dict[str | None, Path]:
@@ -127,10 +130,8 @@ def _from_yaml(file: Path, splits: Sequence[str], medium: Medium) -> Described:
     described = config.read_config(file)
     entries: dict[str | None, list[str]] = {s: getattr(described, s) for s in SPLITS if getattr(described, s)}
     root = file.parent / described.path
-    places = {
-        split: [config.locate(file, described, entry) for entry in listed]
-        for split, listed in _choose(file, entries, splits).items()
-    }
+    with _choosing(file, entries, splits) as chosen:
+        places = {split: [config.locate(file, described, entry) for entry in chosen[split]] for split in chosen}
     images = {
         split: [image for place in listed for image in config.files_at(place, root, medium.list_files)]
         for split, listed in places.items()
@@ -152,13 +153,14 @@ def _from_folder(folder: Path, splits: Sequence[str], medium: Medium) -> Describ
         by_split = {
             split: [f for f in jsons if coco.split_of_file(f) == split] for split in map(coco.split_of_file, jsons)
         }
-        chosen = {split: _only(folder, files) for split, files in _choose(folder, by_split, splits).items()}
-        return coco.read(chosen), [*chosen.values(), *(file for file in jsons if coco.split_of_file(file))]
+        with _choosing(folder, by_split, splits) as chosen:
+            files = {split: _only(folder, candidates) for split, candidates in chosen.items()}
+            return coco.read(files), [*files.values(), *filter(coco.split_of_file, jsons)]
     name_files = named_like(folder, *NAME_FILES)[:1]
     names = tuple(name for file in name_files for name in read_lines(file))
     lists = named_like(folder, *(f"{home}{name}.txt" for name in LIST_NAMES for home in ("", "**/ImageSets/Main/")))
-    by_name = _choose(folder, _split_images(folder, images, lists), splits)
-    return medium.read_labels(folder, by_name, names), [*name_files, *lists]
+    with _choosing(folder, _split_images(folder, images, lists), splits) as chosen:
+        return medium.read_labels(folder, chosen, names), [*name_files, *lists]
 
 
 def _only(folder: Path, files: list[Path]) -> Path:

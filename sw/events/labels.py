@@ -9,11 +9,12 @@ import numpy as np
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.text import read_bytes
 from spikedet.sw.data import Sample, pixel_labels, voc, yolo
+from spikedet.sw.data.arrays import map_npy
 from spikedet.sw.data.dataset import Label, parse_all
 from spikedet.sw.data.layout import LABEL_FOLDERS
 from spikedet.sw.data.load import Splits, Unlabelled
 from spikedet.sw.events.formats import BOX_FILE_ENDING, open_recording
-from spikedet.sw.events.formats.arrays import LATEST_US, map_npy
+from spikedet.sw.events.formats.arrays import LATEST_US
 from spikedet.sw.events.recording import Recording, Size, checked_size
 
 GEN1_SIZE, GEN1_NAMES = (304, 240), ("car", "pedestrian")

@@ -1,6 +1,5 @@
 """A labelled dataset of images becomes one of simulated recordings, in Gen1's layout."""
 
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 import yaml
 
 from spikedet.spec.errors import SpikedetError
+from spikedet.spec.files import replacing
 from spikedet.sw.data import Dataset, read_image
 from spikedet.sw.events.formats import BOX_FILE_ENDING
 from spikedet.sw.events.formats.prophesee import simulated_dat
@@ -29,10 +29,7 @@ def simulate_dataset(
         if sample.width * sample.height > MAX_PIXELS or max(sample.width, sample.height) > MAX_SIDE:
             raise SpikedetError(f"{sample.path} is over 16 million pixels, or {MAX_SIDE:,} a side. Cut it into tiles.")
     total = 0
-    folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as temporary:
-        scratch = Path(temporary, "dataset")
+    with replacing(folder) as scratch:
         for done, (split, number, sample) in enumerate(jobs):
             on_image(done, len(jobs))
             rng = np.random.default_rng([seed, split == "val", number])
@@ -45,5 +42,4 @@ def simulate_dataset(
         described = {"train": "train", "val": "val", "names": list(dataset.names)}
         text = yaml.safe_dump(described | {"simulated": sensor.model_dump() | {"seed": seed}}, sort_keys=False)
         (scratch / "data.yaml").write_text(text, encoding="utf-8")
-        scratch.replace(folder)
     return total

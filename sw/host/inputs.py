@@ -8,6 +8,7 @@ import numpy as np
 
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Preprocessing
+from spikedet.sw.data.arrays import map_npy
 from spikedet.sw.data.images import list_images, read_image
 from spikedet.sw.host.frames import to_frame, views
 
@@ -48,7 +49,8 @@ def read_frames(file: Path, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
     step = max(1, BLOCK_VALUES // math.prod(shape))
     for start in range(0, count_frames(file, shape), step):
         # Mapped anew for each block, so that the pages already read do not stay in this process's memory.
-        block = np.array(_map(file, shape)[start : start + step], np.float32, order="C")
+        with np.errstate(over="ignore"):
+            block = np.array(_map(file, shape)[start : start + step], np.float32, order="C")
         for number, frame in enumerate(block, start):
             if not np.isfinite(frame).all():
                 raise SpikedetError(f"Frame {number} of {file} holds NaN or infinity. Replace those values.")
@@ -79,12 +81,7 @@ def _batch_of(shape: tuple[int, ...]) -> str:
 
 
 def _map(file: Path, shape: tuple[int, ...]) -> np.ndarray:
-    try:
-        frames: np.ndarray = np.lib.format.open_memmap(file, "r")
-    except (OSError, ValueError, SyntaxError, OverflowError) as error:
-        raise SpikedetError(
-            f"Cannot read {file} as a NumPy array of numbers ({error}). Save it with np.save."
-        ) from error
+    frames = map_npy(file)
     frames = frames[None] if frames.shape == shape else frames
     frames = frames[..., None, None] if (*frames.shape[1:], 1, 1) == shape else frames  # a linear layer's input
     if frames.dtype.kind != "f" or frames.shape[1:] != shape or not len(frames):

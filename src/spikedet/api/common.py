@@ -3,7 +3,8 @@
 import importlib.util
 import logging
 import os
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from spikedet.spec.errors import SpikedetError
@@ -21,7 +22,7 @@ def check_destinations(destinations: Iterable[File | None], sources: Iterable[ob
     """Refuse, before the work starts, to write over an input, over another output, or where no file can be."""
     named = [destination for destination in destinations if destination]
     overwrites = any(map(os.path.exists, named))  # else there is no need to go through a dataset's files
-    taken = {_identity(source) for source in sources if isinstance(source, File)} if overwrites else set()
+    taken = {_identity(file) for source in sources for file in _files_behind(source)} if overwrites else set()
     for destination in named:
         path = Path(os.path.realpath(destination))
         if _identity(path) in taken:
@@ -32,6 +33,17 @@ def check_destinations(destinations: Iterable[File | None], sources: Iterable[ob
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise SpikedetError(f"Cannot write {destination}: {folder} is not a folder that you may write in.")
         taken.add(_identity(path))
+
+
+def _files_behind(source: object) -> list[File]:
+    """An input with a model's external data, or the file of a decoder named as FILE.py:FUNCTION."""
+    if not isinstance(source, File):
+        return []
+    if Path(source).suffix.lower() == ".onnx":
+        from spikedet.compiler.onnx_file import data_files
+
+        return [source, *data_files(source)]
+    return [re.sub(r"(?<=\.py):\w+$", "", str(source))]
 
 
 def _identity(file: File) -> object:
@@ -46,6 +58,11 @@ def _identity(file: File) -> object:
 def valid_text(thing: object) -> str:
     """A file's name need not be valid Unicode, but JSON and HTML must be."""
     return str(thing).encode(errors="backslashreplace").decode()
+
+
+def as_skipped(faults: Mapping[Path, str]) -> dict[str, str]:
+    """The images that could not be read, and why, as results give them."""
+    return {valid_text(path): valid_text(fault) for path, fault in faults.items()}
 
 
 def model_kind(model: File) -> str:

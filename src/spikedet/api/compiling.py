@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from spikedet.api.accelerator import host_of
 from spikedet.api.common import File, Progress, check_destinations, no_progress, note_default_preprocessing
@@ -20,6 +23,7 @@ from spikedet.spec.listing import listing
 from spikedet.spec.program import Program
 from spikedet.spec.program_file import save_program
 from spikedet.spec.target import Target, load_target
+from spikedet.sw.data.images import UnreadableImage, note_left_out
 from spikedet.sw.host.choices import NamesChoice, PreprocessingChoice, restate
 from spikedet.sw.host.inputs import holds_frames
 
@@ -79,7 +83,8 @@ def compile(
     `image` is the program as raw memory, for a processor beside the core, with a C header of the same name.
     """
     header = image and Path(image).parent / f"{Path(image).stem}.h"
-    check_destinations([output, integer_onnx, image, header, json], [model, target, calibrate, names])
+    destinations = [output, integer_onnx, image, header, json]
+    check_destinations(destinations, [model, target, names])
     target = load_target(target)
 
     from spikedet.compiler.lower import lower
@@ -89,6 +94,7 @@ def compile(
     stated = read_metadata(Path(model)).get(METADATA_KEY)
     host = restate(Host.from_json(stated, model) if stated else Host(), preprocessing, names)
     files = list_for(host, calibrate) if calibrate else []
+    check_destinations(destinations, files)
     random.Random(0).shuffle(files)  # the compiler takes only the first few hundred frames
     if host.preprocessing is None and not all(map(holds_frames, files)):
         note_default_preprocessing(model)
@@ -96,7 +102,7 @@ def compile(
     lowered = lower(
         Path(model),
         accumulator_bits=target.accumulator_bits,
-        frames=(lambda shape: frames_for(host, files, shape)) if files else None,
+        frames=(lambda shape: _calibration_frames(host, files, shape)) if files else None,
         host=host,
         size=size,
         window=window,
@@ -117,3 +123,11 @@ def compile(
     if json:
         write_json(json, compiled.to_json())
     return compiled
+
+
+def _calibration_frames(host: Host, files: list[Path], shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+    for file in files:
+        try:
+            yield from frames_for(host, [file], shape)
+        except UnreadableImage as error:
+            note_left_out(str(error))

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
 
-from spikedet.api.common import File, Progress, check_destinations, model_kind, no_progress, note_default_preprocessing
+from spikedet.api.common import (
+    File,
+    Progress,
+    check_destinations,
+    model_kind,
+    no_progress,
+    note_default_preprocessing,
+)
 from spikedet.api.recordings import frames_for, list_for, window_frames
 from spikedet.api.training import export
 from spikedet.compiler.onnx_file import read_model
@@ -21,6 +28,8 @@ from spikedet.sim.report.paper_table import to_latex
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.files import replacing
 from spikedet.spec.host import Host
+from spikedet.sw.data.dataset import Mistakes
+from spikedet.sw.data.images import UnreadableImage
 from spikedet.sw.data.load import Unlabelled, load_dataset
 from spikedet.sw.events.datasets import holds_recordings, load_recordings, timed
 from spikedet.sw.events.source import sample_windows
@@ -57,11 +66,17 @@ def energy(
     prices = load_prices(energy_table)
     probe = Probe(_as_onnx(model, size), coding, stem == "spikes" if stem else coding == "binary")
     session = FloatModel(model if isinstance(model, File) else "the module", size, probe.model.SerializeToString())
-    inputs = _inputs(Path(data), restate(session.host, preprocessing), session.shape, model)
+    inputs = _inputs(Path(data), restate(session.host, preprocessing), session.shape, model, [json, csv, latex])
+    unread = []
     for done, frames in enumerate(inputs):
-        for frame in frames:
-            progress("Counting spikes", done, len(inputs))
-            probe.add(session(frame))
+        try:
+            for frame in frames:
+                progress("Counting spikes", done, len(inputs))
+                probe.add(session(frame))
+        except UnreadableImage as error:
+            unread.append(error)
+    if unread:
+        raise Mistakes(list(map(str, unread)))
     estimate = probe.estimate(prices)
     if json:
         write_json(json, estimate.to_json())
@@ -73,26 +88,34 @@ def energy(
     return estimate
 
 
-def _inputs(data: Path, host: Host, shape: tuple[int, ...], model: object) -> list[Iterator[np.ndarray]]:
+def _inputs(
+    data: Path, host: Host, shape: tuple[int, ...], model: object, destinations: Sequence[File | None]
+) -> list[Iterator[np.ndarray]]:
     """The frames of each file, or of each labelled instant of a recording."""
     if host.events and holds_recordings(data):
-        samples = timed(load_recordings(data, ["val"]).val)
-        return [window_frames(host, sample_windows([sample], host.events), shape) for sample in samples]
-    files = files_of(data, host)
+        dataset = load_recordings(data, ["val"])
+        check_destinations(destinations, dataset.files())
+        return [window_frames(host, sample_windows([sample], host.events), shape) for sample in timed(dataset.val)]
+    files = files_of(data, host, destinations)
     if host.preprocessing is None and not all(map(holds_frames, files)):
         note_default_preprocessing(model)
     return [frames_for(host, [file], shape) for file in files]
 
 
-def files_of(data: Path, host: Host) -> list[Path]:
-    """A dataset's validation images, or else what `run` takes."""
+def files_of(data: Path, host: Host, destinations: Sequence[File | None] = ()) -> list[Path]:
+    """A dataset's validation images, readable or not, or else what `run` takes. None may be among `destinations`."""
     if not host.events and (data.is_dir() or data.suffix.lower() in (".yaml", ".yml", ".json")):
         try:
-            return [sample.path for sample in load_dataset(data, ["val"]).val]
+            dataset = load_dataset(data, ["val"])
         except Unlabelled:
             if not data.is_dir():
                 raise
-    return list_for(host, data)
+        else:
+            check_destinations(destinations, dataset.files())
+            return [*(sample.path for sample in dataset.val), *dataset.skipped]
+    files = list_for(host, data)
+    check_destinations(destinations, files)
+    return files
 
 
 def _as_onnx(model: File | Module, size: tuple[int, int] | None) -> onnx.ModelProto:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from spikedet.api.common import File, Progress, check_destinations, model_kind, no_progress, valid_text
+from spikedet.api.common import File, Progress, as_skipped, check_destinations, model_kind, no_progress, valid_text
 from spikedet.api.compiling import Compiled, compile
 from spikedet.api.recordings import frames_for, window_frames
 from spikedet.api.resuming import Shelf, fingerprint
@@ -73,7 +73,7 @@ def explore(
     `wishes` are any of `goal`, `min_fps`, `max_energy_mj`, `max_luts`, `max_block_rams` and `max_map_loss`. If no
     point meets them, `chosen` is None and `output` is not written. An interrupted call resumes.
     """
-    check_destinations([output, json, report], [model, data, calibrate, energy_table, names])
+    check_destinations([output, json, report], [model, data, calibrate, energy_table, names, decoder])
     if model_kind(model) != ".onnx":
         raise SpikedetError(f"{model} is not an ONNX model. `explore` compiles one for each window; give the .onnx.")
     if frames < 1:
@@ -90,7 +90,8 @@ def explore(
 
     with team:
         programs = dict(_programs(compile_for, windows))
-        first = prepare(Subject(programs[max(programs)], "sim", prices), data, decoder, nms_iou)
+        subject = Subject(programs[max(programs)], "sim", prices)
+        first = prepare(subject, data, decoder, nms_iou, destinations=[output, json, report], decode=True)
         networks = {window: program.network for window, program in programs.items()}
         sample, tiles = _spread_frames(first, frames)
         costing = Costing(networks, sample, tiles / len(first.samples), prices)
@@ -101,7 +102,9 @@ def explore(
     points = [Point(target, window, *scores[window], **cost) for (window, target), cost in built.items()]
     result = Exploration(points, wanted, len(first.samples), tiles, len(sample), list(dict.fromkeys(skipped)))
     if json:
-        write_json(json, result.to_json() | {"energy_table": prices.model_dump()})
+        write_json(
+            json, result.to_json() | {"energy_table": prices.model_dump(), "unreadable": as_skipped(first.skipped)}
+        )
     if report:
         write_page(report, valid_text(Path(model).name), result)
     if output and result.chosen:

@@ -15,8 +15,8 @@ from spikedet.sim.report.results import EventWindow, Frame
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import EventInput
 from spikedet.spec.host import Host, Preprocessing, describe
+from spikedet.sw.data.arrays import map_npy
 from spikedet.sw.events.formats import list_recordings, open_recording
-from spikedet.sw.events.formats.arrays import map_npy
 from spikedet.sw.events.recording import Recording
 from spikedet.sw.events.source import Window, recording_windows
 from spikedet.sw.events.windows import window_ends

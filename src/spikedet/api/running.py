@@ -73,7 +73,7 @@ def run(
     files = list_for(host, inputs)
     drawn = _picture_files(files, Path(pictures)) if pictures else {}
     check_destinations(
-        [json, outputs, report, csv, video, waveform, *drawn.values()], [program, energy_table, names, *files]
+        [json, outputs, report, csv, video, waveform, *drawn.values()], [program, energy_table, names, decoder, *files]
     )
     traced = _waveform(waveform, waveform_cycles, backend) if waveform else None
     prices = load_prices(energy_table)

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spikedet.api.accelerator import Accelerator, open_program
-from spikedet.api.common import File, Progress, check_destinations, model_kind, no_progress, note_default_preprocessing
+from spikedet.api.common import (
+    File,
+    Progress,
+    as_skipped,
+    check_destinations,
+    model_kind,
+    no_progress,
+    note_default_preprocessing,
+)
 from spikedet.api.recordings import SlicingChoice, resliced
 from spikedet.api.reporting import Reports
 from spikedet.api.trial import Picture, Subject, Trial
@@ -37,9 +45,11 @@ class Evaluation:
     images: int
     summary: Summary | None = None  # of a program's costs
     conditions: Mapping[str, Any] = field(default_factory=dict)  # for recordings: protocol, noise and simulated
+    skipped: Mapping[str, str] = field(default_factory=dict)  # each image that could not be read, and why
 
     def to_json(self) -> dict[str, Any]:
         scores = {"map50": self.map50, "map50_95": self.map50_95, "images": self.images, **self.conditions}
+        scores["skipped"] = self.skipped
         if self.summary is None:
             return scores
         return {**scores, **self.summary.mean, **self.summary.setting, "layers": self.summary.mean_layers}
@@ -74,14 +84,27 @@ def eval(
     `slicing`, `protocol`, `noise` and `noise_level` are for recordings.
     `workers` is a number of processes, and `cluster` a Dask scheduler's address. An interrupted call resumes.
     """
-    check_destinations([json, report, csv], [model, data, energy_table, names])
+    written = [json, report, csv]
+    check_destinations(written, [model, data, energy_table, names, decoder])
     compiled = isinstance(model, Program) or model_kind(model) == ".spk"
     if not compiled and (report or csv or energy_table or backend != "sim"):
         raise SpikedetError(f"{model} is not a program, so it has no back end, costs or report. Compile it first.")
     team = Workers(workers, cluster)
     opened = open_program(model) if isinstance(model, Program) or compiled else Path(model).absolute()
     subject = Subject(opened, backend, load_prices(energy_table), size, network)
-    trial = prepare(subject, data, decoder, nms_iou, preprocessing, names, slicing, protocol, noise, noise_level)
+    trial = prepare(
+        subject,
+        data,
+        decoder,
+        nms_iou,
+        preprocessing,
+        names,
+        slicing,
+        protocol,
+        noise,
+        noise_level,
+        destinations=written,
+    )
     forward = trial.detector.forward
     reports = Reports(forward, trial.detector, model, True, report, csv) if isinstance(forward, Accelerator) else None
     if not reports and trial.detector.host.preprocessing is None:
@@ -94,7 +117,8 @@ def eval(
     with team:
         scores = trial.score(team, progress, on_frame)
     conditions = trial.benchmark.conditions if trial.benchmark else {}
-    result = Evaluation(*scores, len(trial.samples), reports.summary if reports else None, conditions)
+    summary = reports.summary if reports else None
+    result = Evaluation(*scores, len(trial.scored), summary, conditions, as_skipped(trial.skipped))
     if json:
         write_json(json, result.to_json())
     if reports:
@@ -113,10 +137,14 @@ def prepare(
     protocol: Protocol | None = None,
     noise: Noise | None = None,
     noise_level: float = 1.0,
+    *,
+    destinations: Sequence[File | None] = (),
+    decode: bool = False,
 ) -> Trial:
-    """Open the model and the validation split, and check that they suit each other."""
+    """Open the model and the validation split, and check that they suit each other. `decode` tries each image now."""
     of_events = holds_recordings(data)
-    dataset = (load_recordings if of_events else load_dataset)(data, ["val"])
+    dataset = load_recordings(data, ["val"]) if of_events else load_dataset(data, ["val"], decode=decode)
+    check_destinations(destinations, dataset.files())
     forward, shape, host = subject.open()
     host = resliced(restate(host, preprocessing, names), shape, slicing)
     if of_events != bool(host.events):
@@ -137,4 +165,5 @@ def prepare(
     if isinstance(forward, Accelerator):
         forward.check_takes_images(host)
     benchmark = Benchmark.of(timed(samples), protocol, noise, noise_level) if of_events else None
-    return Trial(subject, detector, benchmark.samples if benchmark else samples, host.names or dataset.names, benchmark)
+    scored = benchmark.samples if benchmark else samples
+    return Trial(subject, detector, scored, host.names or dataset.names, benchmark, dict(dataset.skipped))

@@ -22,7 +22,8 @@ def train(
     `model` is a scale of SpikeDet or a module of your own. Other options are `preset`, `weights`, `device`, `devices`,
     `nodes`, `on_epoch`, and the keys of a recipe, such as `epochs`. The same call again resumes.
     """
-    check_destinations([json], [data, options.get("weights")])
+    models = [Path(output, name) for name in ("model.onnx", "model.safetensors", "best.safetensors")]
+    check_destinations([json, *models], [data, options.get("weights")])
     need_pytorch("Training")
     from spikedet.sw.training import run
 

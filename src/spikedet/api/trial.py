@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -23,6 +23,8 @@ from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host
 from spikedet.spec.program import Program
 from spikedet.sw.data import Sample
+from spikedet.sw.data.dataset import Mistakes
+from spikedet.sw.data.images import UnreadableImage
 from spikedet.sw.events.source import Benchmark
 from spikedet.sw.host import Detections, Detector, Forward, Scores
 from spikedet.sw.host.score import SCORING_CONFIDENCE, score_images
@@ -86,6 +88,7 @@ class Trial:
     samples: Sequence[Sample]  # with absolute paths, which hold on a worker too
     names: tuple[str, ...]
     benchmark: Benchmark | None = None  # of the same samples, if they are from recordings
+    skipped: dict[Path, str] = field(default_factory=dict)  # each image that could not be read; scoring may find more
 
     def of(self, program: Program) -> Trial:
         """The same for another program of the same model."""
@@ -108,11 +111,11 @@ class Trial:
         on_frame: Callable[[Frame, Picture | None], None] = lambda frame, picture: None,
     ) -> Scores:
         """The first part is always done here, for the report's pictures and so that mistakes show at once."""
-        found: list[Detections] = []
+        found: list[Detections | str] = []
         count = len(self.samples)
         first, *others = self._parts()
 
-        def take(detections: Detections, frame: Frame | None, picture: Picture | None = None) -> None:
+        def take(detections: Detections | str, frame: Frame | None, picture: Picture | None = None) -> None:
             found.append(detections)
             progress("Scoring", len(found), count)
             if frame:
@@ -132,7 +135,22 @@ class Trial:
                 for record in result["samples"]:
                     take(*self._from_json(record))
             shelf.clear()
-        return self.benchmark.judge(found) if self.benchmark else score_images(self.detector, self.samples, found)
+        return self._judge(found)
+
+    @property
+    def scored(self) -> list[Sample]:
+        return [sample for sample in self.samples if sample.path not in self.skipped]
+
+    def _judge(self, found: list[Detections | str]) -> Scores:
+        """A text says why an image could not be read."""
+        outcomes = zip(self.samples, found, strict=True)
+        self.skipped.update((sample.path, each) for sample, each in outcomes if isinstance(each, str))
+        detections = [each for each in found if not isinstance(each, str)]
+        if not detections:
+            raise Mistakes(list(self.skipped.values()))
+        if self.benchmark:
+            return self.benchmark.judge(detections)
+        return score_images(self.detector, self.scored, detections)
 
     def _parts(self) -> list[range]:
         """A recording stays in one part, since some formats can only be read from their start."""
@@ -144,7 +162,7 @@ class Trial:
 
     def _detect(
         self, part: range, on_tile: Callable[[float], None]
-    ) -> Iterator[tuple[Detections, Frame | None, Picture]]:
+    ) -> Iterator[tuple[Detections | str, Frame | None, Picture | None]]:
         detector, host = self.detector, self.detector.host
         core = detector.forward if isinstance(detector.forward, Accelerator) else None
         if self.benchmark:
@@ -155,7 +173,11 @@ class Trial:
             return
         for number in part:
             path = self.samples[number].path
-            image = detector.read(path)
+            try:
+                image = detector.read(path)
+            except UnreadableImage as error:
+                yield str(error), None, None
+                continue
             found = detector.detect(image, SCORING_CONFIDENCE, True, lambda share: on_tile(number + share))  # noqa: B023
             shown = found[found.scores >= SHOWN_CONFIDENCE]
             yield found, core.settle(path.name, shown, self.names) if core else None, partial(np.asarray, image)
@@ -178,7 +200,9 @@ class Trial:
             raise _not_the_same(f"{self.samples[part.start].path} or a file near it")
         return {"samples": [_to_json(found, frame) for found, frame, _ in self._detect(part, on_tile)]}
 
-    def _from_json(self, record: Mapping[str, Any]) -> tuple[Detections, Frame | None]:
+    def _from_json(self, record: Mapping[str, Any]) -> tuple[Detections | str, Frame | None]:
+        if "fault" in record:
+            return record["fault"], None
         boxes = np.array(record["boxes"], np.float64).reshape(-1, 4)
         found = Detections(boxes, np.array(record["scores"], np.float64), np.array(record["classes"], np.int64))
         program, kept = self.subject.model, record["frame"]
@@ -191,7 +215,9 @@ class Trial:
         return found, Frame(kept["input"], shown, cost, kept["tiles"], kept["measured"], window)
 
 
-def _to_json(found: Detections, frame: Frame | None) -> dict[str, Any]:
+def _to_json(found: Detections | str, frame: Frame | None) -> dict[str, Any]:
+    if isinstance(found, str):
+        return {"fault": found}
     kept = frame and {
         "input": frame.input,
         "detections": [(shown.box, shown.score, shown.label) for shown in frame.detections],

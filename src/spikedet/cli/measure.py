@@ -97,9 +97,12 @@ def run(
         )
     show(terminal.render(result.summary))
     show_written(json, outputs, report, csv, pictures, video, waveform)
-    if result.skipped:
-        kept = f"The results of the other {result.summary.count:,} frames are kept."
-        raise SpikedetError("\n".join([*result.skipped.values(), kept]))
+    _name_skipped(result.skipped, result.summary.count)
+
+
+def _name_skipped(skipped: Mapping[str, str], others: int) -> None:
+    if skipped:
+        raise SpikedetError("\n".join([*skipped.values(), f"The results of the other {others:,} frames are kept."]))
 
 
 def eval(
@@ -161,6 +164,7 @@ def eval(
         show(terminal.render(result.summary, layers=False, frames=False), "")
     show(f"{scores_text(result)}, on {result.images:,} {_scored(result.conditions)}.")
     show_written(json, report, csv)
+    _name_skipped(result.skipped, result.images)
 
 
 def _scored(conditions: Mapping[str, Any]) -> str:

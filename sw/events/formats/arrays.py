@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from spikedet.spec.errors import SpikedetError
+from spikedet.sw.data.arrays import map_npy
 from spikedet.sw.events.recording import CHUNK, MAX_SIDE, Events, Recording, Size, checked_size, table_chunks
 
 SPELLINGS = (
@@ -110,15 +111,6 @@ def size_among(path: Path, values: Mapping[str, Any]) -> Size | None:
     if np.shape(resolution := values.get("sensor_resolution", ())) == (2,):
         return checked_size(path, resolution[1], resolution[0])
     return None
-
-
-def map_npy(path: Path) -> np.ndarray:
-    try:
-        return np.lib.format.open_memmap(path, "r")
-    except (ValueError, SyntaxError, OverflowError) as error:
-        raise SpikedetError(
-            f"{path} is cut off, or not a NumPy array of numbers ({error}). Save it again with np.save."
-        ) from error
 
 
 def open_npy(path: Path) -> Recording:
