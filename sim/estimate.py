@@ -7,7 +7,7 @@ comparison, perhaps scaled by a constant, clipped, moved about or max-pooled sin
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -50,6 +50,7 @@ class Estimate:
     stem: str  # how the layers that read the input were charged
     layers: list[LayerEstimate]
     prices: Prices
+    skipped: Mapping[str, str] = field(default_factory=dict)  # each image that could not be read, and why
 
     def to_json(self) -> dict[str, Any]:
         counts = {key: sum(getattr(layer, key) for layer in self.layers) for key in ("dense_macs", "ac_ops", "mac_ops")}
@@ -62,6 +63,7 @@ class Estimate:
             "energy_mj": {key: sum(layer.energy_mj[key] for layer in self.layers) for key in ("paper", "paper_ann")},
             "energy_table": self.prices.model_dump(include={"paper_accumulate", "paper_mac"}),
             "layers": [vars(layer) for layer in self.layers],
+            "skipped": self.skipped,
         }
 
 

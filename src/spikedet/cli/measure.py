@@ -217,3 +217,4 @@ def energy(
         )
     show(paper_table.render(estimate))
     show_written(json, csv, latex)
+    _name_skipped(estimate.skipped, estimate.frames)
