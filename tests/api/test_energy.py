@@ -51,6 +51,29 @@ def test_follows_spikes_through_scales_and_concatenations_and_charges_the_rest_a
         assert [(layer.ac_ops, layer.mac_ops) for layer in layers] == [(2 * spikes * 5, 0), (0, 15)]
 
 
+@pytest.mark.parametrize(
+    "neuron",
+    [
+        "n = Round(x)  scaled = Div(n, eight)  spikes = Clip(scaled, zero, half)",
+        "n = Round(x)  a = Mul(half, n)  b = Div(a, four)  c = Relu(b)  spikes = Min(c, half)",
+        "c = Clip(x, zero, four)  n = Round(c)  error = Sub(n, c)  spikes = Add(c, error)",
+    ],
+)
+def test_finds_neurons_that_clip_after_scaling_or_pass_gradients_straight_through(neuron, folder):
+    model = parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 17]>
+        one (float[1,3] x) => (float[1,1] y)
+        <float zero = {{0}}, float half = {{0.5}}, float four = {{4}}, float eight = {{8}},
+         float[3,1] w = {{1, 1, 1}}> {{
+            {neuron}
+            y = MatMul(spikes, w)
+        }}""")
+    onnx.save(model, "one.onnx")
+    np.save("x.npy", np.array([[-2.0, 2.8, 9.0]], np.float32))  # fires 0, 3 and 4
+    (layer,) = spikedet.energy("one.onnx", "x.npy", coding="unary").layers
+    assert (layer.ac_ops, layer.mac_ops) == (pytest.approx(3 + 4), 0)
+
+
 def test_takes_a_pytorch_module(folder):
     torch = pytest.importorskip("torch")
     from spikedet.nn import TELIF

@@ -28,6 +28,9 @@ MISTAKES = {
     "compile MODEL": "--output",
     "compile MODEL -o BARE": "Name a .spk file",
     "compile MODEL -o m.spk --integer-onnx MODEL": "also an input",
+    "compile PROGRAM -o m.spk": "a program already",
+    "compile best.safetensors -o m.spk": "spikedet export",
+    "compile MODEL -o m.spk --image mine.bin": "mine.h",
     "compile gone.onnx -o m.spk": "gone.onnx",
     "compile val/a.png -o m.spk": "a.png",
     "compile MODEL -o m.spk --target huge": "default",
@@ -47,6 +50,7 @@ MISTAKES = {
 def test_a_mistake_exits_2_with_its_cause_and_writes_nothing(command, words, program, model, bare_model, folder):
     np.save("wrong.npy", np.zeros((2, 32, 48, 1), np.float32))
     np.save("pickled.npy", np.array([{}]))
+    (folder / "mine.h").write_text("int mine(void);")
     before = set(folder.rglob("*"))
     paths = {"PROGRAM": program, "MODEL": model, "BARE": bare_model}
     printed = command(*(paths.get(word, word) for word in words.split()), status=2)

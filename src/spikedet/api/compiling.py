@@ -1,4 +1,4 @@
-"""`compile`, and what `inspect` tells of a program."""
+"""`compile`."""
 
 from __future__ import annotations
 
@@ -11,21 +11,29 @@ from typing import Any
 
 import numpy as np
 
-from spikedet.api.accelerator import host_of
 from spikedet.api.common import File, Progress, check_destinations, no_progress, note_default_preprocessing
+from spikedet.api.inspecting import Inspection
 from spikedet.api.recordings import frames_for, list_for
 from spikedet.compiler.report import Report
 from spikedet.sim.report.files import write_json
+from spikedet.spec.errors import SpikedetError
 from spikedet.spec.files import replacing
 from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
 from spikedet.spec.image import c_header, raw_image
-from spikedet.spec.listing import listing
 from spikedet.spec.program import Program
 from spikedet.spec.program_file import save_program
 from spikedet.spec.target import Target, load_target
 from spikedet.sw.data.images import UnreadableImage, note_left_out
+from spikedet.sw.data.load import YAML, load_dataset
+from spikedet.sw.events.datasets import load_recordings
 from spikedet.sw.host.choices import NamesChoice, PreprocessingChoice, restate
 from spikedet.sw.host.inputs import holds_frames
+
+NOT_ONNX = {
+    ".spk": "a program already. To change its target, compile its .onnx model again",
+    ".safetensors": "a checkpoint. First make a model of it with `spikedet export`",
+    **dict.fromkeys([".pt", ".pth"], "a PyTorch file, which can run code. First export it with torch.onnx.export"),
+}
 
 
 @dataclass(frozen=True)
@@ -35,28 +43,6 @@ class Compiled:
 
     def to_json(self) -> dict[str, Any]:
         return {**Inspection(self.program).to_json(), "conversion": dataclasses.asdict(self.conversion)}
-
-
-@dataclass(frozen=True)
-class Inspection:
-    program: Program
-
-    def __str__(self) -> str:
-        return "\n".join(listing(self.program))
-
-    def to_json(self) -> dict[str, Any]:
-        network, schedule = self.program.network, self.program.schedule
-        return {
-            "target": self.program.target.model_dump(),
-            "host": host_of(self.program).model_dump(mode="json"),
-            "inputs": {port.name: port.shape for port in network.inputs},
-            "outputs": {port.name: port.shape for port in network.outputs},
-            "layers": network.layer_names,
-            "dense_macs": sum(layer.dense_macs for layer in network.layers),
-            "instructions": len(schedule.instructions),
-            "weight_bytes": schedule.weights.nbytes,
-            "memory_bytes": schedule.memory_bytes,
-        }
 
 
 def compile(
@@ -76,15 +62,17 @@ def compile(
 ) -> Compiled:
     """Turn an ONNX model into a program for a target, and save it as `output`.
 
-    `calibrate` is a folder of images or recordings, or a `.npy` of frames.
+    `calibrate` is a folder of images or recordings, a dataset's file, or a `.npy` of frames.
     `preprocessing` and `names` state what the model's own metadata does not.
     `size` fixes a symbolic height and width; `window` is the time steps of a converted ReLU, and under 8
     it clips a spiking network's longer spike trains.
     `image` is the program as raw memory, for a processor beside the core, with a C header of the same name.
     """
-    header = image and Path(image).parent / f"{Path(image).stem}.h"
+    if kind := NOT_ONNX.get(Path(model).suffix.lower()):
+        raise SpikedetError(f"{model} is {kind}.")
+    header = _header_beside(Path(image)) if image else None
     destinations = [output, integer_onnx, image, header, json]
-    check_destinations(destinations, [model, target, names])
+    check_destinations(destinations, [model, target, calibrate, names])
     target = load_target(target)
 
     from spikedet.compiler.lower import lower
@@ -93,7 +81,7 @@ def compile(
 
     stated = read_metadata(Path(model)).get(METADATA_KEY)
     host = restate(Host.from_json(stated, model) if stated else Host(), preprocessing, names)
-    files = list_for(host, calibrate) if calibrate else []
+    files = _calibration_files(host, Path(calibrate)) if calibrate else []
     check_destinations(destinations, files)
     random.Random(0).shuffle(files)  # the compiler takes only the first few hundred frames
     if host.preprocessing is None and not all(map(holds_frames, files)):
@@ -123,6 +111,22 @@ def compile(
     if json:
         write_json(json, compiled.to_json())
     return compiled
+
+
+def _header_beside(image: Path) -> Path:
+    """The user did not name this file, so it may replace only an earlier one of ours."""
+    header = image.parent / f"{image.stem}.h"
+    if header.is_file() and b"#define SPIKEDET_HEADER_VERSION" not in header.read_bytes():
+        raise SpikedetError(f"{header} is not a header that spikedet wrote. Give --image another name.")
+    return header
+
+
+def _calibration_files(host: Host, place: Path) -> list[Path]:
+    """A dataset's training split, or else what `run` takes."""
+    if place.suffix.lower() not in (*YAML, ".json"):
+        return list_for(host, place)
+    dataset = (load_recordings if host.events else load_dataset)(place, ["train"])
+    return list(dict.fromkeys(sample.path for sample in dataset.train))
 
 
 def _calibration_frames(host: Host, files: list[Path], shape: tuple[int, ...]) -> Iterator[np.ndarray]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ import onnx
 from spikedet.api.common import (
     File,
     Progress,
+    as_skipped,
     check_destinations,
     model_kind,
     no_progress,
@@ -21,6 +23,7 @@ from spikedet.api.common import (
 from spikedet.api.recordings import frames_for, list_for, window_frames
 from spikedet.api.training import export
 from spikedet.compiler.onnx_file import read_model
+from spikedet.compiler.straight_through import drop_straight_through
 from spikedet.sim.energy import Prices, load_prices
 from spikedet.sim.estimate import Coding, Estimate, Probe
 from spikedet.sim.report.files import write_csv, write_json
@@ -64,7 +67,9 @@ def energy(
         raise SpikedetError("The coding is binary or unary, and the stem is charged as spikes or macs.")
     check_destinations([json, csv, latex], [model, data, energy_table])
     prices = load_prices(energy_table)
-    probe = Probe(_as_onnx(model, size), coding, stem == "spikes" if stem else coding == "binary")
+    source = _as_onnx(model, size)
+    drop_straight_through(source.graph)
+    probe = Probe(source, coding, stem == "spikes" if stem else coding == "binary")
     session = FloatModel(model if isinstance(model, File) else "the module", size, probe.model.SerializeToString())
     inputs = _inputs(Path(data), restate(session.host, preprocessing), session.shape, model, [json, csv, latex])
     unread = []
@@ -75,9 +80,9 @@ def energy(
                 probe.add(session(frame))
         except UnreadableImage as error:
             unread.append(error)
-    if unread:
+    if len(unread) == len(inputs):
         raise Mistakes(list(map(str, unread)))
-    estimate = probe.estimate(prices)
+    estimate = replace(probe.estimate(prices), skipped=as_skipped({error.path: str(error) for error in unread}))
     if json:
         write_json(json, estimate.to_json())
     if csv:
