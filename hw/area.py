@@ -19,9 +19,7 @@ class Area(NamedTuple):
     luts: int
     flip_flops: int
     block_rams: int
-    checked: (
-        bool  # whether the target is within CHECKED and has its buffers in block RAM, as those held against Yosys did
-    )
+    checked: bool  # whether it is within CHECKED and has its buffers in block RAM, like those held against Yosys
 
 
 def estimate_area(target: Target) -> Area:

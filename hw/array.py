@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -43,11 +43,8 @@ class SpikeArray(wiring.Component):
         m.d.sync += [clear.eq(ending | clear & ~starting), self.sums_valid.eq(last)]
 
         shifters = [self._shifted_weights(m, port) for port in range(ports)]
-        for column, (result, partial, *others) in enumerate(zip(self.sums, *shifters, strict=True)):
-            partial = register(m, partial, f"partial{column}_0")
-            for port, addend in enumerate(others, start=1):
-                bits = len(addend) + port.bit_length()
-                partial = register(m, add(partial, addend)[:bits].as_signed(), f"partial{column}_{port}")
+        for column, (result, *addends) in enumerate(zip(self.sums, *shifters, strict=True)):
+            partial = _chained_sum(m, addends, f"partial{column}_")
             accumulator = Signal.like(result, name=f"accumulator{column}", reset_less=True)
             finished = Signal.like(result, name=f"finished{column}", reset_less=True)
             total = add(accumulator, Mux(high, partial.shift_left(NIBBLE_STEPS), partial))
@@ -70,3 +67,16 @@ class SpikeArray(wiring.Component):
             even = near_copy | far_copy.shift_left(2)
             shifted.append(Mux(odd, even.shift_left(1), even))
         return shifted
+
+
+def _chained_sum(m: Module, addends: list[Any], name: str) -> Any:
+    """In offset binary, which has no signs to extend. A power of two of offsets comes to the top bit of the sum."""
+    first, *others = map(_flip_top_bit, addends)
+    partial = register(m, first, f"{name}0")
+    for port, addend in enumerate(others, start=1):
+        partial = register(m, add(partial, addend)[: len(addend) + port.bit_length()], f"{name}{port}")
+    return _flip_top_bit(partial).as_signed()
+
+
+def _flip_top_bit(value: Any) -> Any:
+    return Cat(value[:-1], ~value[-1])

@@ -1,4 +1,4 @@
-"""The AXI4 and AXI4-Lite signals that the core uses, as a manager sees them. The others take their defaults."""
+"""The AXI4 and AXI4-Lite signals that the core uses, as a manager sees them."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import axi, layouts
 from spikedet.hw.bursts import SETUP_CYCLES, Bursts
-from spikedet.hw.pipeline import Countdown, below, flag, log2, register, registers, select, split
+from spikedet.hw.pipeline import Countdown, below, flag, log2, named_registers, register, registers, select, split
 from spikedet.hw.queue import Queue, room
 from spikedet.hw.spike_buffer import READ_LATENCY
 from spikedet.spec import isa
@@ -48,8 +48,11 @@ class Dma(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         target, transfer, bus = self.target, self.transfer, self.bus
-        storing, for_weights, for_spikes = registers(
-            m, [transfer.op == op for op in (Op.STORE_SPIKES, Op.LOAD_WEIGHTS, Op.LOAD_SPIKES)], "kind"
+        storing, for_weights, for_spikes = named_registers(
+            m,
+            storing=transfer.op == Op.STORE_SPIKES,
+            for_weights=transfer.op == Op.LOAD_WEIGHTS,
+            for_spikes=transfer.op == Op.LOAD_SPIKES,
         )
         start = flag(m, self.start, "start", cycles=SETUP_CYCLES - 1)
         m.submodules.bursts = bursts = Bursts(target)

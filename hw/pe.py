@@ -93,12 +93,13 @@ class ProcessingElement(wiring.Component):
         select_bits = log2(parts * self.target.ports)
         line, wanted = registers(m, [line, wanted], f"read{port}_")
         address, written = registers(m, [write.address[select_bits:], write.data], f"write{port}_")
+        to_this_bank = write.valid & (write.address[log2(parts) : select_bits] == port)
         row = []
         for part in range(parts):
             m.submodules[f"bank{port}_{part}"] = ram = Ram(len(write.data), len(line))
-            chosen = write.valid & (write.address[:select_bits] == port * parts + part)
+            chosen = blanked(m, to_this_bank, write.address[: log2(parts)] != part, f"write_enable{port}_{part}")
             m.d.comb += [
-                ram.write_enable.eq(flag(m, chosen, f"write_enable{port}_{part}")),
+                ram.write_enable.eq(chosen),
                 ram.write_address.eq(address),
                 ram.write_data.eq(written),
                 ram.read_enable.eq(wanted[part]),

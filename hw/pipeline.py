@@ -9,8 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.utils import exact_log2
 
 LUT_INPUTS = 6  # on 7-series
+
+log2 = exact_log2
 
 
 def register(m: Module, value: Any, name: str, *, cycles: int = 1, reset: bool = False) -> Any:
@@ -24,6 +27,10 @@ def register(m: Module, value: Any, name: str, *, cycles: int = 1, reset: bool =
 
 def registers(m: Module, values: Sequence[Any], name: str, *, cycles: int = 1) -> list[Any]:
     return [register(m, value, f"{name}{index}", cycles=cycles) for index, value in enumerate(values)]
+
+
+def named_registers(m: Module, **values: Any) -> list[Any]:
+    return [register(m, value, name) for name, value in values.items()]
 
 
 def flag(m: Module, value: Any, name: str, *, cycles: int = 1) -> Any:
@@ -94,10 +101,6 @@ def select(index: Any, options: Sequence[Any]) -> Any:
 
 def split(value: Any, width: int) -> list[Any]:
     return [value[i : i + width] for i in range(0, len(value), width)]
-
-
-def log2(power_of_two: int) -> int:
-    return power_of_two.bit_length() - 1
 
 
 def below(limit: Any, count: int) -> Any:

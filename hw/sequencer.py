@@ -9,7 +9,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import axi, layouts
-from spikedet.hw.pipeline import log2, register, split, tree
+from spikedet.hw.pipeline import log2, named_registers, register, split, tree
 from spikedet.spec import isa
 from spikedet.spec.isa import Op
 from spikedet.spec.registers import BUS_TIMEOUT_CYCLES, Status
@@ -63,14 +63,12 @@ class Sequencer(wiring.Component):
             m.d.sync += self.computing.eq(0)
         m.d.sync += [self.transfer_start.eq(0), self.compute_start.eq(0)]
 
-        sound, for_us, first, may_overlap = (
-            register(m, condition, "decoded")
-            for condition in (
-                (check == 0) & op.matches(*Op),
-                as_begin.signature == self.target.signature,
-                index == 1,
-                (op == Op.LOAD_WEIGHTS) & as_transfer.overlap,
-            )
+        sound, for_us, first, may_overlap = named_registers(
+            m,
+            sound=(check == 0) & op.matches(*Op),
+            for_us=as_begin.signature == self.target.signature,
+            first=index == 1,
+            may_overlap=(op == Op.LOAD_WEIGHTS) & as_transfer.overlap,
         )
         silence = Signal(range(BUS_TIMEOUT_CYCLES + 1))
 

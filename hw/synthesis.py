@@ -123,19 +123,15 @@ def netlist_folder(verilog: str, top: str, flow: Flow, announce: Callable[[str],
 
 def _routed_mhz(netlist: Path, clock_mhz: float, announce: Callable[[str], object]) -> float:
     announce(f"Placing and routing on an {DEVICE} (a core takes many minutes)")
-    flags = [
-        *DEVICE_FLAGS,
-        *PLACER_FLAGS,
-        "--lpf-allow-unconstrained",
-        "--freq",
-        str(clock_mhz),
-        "--timing-allow-fail",
-        "--seed",
-        "1",
-    ]
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "design.json").write_bytes((netlist / "design.json").read_bytes())
-        run_tool("nextpnr_ecp5", [*flags, "--quiet", "--json", "design.json", "--report", "report.json"], folder)
-        clocks = json.loads((folder / "report.json").read_text())["fmax"]
-    return round(min(clock["achieved"] for clock in clocks.values()), 1)
+        return round(route(folder, [*DEVICE_FLAGS, "--lpf-allow-unconstrained"], clock_mhz, seed=1), 1)
+
+
+def route(folder: Path, flags: list[str], clock_mhz: float, seed: int) -> float:
+    """Places and routes the folder's design.json, and returns the clock rate that it reaches."""
+    aims = ["--freq", str(clock_mhz), "--timing-allow-fail", "--seed", str(seed)]
+    files = ["--json", "design.json", "--report", "report.json", "--log", "nextpnr.log", "--quiet"]
+    run_tool("nextpnr_ecp5", [*flags, *PLACER_FLAGS, *aims, *files], folder)
+    return min(clock["achieved"] for clock in json.loads((folder / "report.json").read_text())["fmax"].values())

@@ -1,13 +1,12 @@
 """From a board's design to its bitstream, through Yosys, nextpnr and ecppack."""
 
-import json
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from spikedet.hw.board.top import TOP, design
-from spikedet.hw.synthesis import FLOWS, PLACER_FLAGS, netlist_folder, synthesize
+from spikedet.hw.synthesis import FLOWS, netlist_folder, route, synthesize
 from spikedet.hw.yowasp import require, run_tool
 from spikedet.spec.board import Board
 from spikedet.spec.errors import SpikedetError
@@ -48,11 +47,13 @@ def build_bitstream(
     (work / "design.lpf").write_text(sources.constraints, encoding="utf-8")
 
     cells = synthesize(sources.verilog, TOP, "ecp5", announce=announce)
+    netlist = netlist_folder(sources.verilog, TOP, FLOWS["ecp5"], announce)
     for name in ("design.json", "yosys.log"):
-        shutil.copyfile(netlist_folder(sources.verilog, TOP, FLOWS["ecp5"], announce) / name, work / name)
+        shutil.copyfile(netlist / name, work / name)
     try:
         announce(f"Placing and routing (many minutes; the log is {work / 'nextpnr.log'})")
-        fmax_mhz = _route(board, work, target.clock_mhz, seed)
+        flags = [*board.device_flags, "--lpf", "design.lpf", "--textcfg", "design.config"]
+        fmax_mhz = route(work, flags, target.clock_mhz, seed)
         if fmax_mhz < target.clock_mhz:
             raise SpikedetError(
                 f"The design reaches {fmax_mhz:.2f} MHz, short of its clock of {target.clock_mhz:g} MHz, so this build"
@@ -70,10 +71,3 @@ def build_bitstream(
     counts = cells.luts, cells.flip_flops, cells.block_rams, cells.dsps
     files = folder / BITSTREAM_FILE, folder / TARGET_FILE
     return Bitstream(board.name, *files, seed, *counts, cells.units, target.clock_mhz, round(fmax_mhz, 2))
-
-
-def _route(board: Board, work: Path, clock_mhz: float, seed: int) -> float:
-    inputs = ["--json", "design.json", "--lpf", "design.lpf", "--freq", str(clock_mhz), "--seed", str(seed)]
-    outputs = ["--textcfg", "design.config", "--report", "report.json", "--log", "nextpnr.log", "--quiet"]
-    run_tool("nextpnr_ecp5", [*board.device_flags, *PLACER_FLAGS, *inputs, *outputs, "--timing-allow-fail"], work)
-    return min(clock["achieved"] for clock in json.loads((work / "report.json").read_text())["fmax"].values())

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import axi
 from spikedet.hw.board.memory import WORD_PORT
-from spikedet.hw.pipeline import flag, register, registers, tree
+from spikedet.hw.pipeline import flag, named_registers, register, registers, tree
 from spikedet.hw.queue import Queue
 from spikedet.spec import link
 from spikedet.spec.link import CRC_BYTES, WORD_BYTES, Operation
@@ -44,10 +44,13 @@ class Link(wiring.Component):
         symbols = self._unescaped(m)
         symbol, sound = register(m, symbols.payload, "symbol"), register(m, crc_in.match_detected, "sound")
         header, word = Signal(HEADER, reset_less=True), Signal(8 * WORD_BYTES, reset_less=True)
-        writes, checks = (
-            register(m, header.operation == operation, "operation")
-            for operation in (Operation.WRITE_MEMORY, Operation.CHECK_MEMORY)
+        known, writes, checks = named_registers(
+            m,
+            known=header.operation.matches(*Operation),
+            writes=header.operation == Operation.WRITE_MEMORY,
+            checks=header.operation == Operation.CHECK_MEMORY,
         )
+        words_heard = Signal(reset_less=True)
         greeted, last_word, index = Signal(), Signal(), Signal(range(HEADER.size // 8))
         was_last = register(m, header.value == 0, "was_last")
         register_data, memory_data = registers(m, [control.rdata, memory.read_data], "answer")
@@ -76,7 +79,7 @@ class Link(wiring.Component):
 
         def restart_at_end_byte() -> None:
             with m.If(heard & symbol.opens):
-                m.d.sync += [index.eq(0), last_word.eq(1), crc_out.start.eq(1), memory.start.eq(0)]
+                m.d.sync += [index.eq(0), last_word.eq(1), words_heard.eq(0), crc_out.start.eq(1), memory.start.eq(0)]
                 m.next = "HEADER"
 
         def reply(value: Any) -> None:
@@ -103,11 +106,13 @@ class Link(wiring.Component):
                 restart_at_end_byte()
 
             with m.State("SETTLE"):
-                m.next = "CHECK_HEADER"
+                m.next = "CHECK_CRC"
 
-            with m.State("CHECK_HEADER"):
+            with m.State("CHECK_CRC"):
                 m.next = "HUNT"
-                with m.If(sound):
+                with m.If(sound & words_heard):
+                    reply(Const(0))
+                with m.Elif(sound & known):
                     m.next = "DISPATCH"
 
             with m.State("DISPATCH"), m.Switch(header.operation[:3]):
@@ -124,8 +129,6 @@ class Link(wiring.Component):
                     m.next = "HEAR_WORD"
                 with m.Case(Operation.READ_MEMORY, Operation.CHECK_MEMORY):
                     access_memory()
-                with m.Default():
-                    m.next = "HUNT"
 
             with m.State("REGISTER"), m.If(control.rvalid | control.bvalid):
                 reply(register_data)
@@ -148,17 +151,10 @@ class Link(wiring.Component):
                     m.next = "SEND_WORD"
 
             with m.State("HEAR_CRC"):
+                m.d.sync += words_heard.eq(1)
                 with after(CRC_BYTES, heard, symbols.valid):
-                    m.next = "SETTLE_AGAIN"
+                    m.next = "SETTLE"
                 restart_at_end_byte()
-
-            with m.State("SETTLE_AGAIN"):
-                m.next = "CHECK_WORDS"
-
-            with m.State("CHECK_WORDS"):
-                m.next = "HUNT"
-                with m.If(sound):
-                    reply(Const(0))
 
             with m.State("DIGEST_WORD"), after(WORD_BYTES, digested, 1):
                 with m.If(last_word):

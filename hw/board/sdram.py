@@ -54,13 +54,11 @@ def request_layout(chip: SdramChip) -> data.StructLayout:
     )
 
 
-class Timer:
-    """`busy` in the given number of cycles after one with `start`."""
-
-    def __init__(self, m: Module, name: str, cycles: int, start: Any) -> None:
-        left = Signal(max(cycles, 1), name=name)
-        m.d.sync += left.eq(Mux(start, -1, left >> 1))
-        self.busy = left[0]
+def busy_for(m: Module, name: str, cycles: int, start: Any) -> Any:
+    """High in the given number of cycles after one with `start`."""
+    left = Signal(max(cycles, 1), name=name)
+    m.d.sync += left.eq(Mux(start, -1, left >> 1))
+    return left[0]
 
 
 class Sdram(wiring.Component):
@@ -124,8 +122,7 @@ class Sdram(wiring.Component):
 
         recovery = BURST_WORDS - 3 + max(2, self._cycles(chip.wr_ns))  # the register after it adds a cycle
         in_use = [
-            Timer(m, f"bank{bank}", recovery, moving & (current.address.bank == bank)).busy
-            for bank in range(SDRAM_BANKS)
+            busy_for(m, f"bank{bank}", recovery, moving & (current.address.bank == bank)) for bank in range(SDRAM_BANKS)
         ]
         bank_in_use = register(m, select(request.address.bank, in_use), "bank_in_use")
         any_in_use = register(m, moving | Cat(in_use).any(), "any_in_use")
@@ -204,8 +201,8 @@ class Sdram(wiring.Component):
 
     def _move_beats(self, m: Module, current: Any, moving: Signal, strobe: Signal) -> None:
         reading, last = strobe & ~current.write, current.beats_less_one == 0
-        bursting = Timer(m, "bursting", BURST_WORDS - 2, strobe).busy
-        turning = Timer(m, "turning", TURN_CYCLES - 2, reading).busy
+        bursting = busy_for(m, "bursting", BURST_WORDS - 2, strobe)
+        turning = busy_for(m, "turning", TURN_CYCLES - 2, reading)
         free = moving & ~strobe & ~bursting
         writable = current.write & self.writes.valid & ~turning
         m.d.comb += self.write_tag.eq(current.tag)
@@ -227,7 +224,7 @@ class Sdram(wiring.Component):
         m.d.comb += [
             self.pins.dq_o.eq(words),
             self.pins.dqm.eq(masks),
-            self.pins.dq_oe.eq(Timer(m, "driving", BURST_WORDS, taken).busy),
+            self.pins.dq_oe.eq(busy_for(m, "driving", BURST_WORDS, taken)),
         ]
 
         received = Signal(8 * BEAT_BYTES, reset_less=True)

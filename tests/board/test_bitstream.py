@@ -7,6 +7,7 @@ import pytest
 
 import spikedet
 from spikedet.cli import main
+from spikedet.hw import synthesis
 from spikedet.hw.board import bitstream
 from spikedet.hw.board.pll import Pll
 from spikedet.hw.board.top import TOP, board_target, design
@@ -76,6 +77,7 @@ def tools(monkeypatch, tmp_path_factory):
         return (folder / "report.json").write_text(json.dumps({"fmax": {"clk": {"achieved": 20 * int(seed)}}}))
 
     monkeypatch.setattr(bitstream, "run_tool", run)
+    monkeypatch.setattr(synthesis, "run_tool", run)
     monkeypatch.setattr(bitstream, "netlist_folder", lambda *arguments: netlist)
     monkeypatch.setattr(bitstream, "synthesize", lambda *arguments, announce: Synthesis("ecp5", 4, 3, 2, 0, "", {}))
 

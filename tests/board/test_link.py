@@ -94,3 +94,10 @@ def test_a_device_that_never_stops_talking_is_reported():
 def test_a_missing_port_is_reported(tmp_path):
     with pytest.raises(SpikedetError, match="Cannot open the serial port"):
         open_port(str(tmp_path / "ttyUSB0"))
+
+
+def test_an_unknown_operation_is_ignored(board):
+    unknown = Request(Operation.READ_REGISTER + 8, registers.SIGNATURE.offset, 0)
+    board.write(unknown.encode(1))
+    assert board.read(1) == b""
+    assert Driver(board, "test").read_registers(registers.SIGNATURE) == [TARGET.signature]

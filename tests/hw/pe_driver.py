@@ -6,7 +6,7 @@ import numpy as np
 from cocotb.triggers import FallingEdge
 
 from spikedet.hw import layouts
-from spikedet.hw.neuron_bank import PipelinedNeuron
+from spikedet.hw.pipelined_neuron import PipelinedNeuron
 from spikedet.hw.verilog import block_verilog, convert, module_name
 from tests.hw.kit import cycle, reset, simulate, stalls
 

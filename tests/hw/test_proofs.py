@@ -6,7 +6,7 @@ import pytest
 
 from spikedet.hw import layouts
 from spikedet.hw.dispatcher import Dispatcher
-from spikedet.hw.neuron_bank import PipelinedNeuron
+from spikedet.hw.pipelined_neuron import PipelinedNeuron
 from spikedet.hw.verilog import block_verilog, convert
 from spikedet.spec.target import Target
 from tests.hw.prover import Proof

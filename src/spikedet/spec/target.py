@@ -17,7 +17,7 @@ PAGE_BYTES = 4096  # no AXI burst crosses a multiple of this
 SUM_BYTES = 4
 MAX_PORTS = 8
 NIBBLE_STEPS = 4  # the array takes a word's lowest four steps, and then the other four
-PASS_SUM_BITS = 24  # enough for the widest word; the compiler cuts a pass that could need more
+PASS_SUM_BITS = 23  # the compiler cuts a pass that could need more; with 22, those cuts slow scale S by 4%
 SRAM_PER_SPIKE_BYTE = 2.125  # a byte of spikes, one of weights and an eighth of sums
 NOT_IN_CIRCUIT = {"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "dram_mib"}
 
