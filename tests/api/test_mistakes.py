@@ -64,6 +64,11 @@ def test_training_without_pytorch_says_how_to_get_it(command, folder, monkeypatc
     assert "[train]" in command("train", "val", "-o", "out", status=2)
 
 
+def test_submodules_need_no_import_of_their_own():
+    script = "import spikedet; print(spikedet.events.open_recording.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "open_recording\n"
+
+
 def test_help_loads_no_heavy_library():
     script = "import sys; from spikedet.cli import main; main(['--help']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
