@@ -3,20 +3,24 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
 from spikedet.sim import ports
-from spikedet.sim.bounds import check_bounds
+from spikedet.sim.cores import usable_cores
 from spikedet.sim.native.plan import Plan, allocate
 from spikedet.sim.ports import Floats, Values
 from spikedet.sim.timing.costs import Costs
 from spikedet.sim.timing.decoding import decode
 from spikedet.sim.timing.scans import ScanPlanner
-from spikedet.sim.values.activity import Activity, spikes_per_channel
+from spikedet.sim.values.activity import Activity
+from spikedet.sim.values.inputs import InputPlanner
 from spikedet.sim.values.layers import LayerPlanner
+from spikedet.sim.values.passes import passes_of
 from spikedet.sim.values.products import Products, available
+from spikedet.sim.values.taps import plan_meeting
+from spikedet.spec.bounds import check_bounds
 from spikedet.spec.counts import Column, Counts
 from spikedet.spec.network import Network, Tensor
 from spikedet.spec.program import Program
@@ -39,53 +43,68 @@ class Simulator:
     def __init__(self, program: Program, threads: int | None = None, products: Products | None = None) -> None:
         check_bounds(program)
         network = self._network = program.network
-        self._names = network.layer_names
+        self._products, self._names = products or available()[0], network.layer_names
         self._memory = {
             tensor: allocate((tensor.height, tensor.width, tensor.pixel_bytes), np.uint8) for tensor in network.tensors
         }
-        self._activity = Activity(network)
-        self._outputs = ports.OutputDecoder(network)
+        self._activity, self._outputs = Activity(network), ports.OutputDecoder(network)
         decoded = decode(program)
         self._costs = Costs(program.target, decoded, len(self._names))
 
-        # Each thread's scratch memory starts with its tally of spikes.
+        # Each thread's scratch memory starts with its tallies: the activity's, and then the costs'.
         self._plan = Plan(threads or default_threads(network))
-        tally_bytes = 8 * self._activity.channels
-        self._scans = ScanPlanner(self._plan, program, decoded.computes, tally_bytes)
-        for port in network.inputs:
-            self._scans.add(port.tensor, self._memory)
-        last_writers = {layer.output: layer for layer in network.layers}
-        for layer, start in zip(network.layers, self._activity.layer_starts, strict=True):
-            LayerPlanner(self._plan, self._memory, products or available()[0], layer, tally_bytes).add(8 * start)
-            if last_writers[layer.output] is layer:
-                self._scans.add(layer.output, self._memory)
+        free = 8 * (self._activity.tally_length + self._costs.tally_length)
+        tallies = 8 * (self._activity.tally_length + self._costs.tally_starts)
+        self._scans = ScanPlanner(self._plan, program, decoded.computes, tallies, free)
+        self._inputs = self._plan_inputs(free)
+        self._plan_layers(free)
         self._plan.finish()
-        self._tallies = [scratch[:tally_bytes].view(np.int64) for scratch in self._plan.scratches]
+        self._tallies = [scratch[:free].view(np.int64) for scratch in self._plan.scratches]
+
+    def _plan_inputs(self, free: int) -> list[InputPlanner]:
+        planners = []
+        for port, start in zip(self._network.inputs, self._activity.input_starts, strict=True):
+            planners.append(InputPlanner(self._plan, port, self._memory[port.tensor], 8 * start, free))
+            self._plan_counting(port.tensor)
+        return planners
+
+    def _plan_layers(self, free: int) -> None:
+        layers, inputs = self._network.layers, {port.tensor for port in self._network.inputs}
+        last_writers = {layer.output: layer for layer in layers}
+        for layer, start in zip(layers, self._activity.layer_starts, strict=True):
+            passes = passes_of(layer, self._products, inputs)
+            LayerPlanner(self._plan, self._memory, self._products, layer, passes, free).add(8 * start)
+            if last_writers[layer.output] is layer:
+                self._plan_counting(layer.output)
+
+    def _plan_counting(self, complete: Tensor) -> None:
+        self._scans.add(complete, self._memory[complete])
+        for meeting, place in self._activity.uneven[complete]:
+            plan_meeting(self._plan, self._products, meeting, self._memory[complete], 8 * place)
 
     def run(self, inputs: Mapping[str, Floats], trace: bool = False) -> Result:
         """One frame. `trace` adds every integer tensor and the time at which each instruction issues."""
         for tally in self._tallies:
             tally[:] = 0
-        encoded = ports.encode_inputs(self._network, inputs)
-        for port, start in zip(self._network.inputs, self._activity.input_starts, strict=True):
-            tensor, values = port.tensor, encoded[port.tensor]
-            ports.to_bytes(tensor, values, out=self._memory[tensor])
-            self._tallies[0][start : start + tensor.channels] = spikes_per_channel(values)
+        for each in self._inputs:
+            each.load(ports.frame_for(each.port, inputs))
         self._plan.run()
+        for each in self._inputs:
+            ports.refuse_nan(each.port, each.met_nan)
 
-        totals = self._scans.totals()
-        columns: dict[str, Any] = self._activity.counts(np.sum(self._tallies, axis=0)) | self._costs.counts(totals)
+        tally, cycles = reduce(np.add, self._tallies), self._scans.position_cycles
+        columns, lanewise_ops = self._activity.counts(tally[: self._activity.tally_length])
+        columns |= self._costs.counts(cycles, tally[self._activity.tally_length :], lanewise_ops)
         counts = Counts(self._names, **columns)
         wanted = self._memory if trace else [port.tensor for port in self._network.outputs]
         tensors = {tensor: ports.from_bytes(tensor, self._memory[tensor]) for tensor in wanted}
         if trace:
-            return Result(self._outputs(tensors), counts, tensors, self._costs.issue_cycles(totals))
+            return Result(self._outputs(tensors), counts, tensors, self._costs.issue_cycles(cycles))
         return Result(self._outputs(tensors), counts)
 
 
 def default_threads(network: Network) -> int:
     """One for each core that this process may use, within OMP_NUM_THREADS, and fewer for a small network."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     setting = os.environ.get("OMP_NUM_THREADS", "")
     limit = int(setting) if setting.isdecimal() else MAX_DEFAULT_THREADS
-    return max(1, min(cores, limit, sum(layer.dense_macs for layer in network.layers) // MACS_PER_THREAD))
+    return max(1, min(usable_cores(), limit, sum(layer.dense_macs for layer in network.layers) // MACS_PER_THREAD))

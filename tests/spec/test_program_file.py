@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from spikedet.api.accelerator import open_program
 from spikedet.compiler.schedule import schedule
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import program_file
@@ -58,6 +59,17 @@ def test_a_newer_format_asks_for_an_upgrade(program, saved, monkeypatch):
         save_program(program, saved)
     with pytest.raises(SpikedetError, match="Upgrade spikedet"):
         load_program(saved)
+
+
+def test_a_program_for_another_instruction_set_is_scheduled_again(program, saved, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr(program_file, "SCHEDULE_REVISION", 0)
+        patch.setattr(Target, "model_dump", lambda target: {**dict(target), "a_key_that_has_gone": 1})
+        save_program(replace(program, schedule="in a form that no release reads now"), saved)
+    opened = open_program(saved)
+    assert (opened.target, opened.host) == (program.target, program.host)
+    assert list(listing(opened)) == list(listing(program))
+    assert "scheduled again" in caplog.text
 
 
 def test_the_listing_has_every_layer_and_instruction_on_lines_of_their_own(program):

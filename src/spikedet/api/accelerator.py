@@ -14,9 +14,11 @@ from spikedet.sim.energy import Cost, Prices
 from spikedet.sim.report.results import Detection, Frame
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Head, Host
+from spikedet.spec.network import Network
 from spikedet.spec.neuron import MAX_WINDOW
-from spikedet.spec.program import Program
+from spikedet.spec.program import Program, Schedule
 from spikedet.spec.program_file import load_program
+from spikedet.spec.target import Target
 from spikedet.sw.host import Detections, Detector
 from spikedet.sw.host.head import confident
 
@@ -28,7 +30,13 @@ def open_program(program: File | Program) -> Program:
         return program
     if Path(program).suffix.lower() == ".onnx":
         raise SpikedetError(f"{program} is a model, not a program. First: spikedet compile {program} -o model.spk")
-    return load_program(Path(program))
+    return load_program(Path(program), _schedule)
+
+
+def _schedule(network: Network, target: Target) -> Schedule:
+    from spikedet.compiler.schedule import schedule
+
+    return schedule(network, target)
 
 
 def host_of(program: Program) -> Host:

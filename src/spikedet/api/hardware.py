@@ -83,7 +83,7 @@ def bitstream(
 
 def _target_of(target: Target | File) -> Target:
     if isinstance(target, File) and Path(target).suffix.lower() == ".spk":
-        from spikedet.spec.program_file import load_program  # brings NumPy
+        from spikedet.api.accelerator import open_program  # brings NumPy
 
-        return load_program(target).target
+        return open_program(target).target
     return load_target(target)

@@ -39,6 +39,10 @@ class Tensor:
         return self.ceiling.bit_length()
 
     @property
+    def values(self) -> int:
+        return self.height * self.width * self.channels
+
+    @property
     def value_bytes(self) -> int:
         return -(-self.window // 8)
 
