@@ -16,7 +16,7 @@ from spikedet.sim.report.results import COUNTS, Frame, Summary
 from spikedet.spec.files import replacing
 
 PICTURES = 6
-PICTURE_SIDE = 1600
+PICTURE_SIDES = (320, 1600)  # on a smaller picture, the labels would hide the objects
 ACTIVITY_MAPS = 12
 SPREAD_BINS = 24
 TIMELINE_BARS = 120
@@ -49,7 +49,7 @@ class Page:
         figures |= vars(frame.window) if frame.window else {}
         self.frames.append(flatten({"input": frame.input, "detections": len(frame.detections), **figures}))
         if image is not None and len(self.pictures) < PICTURES:
-            drawn = picture.encode(picture.draw(image, frame.detections, PICTURE_SIDE), ".jpg")
+            drawn = picture.encode(picture.draw(image, frame.detections, PICTURE_SIDES), ".jpg")
             self.pictures.append({**self.frames[-1], "url": data_url("image/jpeg", drawn)})
 
     def add_activity(self, spikes: Mapping[str, np.ndarray]) -> None:

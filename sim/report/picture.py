@@ -17,12 +17,12 @@ COLOURS = [(255, 196, 0), (0, 224, 160), (86, 180, 255), (255, 120, 90), (230, 1
 FONT, FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.45
 
 
-def draw(image: np.ndarray, detections: Sequence[Detection], longest_side: int = LONGEST_SIDE) -> np.ndarray:
-    """A copy of a grey or RGB image, shrunk if it is larger than `longest_side`, with the boxes on it."""
-    zoom = min(1, longest_side / max(image.shape))
+def draw(image: np.ndarray, detections: Sequence[Detection], sides: tuple[int, int] = (1, LONGEST_SIDE)) -> np.ndarray:
+    """A copy of a grey or RGB image with the boxes on it, scaled if its longer side is outside the range `sides`."""
+    zoom = float(np.clip(max(image.shape[:2]), *sides)) / max(image.shape[:2])
     size = [max(1, round(side * zoom)) for side in image.shape[1::-1]]
-    shrunk = np.atleast_3d(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
-    picture = np.array(np.broadcast_to(shrunk, (*shrunk.shape[:2], 3)), order="C")
+    scaled = np.atleast_3d(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
+    picture = np.array(np.broadcast_to(scaled, (*scaled.shape[:2], 3)), order="C")
     for found in reversed(detections):  # the surest on top
         colour = COLOURS[zlib.crc32(found.label.encode(errors="replace")) % len(COLOURS)]
         x1, y1, x2, y2 = (round(side * zoom) for side in found.box)

@@ -27,7 +27,7 @@ def test_the_report_renders_in_a_narrow_browser(program, folder):
     command = [browser, *flags, f"--user-data-dir={folder / 'profile'}", "--dump-dom", folder / "observer.html"]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
     assert json.loads(re.search("<title>(.*)</title>", dom)[1]) == {
-        "widths": [48, 96, 6],  # both images, and the stem's spikes
+        "widths": [320, 320, 6],  # both images enlarged, and the stem's spikes
         "layers": [len(name) for name in result.summary.cost.counts.names],
         "markup": 0,
         "overflow": 0,
