@@ -19,8 +19,7 @@ def encode(port: Port, frame: Floats) -> Values:
     with np.errstate(over="ignore"):  # the clamp takes care of infinities
         levels = planes / _per_plane(port.scale)
     levels += _per_plane(port.zero) + np.float32(0.5)
-    if np.isnan(levels.min()):
-        raise SpikedetError(f"Input {port.name!r} holds NaN. Give it numbers.")
+    refuse_nan(port, np.isnan(levels.min()))
     np.clip(levels, 0, tensor.ceiling, out=levels)
     return levels.astype(np.min_scalar_type(tensor.ceiling)).transpose(1, 2, 0)
 
@@ -35,13 +34,22 @@ def _per_plane(per_channel: Floats) -> Floats:
     return np.asarray(per_channel, np.float32).reshape(-1, 1, 1)
 
 
+def frame_for(port: Port, inputs: Mapping[str, Floats]) -> Floats:
+    if port.name not in inputs:
+        raise SpikedetError(f"The program needs an input named {port.name!r}, and got {list(inputs)}.")
+    frame = np.asarray(inputs[port.name], np.float32)
+    if frame.shape not in (port.shape, port.shape[1:]):
+        raise SpikedetError(f"Input {port.name!r} has shape {frame.shape}. The program was compiled for {port.shape}.")
+    return frame
+
+
+def refuse_nan(port: Port, found: bool) -> None:
+    if found:
+        raise SpikedetError(f"Input {port.name!r} holds NaN. Give it numbers.")
+
+
 def encode_inputs(network: Network, inputs: Mapping[str, Floats]) -> dict[Tensor, Values]:
-    for port in network.inputs:
-        if port.name not in inputs:
-            raise SpikedetError(f"The program needs an input named {port.name!r}, and got {list(inputs)}.")
-        if (shape := np.shape(inputs[port.name])) not in (port.shape, port.shape[1:]):
-            raise SpikedetError(f"Input {port.name!r} has shape {shape}. The program was compiled for {port.shape}.")
-    return {port.tensor: encode(port, inputs[port.name]) for port in network.inputs}
+    return {port.tensor: encode(port, frame_for(port, inputs)) for port in network.inputs}
 
 
 class OutputDecoder:
@@ -72,9 +80,9 @@ def _session(model: bytes) -> Any:
         raise SpikedetError(f"The host's part of the program does not load ({error}). Compile it again.") from error
 
 
-def to_bytes(tensor: Tensor, values: Values, out: NDArray[np.uint8] | None = None) -> NDArray[np.uint8]:
+def to_bytes(tensor: Tensor, values: Values) -> NDArray[np.uint8]:
     """Values as the core stores them: height × width × `pixel_bytes`."""
-    stored = np.empty((tensor.height, tensor.width, tensor.pixel_bytes), np.uint8) if out is None else out
+    stored = np.empty((tensor.height, tensor.width, tensor.pixel_bytes), np.uint8)
     for byte, channel in np.ndindex(tensor.value_bytes, tensor.channels):  # NumPy is slow across a few channels
         plane = values[..., channel]
         stored[..., byte * tensor.channels + channel] = plane >> 8 * byte if byte else plane

@@ -56,6 +56,18 @@ def _random_frame(rng, port, kind):
     return ((levels - port.zero[:, None]) * port.scale[:, None]).astype(np.float32).reshape(port.shape)
 
 
+def network_of(layer):
+    """Of one layer, with values in and out as they are."""
+
+    def port(each):
+        shape = (1, each.channels, each.height, each.width)
+        return Port(each.name, shape, each, np.ones(each.channels, "f"), np.zeros(each.channels, "f"))
+
+    return Network(
+        tuple(map(port, dict.fromkeys(term.source for term in layer.terms))), (layer,), (port(layer.output),)
+    )
+
+
 def random_network(seed, accumulator_bits=32, tensors=5):
     """A network that computes `tensors` tensors. Those that nothing reads are its outputs."""
     builder = _Builder(np.random.default_rng([seed, 3]), accumulator_bits)

@@ -6,8 +6,10 @@ time, while `code.range` and `code.when` become loops and branches. Addresses ar
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from llvmlite import ir
 
@@ -69,9 +71,25 @@ class Value:
     def spread(self, lanes: int) -> Value:
         return self.view(self.bits).take([0] * lanes)
 
-    def take(self, indices: Iterable[int]) -> Value:
-        node, chosen = self.node, list(indices)
-        return self.code.emit("shuffle_vector", node, node, self.code.vector(chosen, 32).node)
+    def take(self, indices: Iterable[int], following: Value | None = None) -> Value:
+        """Lanes of this vector, and of one that follows it."""
+        chosen = self.code.vector(list(indices), 32)
+        return self.code.emit("shuffle_vector", self.node, (following or self).node, chosen.node)
+
+    def lane(self, index: int) -> Value:
+        return self.code.emit("extract_element", self.node, self.code.constant(index).node)
+
+    def as_floats(self) -> Value:
+        """The same bits as float32, for `code.emit` and `floor_within` alone."""
+        return self.code.emit("bitcast", self.node, ir.VectorType(ir.FloatType(), self.lanes))
+
+    def floor_within(self, ceiling: Value) -> Value:
+        """Floats as 32-bit integers from 0 to `ceiling`. NaN gives 0."""
+        emit, node = self.code.emit, self.node
+        limits = (limit.resize(32).spread(self.lanes or 1) for limit in (self.code.constant(0), ceiling))
+        for sign, limit in zip("><", (emit("sitofp", limit.node, self.type).node for limit in limits), strict=True):
+            node = emit("select", emit("fcmp_ordered", sign, node, limit).node, node, limit).node
+        return emit("fptosi", node, integer(32, self.lanes))
 
     def maximum(self, other: Value | int) -> Value:
         return self._intrinsic("smax", self.type, self.like(other))
@@ -93,11 +111,22 @@ class Value:
         kind = integer(bits, lanes)
         return Value(self.code, self.code.builder.load(self.pointer(kind), align=1))
 
+    def load_where(self, condition: Value, bits: int) -> Value:
+        """The other lanes are 0, and their memory is not touched."""
+        code, lanes = self.code, condition.lanes
+        kind, zeros = integer(bits, lanes), code.constant(0, bits, lanes)
+        arguments = Value(code, self.pointer(kind)), code.constant(1, 32), condition, zeros
+        return code.intrinsic(f"llvm.masked.load.v{lanes}i{bits}.p0", kind, *arguments)
+
     def load_words(self, count: int) -> list[Value]:
         return [(self + 8 * index).load() for index in range(count)]
 
     def store(self, value: Value) -> None:
         self.code.builder.store(value.node, self.pointer(value.type), align=1)
+
+    def increase(self, amount: Value) -> None:
+        """Add to the 64-bit counts at this address."""
+        self.store(self.load(64, amount.lanes) + amount)
 
     def pointer(self, kind: ir.Type) -> ir.Value:
         return self.code.builder.inttoptr(self.node, kind.as_pointer())
@@ -105,6 +134,14 @@ class Value:
     def _intrinsic(self, name: str, result: ir.Type, *others: Value) -> Value:
         suffix = f"v{self.lanes}i{self.bits}" if self.lanes else f"i{self.bits}"
         return self.code.intrinsic(f"llvm.{name}.{suffix}", result, self, *others)
+
+
+def joined(vectors: Sequence[Value]) -> Value:
+    """Vectors of one length, end to end."""
+    whole, lanes = vectors[0], vectors[0].lanes or 1
+    for count, vector in enumerate(vectors[1:], 1):
+        whole = whole.take(range((count + 1) * lanes), vector.take([*range(lanes)] * count))
+    return whole
 
 
 class Variable(Value):
@@ -149,6 +186,10 @@ class Code:
             function = ir.Function(self.module, ir.FunctionType(result, [each.type for each in arguments]), name)
         return self.emit("call", function, [each.node for each in arguments])
 
+    def address_of(self, function: Any) -> Value:
+        """Of a C function, from ctypes."""
+        return self.constant(ctypes.cast(function, ctypes.c_void_p).value or 0)
+
     def call(self, address: Value, *arguments: Value) -> None:
         self.builder.call(address.pointer(_signature(len(arguments))), [each.node for each in arguments])
 
@@ -169,7 +210,7 @@ class Code:
     def range(self, stop: Value, step: Value | int = 1) -> Iterator[Value]:
         index = Variable(self.constant(0))
         with self.repeat(lambda: index < stop):
-            yield index
+            yield Value(self, index.node)
             index.set(index + step)
 
     def finish(self) -> str:

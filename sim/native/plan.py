@@ -5,8 +5,8 @@ import inspect
 import math
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from threading import Thread
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from spikedet.sim.native.compiler import Compiled, compile_code
 from spikedet.sim.native.language import WORD, Code, Value, Variable
+from spikedet.spec.alignment import round_up
 from spikedet.spec.errors import SpikedetError
 
 LINE_BYTES = 64
 SLACK_BYTES = 512  # on both sides of every array, since kernels read whole vectors
 MAX_ARRAY_BYTES = 2**32
+BANDS_PER_THREAD = 2
 
 Kernel = Callable[..., None]
 Call = tuple[int, int]  # where a kernel's machine code and its arguments are
@@ -78,6 +80,12 @@ class Plan:
         self._kept.append(argument)
         return argument.ctypes.data
 
+    def bands(self, height: int, most_rows: int) -> list[range]:
+        count = -(-height // max(most_rows, 1))
+        if self.threads > 1:
+            count = min(round_up(count, BANDS_PER_THREAD * self.threads), height)
+        return [range(height * index // count, height * (index + 1) // count) for index in range(count)]
+
     def add(self, calls: Sequence[Call], bands: Iterable[range], scratch_bytes: int, awaited: bool = True) -> None:
         """Make these calls for each band, once all awaited work that was added before is done."""
         tasks = [_Task(len(self._calls), len(calls), band.start, len(band), self._awaited, awaited) for band in bands]
@@ -88,6 +96,8 @@ class Plan:
 
     def finish(self) -> None:
         self.scratches = [allocate((self._scratch_bytes,), np.uint8) for _ in range(self.threads)]
+        self._scratch_addresses = [scratch.ctypes.data for scratch in self.scratches]
+        self._helpers = ThreadPoolExecutor(self.threads)
         self._progress = np.zeros(2, np.int64)
         tasks, calls = (self._word(np.array(table, np.int64)) for table in (self._tasks, self._calls))
         self._shared = (tasks, calls, len(self._tasks), self._word(self._progress))
@@ -96,15 +106,16 @@ class Plan:
 
     def run(self) -> None:
         self._progress[:] = 0
-        mine, *others = (scratch.ctypes.data for scratch in self.scratches)
-        helpers = [Thread(target=self._take_tasks, args=(scratch,)) for scratch in others]
+        mine, *others = self._scratch_addresses
+        helpers = []
         try:
-            for helper in helpers:
-                helper.start()
+            for scratch in others:
+                helpers.append(self._helpers.submit(self._take_tasks, scratch))
             self._take_tasks(mine)
         finally:
-            for helper in filter(Thread.is_alive, helpers):
-                helper.join()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
 
     def _take_tasks(self, scratch: int) -> None:
         self._work(*self._shared, scratch)
@@ -143,7 +154,7 @@ def _worker() -> tuple[Callable[..., None], Compiled]:
         fields = len(_Task._fields)
         first_call, call_count, first_row, rows, after, awaited = (tasks + index * (8 * fields)).load_words(fields)
         with code.repeat(lambda: code.emit("load_atomic", done, "acquire", 8) < after):
-            code.call(code.constant(_yield_address()))
+            code.call(code.address_of(_yield_function()))
         for call in code.range(call_count):
             kernel, arguments = (calls + (first_call + call) * 16).load_words(2)
             code.call(kernel, arguments, scratch, first_row, rows)
@@ -153,10 +164,8 @@ def _worker() -> tuple[Callable[..., None], Compiled]:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(compiled.address), compiled
 
 
-def _yield_address() -> int:
-    """Of the system's call that lets another thread have this core."""
+def _yield_function() -> Any:
+    """The system's call that lets another thread have this core."""
     if sys.platform == "win32":
-        function = ctypes.windll.kernel32.SwitchToThread
-    else:
-        function = ctypes.CDLL(None).sched_yield
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+        return ctypes.windll.kernel32.SwitchToThread
+    return ctypes.CDLL(None).sched_yield

@@ -1,8 +1,7 @@
-"""Plans the one part of timing that depends on the frame: the spikes that each COMPUTE meets."""
+"""Plans the one part of timing that depends on the frame: the spikes that each dense COMPUTE meets."""
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from spikedet.sim.columns import Columns
 from spikedet.sim.native.plan import LINE_BYTES, Plan
 from spikedet.sim.timing import kernels
 from spikedet.spec.alignment import round_up
+from spikedet.spec.counts import Column
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Program, Scan
 from spikedet.spec.target import NIBBLE_STEPS
@@ -37,14 +37,18 @@ class _Axis(NamedTuple):
 
 
 class ScanPlanner:
-    """Each scan is costed once a frame for all its COMPUTEs, with scratch memory from `free` on."""
+    """Each scan is costed once a frame for all its COMPUTEs, with scratch memory from `free` on.
 
-    def __init__(self, plan: Plan, program: Program, computes: Columns, free: int) -> None:
+    A COMPUTE's `kernels.TOTALS` are added to 64-bit counts at its place in `tallies`, in scratch memory.
+    """
+
+    def __init__(self, plan: Plan, program: Program, computes: Columns, tallies: Column, free: int) -> None:
         self._plan, self._target, self._free = plan, program.target, round_up(free, LINE_BYTES)
-        order = np.argsort(computes["scan"], kind="stable")
-        self._rank = np.argsort(order)
-        self._rectangles = np.stack([computes[name][order] for name in kernels.RECTANGLE], axis=1)
-        self._totals = np.zeros((len(order), len(kernels.TOTALS)), np.int64)
+        dense = np.flatnonzero(computes["lanewise"] == 0)
+        order = dense[np.argsort(computes["scan"][dense], kind="stable")]
+        fields = computes | {"tally": tallies, "number": np.arange(len(tallies))}
+        self._rectangles = np.stack([fields[name][order] for name in kernels.RECTANGLE], axis=1)
+        self.position_cycles = np.zeros(len(tallies), np.int64)  # in the last frame, of each COMPUTE
         scans, firsts = np.unique(computes["scan"][order], return_index=True)
         heights = np.maximum.reduceat((computes["y"] + computes["rows"])[order], firsts).tolist()
         widths = np.maximum.reduceat((computes["x"] + computes["row_length"])[order], firsts).tolist()
@@ -54,40 +58,45 @@ class ScanPlanner:
             scan = program.schedule.scans[index]
             self._readers[scan.source].append((scan, range(*records), height, width))
 
-    def add(self, tensor: Tensor, memory: Mapping[Tensor, NDArray[np.uint8]]) -> None:
+    def add(self, tensor: Tensor, stored: NDArray[np.uint8]) -> None:
         """Cost the scans of a tensor that is now complete. No layer waits for them."""
         for scan, records, height, width in self._readers[tensor]:
-            self._add_scan(scan, memory[tensor], records, height, width)
-
-    def totals(self) -> Columns:
-        """Of the last frame, for each COMPUTE in program order."""
-        return dict(zip(kernels.TOTALS, self._totals.take(self._rank, axis=0).T, strict=True))
+            self._add_scan(scan, stored, records, height, width)
 
     def _add_scan(self, scan: Scan, stored: NDArray[np.uint8], records: range, height: int, width: int) -> None:
         down, across = _Axis.of(scan, 0, height), _Axis.of(scan, 1, width)
+        pixel_bytes, rows = scan.source.pixel_bytes, stored.reshape(len(stored), -1)
+        first_x, step_x = scan.origin[1] * pixel_bytes + scan.first_byte, across.step * pixel_bytes
+        line_bytes = (across.runs - 1) * step_x + scan.run_bytes
+        inside = rows[:, max(first_x, 0) : max(first_x + line_bytes, 0)]
+        read_bytes = line_bytes + -across.runs % kernels.RUNS * step_x
         runs = self._free
-        line = runs + round_up(8 * down.runs * across.runs, LINE_BYTES)
+        line = runs + _room(8 * down.runs * across.runs)
+        after_line = line + _room(max(8 * across.runs, read_bytes))
         one_to_one = scan.taps == (1, 1) and (down.runs, across.runs) == (height, width)
-        positions = runs if one_to_one else line + round_up(8 * across.runs, LINE_BYTES)
-        pixel_bytes = scan.source.pixel_bytes
+        positions = runs if one_to_one else after_line
         cost_runs = self._plan.call(
             kernels.cost_runs,
             runs=runs,
             rows=down.runs,
             runs_in_row=across.runs,
-            source=stored,
+            line=line,
+            line_bytes=line_bytes,
+            before=min(max(-first_x, 0), line_bytes),
+            inside_bytes=inside.shape[1],
+            source=inside,
+            last_start=stored.ctypes.data + stored.size - read_bytes,
             height=scan.source.height,
             row_bytes=scan.source.width * pixel_bytes,
             first_y=scan.origin[0],
             step_y=down.step,
-            first_x=scan.origin[1] * pixel_bytes + scan.first_byte,
-            step_x=across.step * pixel_bytes,
+            step_x=step_x,
             run_bytes=scan.run_bytes,
             pad=scan.pad,
-            masks=kernels.MASKS,
+            masks=kernels.BYTE_MASKS,
             columns=self._target.columns,
-            ports=None if scan.lanewise else self._target.ports,
-            high_nibbles=scan.source.window > NIBBLE_STEPS and not scan.lanewise,
+            ports=self._target.ports,
+            high_nibbles=scan.source.window > NIBBLE_STEPS,
         )
         cost_positions = self._plan.call(
             kernels.cost_positions,
@@ -105,7 +114,17 @@ class ScanPlanner:
             dilation_x=across.dilation,
         )
         cost_rectangles = self._plan.call(
-            kernels.cost_rectangles, positions=positions, width=width, rectangles=self._rectangles, totals=self._totals
+            kernels.cost_rectangles,
+            positions=positions,
+            width=width,
+            rectangles=self._rectangles,
+            position_cycles=self.position_cycles,
+            masks=kernels.PLACE_MASKS,
         )
         calls = [cost_runs, cost_rectangles] if one_to_one else [cost_runs, cost_positions, cost_rectangles]
-        self._plan.add(calls, [records], positions + 8 * height * width, awaited=False)
+        self._plan.add(calls, [records], after_line + 8 * height * width * (not one_to_one), awaited=False)
+
+
+def _room(size: int) -> int:
+    """With the excess of a last vector."""
+    return round_up(size + 8 * max(kernels.RUNS, kernels.MAP_LANES), LINE_BYTES)

@@ -9,61 +9,79 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.columns import add_by, name_numbers
-from spikedet.sim.ports import Values
+from spikedet.sim.values.taps import Meeting, meetings
 from spikedet.spec.counts import Column
-from spikedet.spec.network import Network, Tensor
+from spikedet.spec.network import Network, Tensor, Term
+
+Span = tuple[int, int, int, float]  # a layer name's number; a start and a stop in the tally; what a spike there counts
 
 
 class Activity:
-    """Works from a tally of the spikes in each channel of each input and layer, one after another."""
+    """Works from a tally of the spikes in each channel of each input and layer, and then in each uneven meeting."""
 
     def __init__(self, network: Network) -> None:
         writers = [(port.tensor, 0, port.tensor.channels) for port in network.inputs]
         writers += [(layer.output, layer.first_channel, layer.channels) for layer in network.layers]
-        *starts, self.channels = accumulate((channels for _, _, channels in writers), initial=0)
+        *starts, self.tally_length = accumulate((channels for _, _, channels in writers), initial=0)
         self.input_starts, self.layer_starts = starts[: len(network.inputs)], starts[len(network.inputs) :]
+        self.uneven: dict[Tensor, list[tuple[Meeting, int]]] = defaultdict(list)  # each with its place in the tally
         self._parts = defaultdict(list)
         for (tensor, first, channels), start in zip(writers, starts, strict=True):
             self._parts[tensor].append((first, channels, start))
 
-        self._names = name_numbers(network)
+        names, self._layers = name_numbers(network), len(network.layer_names)
         neurons = [layer.size[0] * layer.size[1] * layer.channels for layer in network.layers]
-        self._fixed = {
+        fixed = {
             "dense_macs": [layer.dense_macs for layer in network.layers],
             "neurons": neurons,
             "steps": [count * layer.output.window for count, layer in zip(neurons, network.layers, strict=True)],
         }
+        self._fixed = {name: add_by(names, amounts, self._layers) for name, amounts in fixed.items()}
+        self._pad_spikes = np.zeros(self._layers, np.int64)
 
-        # The paper charges a term its MACs for each input value, times the spikes in some spans of the tally.
-        spans, charges = [], []
-        for index, layer in enumerate(network.layers):
+        fired: list[Span] = []
+        charged: list[Span] = []
+        met: list[Span] = []
+        for name, layer, start in zip(names.tolist(), network.layers, self.layer_starts, strict=True):
+            fired.append((name, start, start + layer.channels, 1))
             for term in (term for term in layer.terms if term.synaptic):
+                # The paper charges a term its MACs for each input value, times that value's spikes.
                 macs = term.tap_weights.size * layer.size[0] * layer.size[1]
-                for span in self._spans(term.source, term.first_channel, term.channels):
-                    spans.append((index, *span))
-                    charges.append(macs / (term.source.height * term.source.width * term.channels))
-        self._readers, self._starts, self._stops = np.array(spans, np.int64).reshape(-1, 3).T
-        self._charges = np.array(charges)
+                charged += self._spans(name, term, macs / (term.source.height * term.source.width * term.channels))
+            for meeting in meetings(layer):
+                self._pad_spikes[name] += meeting.pad_spikes
+                met += self._met(name, meeting)
+        self._fired, self._charged, self._met_by = _Sums(fired, np.int64), _Sums(charged, float), _Sums(met, np.int64)
 
-    def _spans(self, tensor: Tensor, first: int, channels: int) -> Iterator[tuple[int, int]]:
-        for part_first, part_channels, start in self._parts[tensor]:
-            low, high = max(first - part_first, 0), min(first + channels - part_first, part_channels)
-            if low < high:
-                yield start + low, start + high
+    def _met(self, name: int, meeting: Meeting) -> list[Span]:
+        if (hits := meeting.everywhere) is not None:
+            return list(self._spans(name, meeting, hits))
+        self.uneven[meeting.source].append((meeting, self.tally_length))
+        self.tally_length += 1
+        return [(name, self.tally_length - 1, self.tally_length, 1)]
 
-    def counts(self, tally: Column) -> dict[str, NDArray[Any]]:
-        """Named as in `Counts`."""
-        running = np.append(0, tally.cumsum())
-        paper_ops = self._charges * (running[self._stops] - running[self._starts])
-        per_layer = self._fixed | {"spikes": np.add.reduceat(tally, self.layer_starts)}
-        layers = int(self._names.max()) + 1
-        counts = {name: add_by(self._names, amounts, layers) for name, amounts in per_layer.items()}
-        return counts | {"paper_ops": np.bincount(self._names[self._readers], paper_ops, layers)}
+    def _spans(self, name: int, reader: Term | Meeting, factor: float) -> Iterator[Span]:
+        for first, channels, start in self._parts[reader.source]:
+            low, high = reader.first_channel - first, reader.first_channel + reader.channels - first
+            if max(low, 0) < min(high, channels):
+                yield name, start + max(low, 0), start + min(high, channels), factor
+
+    def counts(self, tally: Column) -> tuple[dict[str, NDArray[Any]], Column]:
+        """Some named as in `Counts`, and the accumulates of lanewise work."""
+        running = np.zeros(len(tally) + 1, np.int64)
+        tally.cumsum(out=running[1:])
+        counts = {name: column.copy() for name, column in self._fixed.items()}
+        counts["spikes"] = self._fired.by_name(running, self._layers)
+        counts["paper_ops"] = self._charged.by_name(running, self._layers)
+        return counts, self._met_by.by_name(running, self._layers) + self._pad_spikes
 
 
-def spikes_per_channel(values: Values) -> Column:
-    """Counted eight bytes at a time."""
-    planes = np.ascontiguousarray(values.transpose(2, 0, 1)).reshape(values.shape[2], -1).view(np.uint8)
-    whole = planes.shape[1] // 8 * 8
-    parts = (planes[:, :whole].view(np.uint64), planes[:, whole:])
-    return np.sum([np.bitwise_count(part).sum(axis=1, dtype=np.int64) for part in parts], axis=0)
+class _Sums:
+    def __init__(self, spans: list[Span], kind: type) -> None:
+        self._names, self._starts, self._stops = np.array([span[:3] for span in spans], np.intp).reshape(-1, 3).T.copy()
+        self._factors: NDArray[Any] = np.array([span[3] for span in spans], kind)
+
+    def by_name(self, running: Column, layers: int) -> NDArray[Any]:
+        totals = np.zeros(layers, self._factors.dtype)
+        np.add.at(totals, self._names, self._factors * (running[self._stops] - running[self._starts]))
+        return totals

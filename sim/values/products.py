@@ -1,4 +1,4 @@
-"""Exact sums of products of unsigned and signed bytes, in the fastest way that each kind of processor has."""
+"""Exact sums of products of inputs and weights, in the fastest ways that each kind of processor has."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,29 +9,56 @@ from llvmlite import ir
 from spikedet.sim.native.compiler import host_features
 from spikedet.sim.native.language import Value, integer
 
-QUAD = 4  # inputs that meet in one 32-bit lane
+LANE_BYTES = 4  # of a sum, and so of the inputs that meet in it: four bytes or two 16-bit words
 
 
 class Method(NamedTuple):
-    """`add` takes a quad into each lane of a partial sum, and `settle` takes that into the sum after each batch."""
+    """`add` multiplies inputs into each lane of a partial sum. `settle` takes that into the sum after each batch."""
 
     add: Callable[[Value, Value, Value], Value]  # (partial, inputs, weights)
+    item_bytes: int  # of an input and of a weight
+    bits: int  # of the greatest input that it is exact for
+    positions: tuple[int, ...]  # whose sums are held in registers together, with 1, 2 or 3 vectors for each
+    cost: float = 1  # the time of an `add`, roughly
     settle: Callable[[Value, Value], Value] | None = None  # (sum, partial); without it, `add` works on the sum itself
     batch: int = 1
-    ceiling: int = 255  # the greatest input that it is exact for
+
+
+def _clamp(totals: Value, ceiling: Value) -> list[Value]:
+    """Each byte of the clamped values. The lanes of `ceiling` are wide enough for them."""
+    if ceiling.bits < totals.bits:  # narrowing with fixed limits is one instruction
+        values = totals.maximum(0).minimum(2**ceiling.bits - 1).resize(ceiling.bits).minimum(ceiling, signed=False)
+    else:
+        values = totals.maximum(0).minimum(ceiling)
+    return [(values >> bit).resize(8) for bit in range(0, min(ceiling.bits, 24), 8)]
 
 
 class Products(NamedTuple):
     name: str
     needs: frozenset[str]  # LLVM's names for processor features
     lanes: int  # sums in a vector
-    positions: int  # whose sums are held in registers together
-    methods: tuple[Method, ...]  # by rising ceiling, up to 255
+    words: Method
+    bytes: Method | None = None
+    clamp: Callable[[Value, Value], list[Value]] = _clamp
 
 
-def _vnni(total: Value, inputs: Value, weights: Value) -> Value:
-    name = f"llvm.x86.avx512.vpdpbusd.{total.bits * (total.lanes or 1)}"
-    return total.code.intrinsic(name, total.type, total, inputs, weights)
+def _vnni(instruction: str) -> Callable[[Value, Value, Value], Value]:
+    """The instructions without a final `s`, which wrap. Of bytes, the first factor is the unsigned one."""
+
+    def add(total: Value, inputs: Value, weights: Value) -> Value:
+        name = f"llvm.x86.avx512.{instruction}.{total.bits * (total.lanes or 1)}"
+        return total.code.intrinsic(name, total.type, total, inputs, weights)
+
+    return add
+
+
+def _vnni_methods(*positions: int) -> tuple[Method, Method]:
+    return Method(_vnni("vpdpwssd"), 2, 15, positions), Method(_vnni("vpdpbusd"), 1, 8, positions)
+
+
+def _avx2_words(total: Value, inputs: Value, weights: Value) -> Value:
+    pairs = total.code.intrinsic("llvm.x86.avx2.pmadd.wd", total.type, inputs.view(16), weights.view(16))
+    return _pinned(total + pairs)
 
 
 def _avx2_bytes(partial: Value, inputs: Value, weights: Value) -> Value:
@@ -41,18 +68,25 @@ def _avx2_bytes(partial: Value, inputs: Value, weights: Value) -> Value:
 
 
 def _avx2_settle(total: Value, partial: Value) -> Value:
-    return _add_pairs(total, partial.view(16), partial.view(16).like(1))
+    return _avx2_words(total, partial, partial.view(16).like(1))
 
 
-def _avx2_halves(total: Value, inputs: Value, weights: Value) -> Value:
-    """Takes the even bytes and then the odd ones, each widened to 16 bits."""
-    inputs, weights = inputs.view(16), weights.view(16)
-    even = _add_pairs(total, inputs & 255, weights << 8 >> 8)
-    return _add_pairs(even, inputs >> 8 & 255, weights >> 8)
+def _avx2_clamp(totals: Value, ceiling: Value) -> list[Value]:
+    """Of 32 sums. Packing mixes up the two halves of a vector, which LLVM would undo after every step."""
+    if ceiling.bits == totals.bits:
+        return _clamp(totals, ceiling)
 
+    def pack(instruction: str, first: Value, second: Value) -> Value:
+        narrow = integer(first.bits // 2, 512 // first.bits)
+        return first.code.intrinsic(f"llvm.x86.avx2.{instruction}", narrow, first, second)
 
-def _add_pairs(total: Value, left: Value, right: Value) -> Value:
-    return _pinned(total + total.code.intrinsic("llvm.x86.avx2.pmadd.wd", total.type, left, right))
+    a, b, c, d = (totals.take(range(first, first + 8)) for first in range(0, 32, 8))
+    if ceiling.bits == 8:
+        planes = [pack("packuswb", pack("packssdw", a, b), pack("packssdw", c, d)).minimum(ceiling, signed=False)]
+    else:
+        words = [pack("packusdw", *pair).minimum(ceiling.take(range(16)), signed=False) for pair in ((a, b), (c, d))]
+        planes = [pack("packuswb", *(word >> bit & 255 for word in words)) for bit in (0, 8)]
+    return [plane.view(32).take([0, 4, 1, 5, 2, 6, 3, 7]).view(8) for plane in planes]
 
 
 def _pinned(vector: Value) -> Value:
@@ -61,16 +95,21 @@ def _pinned(vector: Value) -> Value:
 
 
 def _portable(total: Value, inputs: Value, weights: Value) -> Value:
-    for byte in range(QUAD):
-        total = total + (inputs >> 8 * byte & 255) * (weights << 24 - 8 * byte >> 24)
-    return total
+    return total + (inputs << 16 >> 16) * (weights << 16 >> 16) + (inputs >> 16) * (weights >> 16)
 
 
 FASTEST_FIRST = (
-    Products("avx512-vnni", frozenset({"avx512vnni", "avx512bw", "avx512vl"}), 16, 8, (Method(_vnni),)),
-    Products("avx-vnni", frozenset({"avxvnni"}), 8, 6, (Method(_vnni),)),
-    Products("avx2", frozenset({"avx2"}), 8, 4, (Method(_avx2_bytes, _avx2_settle, 4, 31), Method(_avx2_halves))),
-    Products("portable", frozenset(), 4, 4, (Method(_portable),)),
+    Products("avx512-vnni", frozenset({"avx512vnni", "avx512bw", "avx512vl"}), 16, *_vnni_methods(8, 8, 6)),
+    Products("avx-vnni", frozenset({"avxvnni"}), 8, *_vnni_methods(8, 6, 4), _avx2_clamp),
+    Products(
+        "avx2",
+        frozenset({"avx2"}),
+        8,
+        Method(_avx2_words, 2, 15, (8, 6, 3)),
+        Method(_avx2_bytes, 1, 5, (6, 4), 1.1, _avx2_settle, 4),
+        _avx2_clamp,
+    ),
+    Products("portable", frozenset(), 4, Method(_portable, 2, 15, (8, 4))),
 )
 
 

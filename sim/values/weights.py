@@ -1,4 +1,4 @@
-"""A term's weights in the order in which `accumulate` reads them, with the place of each input in the window."""
+"""A pass's weights in the order in which `accumulate` reads them, with the place of each input in the window."""
 
 from typing import Any, NamedTuple
 
@@ -6,56 +6,56 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.native.plan import allocate
-from spikedet.sim.values.products import QUAD
+from spikedet.sim.values.products import LANE_BYTES
+from spikedet.sim.values.sums import paired_channels
 from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Pair, Term
 
 
 class Packed(NamedTuple):
-    weights: NDArray[np.int8]  # blocks × taps × outputs of a block (× a quad, if dense)
-    taps: NDArray[np.int64]
-    tap_count: int  # taps of zero weights follow these, up to a whole batch
+    weights: NDArray[np.int32]  # blocks × steps × outputs of a block, each a lane of several weights
+    taps: NDArray[np.int64]  # offsets in the window: one for each step if dense, and two if lanewise
     block_starts: NDArray[np.int64]
 
 
-def pack_lanewise(term: Term, block: int, row_bytes: int) -> Packed:
-    weights = _in_blocks(term.tap_weights.reshape(term.channels, -1), block)
-    taps = _tap_offsets(term, term.kernel, row_bytes)
-    return Packed(
-        _aligned(weights.transpose(0, 2, 1)), taps, len(taps), np.arange(len(weights), dtype=np.int64) * block
-    )
+def pack_lanewise(weights: NDArray[Any], term: Term, steps: Pair, block: int) -> Packed:
+    """`steps` are the bytes of a row and of a pixel of the window."""
+    pairs = _padded(weights.reshape(len(weights), -1), 1, 2).view(np.int32)
+    packed = _aligned(_in_blocks(pairs, block)[:, paired_channels(block)].transpose(0, 2, 1))
+    taps = np.resize(_tap_offsets(term, term.kernel, steps), 2 * pairs.shape[1])  # a maximum may meet a tap twice
+    return Packed(packed, taps, np.arange(len(packed), dtype=np.int64) * (block * weights.itemsize))
 
 
-def pack_dense(term: Term, block: int, row_bytes: int, batch: int) -> Packed:
-    weights, block_starts = _ungrouped(term, block)
+def pack_dense(weights: NDArray[Any], term: Term, steps: Pair, block: int, batch: int) -> Packed:
+    weights, block_starts = _ungrouped(weights.transpose(0, 2, 3, 1), term.groups, block)
     outputs, rows, runs, span = weights.shape
-    if span == term.channels and term.dilation[1] == 1:  # a kernel row is one run of bytes: no quad need be part empty
+    if span * weights.itemsize == steps[1] and term.dilation[1] == 1:  # a kernel row is one run of bytes
         runs, span = 1, runs * span
-    quads = _padded(weights.reshape(outputs, rows * runs, span), 2, QUAD).reshape(outputs, -1)
-    taps = np.add.outer(_tap_offsets(term, (rows, runs), row_bytes), np.arange(0, span, QUAD)).ravel()
-    words = np.ascontiguousarray(_padded(quads, 1, QUAD * batch)).view(np.int32)
-    packed = _aligned(_in_blocks(words, block).transpose(0, 2, 1))
-    return Packed(packed.view(np.int8), _padded(taps, 0, batch), len(taps), block_starts)
+    whole = _padded(weights.reshape(outputs, rows * runs, span), 2, LANE_BYTES // weights.itemsize)
+    lanes = _padded(np.ascontiguousarray(whole).reshape(outputs, -1).view(np.int32), 1, batch)
+    taps = np.add.outer(_tap_offsets(term, (rows, runs), steps), np.arange(0, span * weights.itemsize, LANE_BYTES))
+    packed = _aligned(_in_blocks(lanes, block).transpose(0, 2, 1))
+    return Packed(packed, _padded(taps.ravel(), 0, batch), block_starts * weights.itemsize)
 
 
-def _ungrouped(term: Term, block: int) -> tuple[NDArray[np.int8], NDArray[np.int64]]:
+def _ungrouped(weights: NDArray[Any], groups: int, block: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """Outputs × kernel × inputs, where a block reads the inputs of all its groups; and each block's first input."""
-    weights = term.tap_weights.transpose(0, 2, 3, 1)
     outputs, *kernel, members = weights.shape
-    starts = np.arange(outputs, dtype=np.int64) // (outputs // term.groups) * members
-    block_starts = starts[::block].copy()
+    starts = np.arange(outputs, dtype=np.int64) // (outputs // groups) * members
+    block_starts = starts[::block]
     within = starts - block_starts.repeat(block)[:outputs]
     if not within.any():
         return weights, block_starts
-    widened = np.zeros((outputs, *kernel, within.max() + members), np.int8)
+    widened = np.zeros((outputs, *kernel, within.max() + members), weights.dtype)
     for offset in np.unique(within):
         widened[within == offset, ..., offset : offset + members] = weights[within == offset]
     return widened, block_starts
 
 
-def _tap_offsets(term: Term, kernel: Pair, row_bytes: int) -> NDArray[np.int64]:
-    rows, columns = (np.arange(count, dtype=np.int64) * step for count, step in zip(kernel, term.dilation, strict=True))
-    return np.add.outer(rows * row_bytes, columns * term.channels).ravel()
+def _tap_offsets(term: Term, kernel: Pair, steps: Pair) -> NDArray[np.int64]:
+    axes = zip(kernel, term.dilation, steps, strict=True)
+    rows, columns = (np.arange(count, dtype=np.int64) * (dilation * step) for count, dilation, step in axes)
+    return np.add.outer(rows, columns).ravel()
 
 
 def _in_blocks(per_output: NDArray[Any], block: int) -> NDArray[Any]:

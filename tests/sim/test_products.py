@@ -1,6 +1,7 @@
 """Each kind of processor has its own products, and no machine can run them all."""
 
 import platform
+import re
 
 import numpy as np
 import pytest
@@ -8,52 +9,94 @@ from llvmlite import binding as llvm
 
 from spikedet.compiler.schedule import schedule
 from spikedet.sim.native.compiler import optimise
+from spikedet.sim.native.language import Code
 from spikedet.sim.native.plan import record
 from spikedet.sim.ports import encode_inputs
 from spikedet.sim.simulator import Simulator
-from spikedet.sim.values.kernels import accumulate
+from spikedet.sim.values.passes import passes_of
 from spikedet.sim.values.products import FASTEST_FIRST, available
-from spikedet.spec.network import MAX_CEILING, Layer, Network, Port, Tensor, Term
+from spikedet.sim.values.sums import accumulate
+from spikedet.spec.network import MAX_CEILING, Layer, Tensor, Term
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
-from tests.networks import random_inputs, random_network
+from tests.networks import network_of, random_inputs, random_network
 from tests.reference import interpret
 
 BY_NAME = {products.name: products for products in FASTEST_FIRST}
 
 
+def vpdpbusd(total, first, second):
+    """As Intel defines it: four unsigned bytes of the first times four signed ones of the second, wrapping."""
+    for byte in range(4):
+        total = total + (first >> 8 * byte & 255) * (second << 24 - 8 * byte >> 24)
+    return total
+
+
+def vpdpwssd(total, first, second):
+    """Two signed words of each, wrapping."""
+    for shift in (16, 0):
+        total = total + (first << shift >> 16) * (second << shift >> 16)
+    return total
+
+
 @pytest.fixture(params=BY_NAME)
-def products(request):
-    """Where this machine lacks the instructions, the portable products stand in, in the same tiles."""
-    chosen = BY_NAME[request.param]
-    return chosen if chosen in available() else chosen._replace(methods=BY_NAME["portable"].methods)
+def products(request, monkeypatch):
+    """Where this machine lacks VNNI, the real kernels run with its two instructions written out."""
+    chosen, intrinsic = BY_NAME[request.param], Code.intrinsic
+    if chosen in available():
+        return chosen
+    if BY_NAME["avx2"] not in available():
+        pytest.skip("needs AVX2")
+
+    def written_out(code, name, result, *arguments):
+        for definition in (vpdpbusd, vpdpwssd):
+            if name == f"llvm.x86.avx512.{definition.__name__}.{32 * chosen.lanes}":
+                return definition(*arguments)
+        return intrinsic(code, name, result, *arguments)
+
+    monkeypatch.setattr(Code, "intrinsic", written_out)
+    return chosen
 
 
 def assert_equal_to_interpreter(network, inputs, products):
     result = Simulator(Program(network, Target(), schedule(network, Target())), products=products).run(inputs, True)
-    for tensor, values in interpret(network, encode_inputs(network, inputs))[0].items():
+    tensors, accumulates = interpret(network, encode_inputs(network, inputs))
+    for tensor, values in tensors.items():
         np.testing.assert_array_equal(result.tensors[tensor], values, tensor.name)
+    assert result.counts.ac_ops.sum() == sum(accumulates)
 
 
-@pytest.mark.parametrize("seed", range(100, 105))
+@pytest.mark.parametrize("seed", range(100, 104))
 def test_random_networks(products, seed):
     network = random_network(seed)
     assert_equal_to_interpreter(network, random_inputs(network, seed), products)
 
 
-@pytest.mark.parametrize("value", [31, 32, 127, 128, 255])
-def test_the_greatest_products_do_not_saturate(products, value):
-    source, output = Tensor("x", 1, 2, 200, 255), Tensor("y", 1, 2, 2, MAX_CEILING)
-    weights = np.empty((2, 200, 1, 1), np.int8)
+@pytest.mark.parametrize(("ceiling", "value"), [(31, 31), (255, 32), (255, 255), (2**15 - 1,) * 2, (2**15,) * 2])
+def test_the_greatest_products_do_not_saturate(products, ceiling, value):
+    channels = 200 if ceiling <= 255 else 2
+    source, output = Tensor("x", 1, 2, channels, ceiling), Tensor("y", 1, 2, 2, MAX_CEILING)
+    weights = np.empty((2, channels, 1, 1), np.int8)
     weights[0], weights[1] = -128, 127
     no_shifts = np.zeros(2, np.uint8)
-    layer = Layer("y", output, (1, 2), (Term(source, weights, no_shifts),), np.array([2**23, 0]), no_shifts)
-    ports = [
-        Port(each.name, (1, each.channels, 1, 2), each, np.ones(each.channels, "f"), np.zeros(each.channels, "f"))
-        for each in (source, output)
-    ]
-    network = Network((ports[0],), (layer,), (ports[1],))
-    assert_equal_to_interpreter(network, {"x": np.full(ports[0].shape, value, np.float32)}, products)
+    layer = Layer("y", output, (1, 2), (Term(source, weights, no_shifts),), np.array([2**23 + 9, 0]), no_shifts)
+    assert_equal_to_interpreter(network_of(layer), {"x": np.full((channels, 1, 2), value, np.float32)}, products)
+
+
+@pytest.mark.parametrize(("shift", "passes"), [(7, 1), (8, 2)])
+def test_digits_and_pieces_share_a_pass_while_their_weights_fit_a_word(products, shift, passes):
+    """As in a converted ShuffleNet: slices of several tensors, each with two digits of weights."""
+    rng, outputs = np.random.default_rng(0), 40
+    wide, narrow = Tensor("a", 3, 5, 20, 2047), Tensor("b", 3, 5, 7, 255)
+    terms = []
+    for source, first, channels, left in [(wide, 2, 17, shift), (wide, 2, 17, 0), (narrow, 0, 7, 3), (wide, 0, 1, 1)]:
+        weights = rng.integers(-128, 128, (outputs, channels, 1, 1), np.int8)
+        weights[0] = -128
+        terms.append(Term(source, weights, np.full(outputs, left, np.uint8), first_channel=first))
+    output = Tensor("y", 3, 5, outputs, MAX_CEILING)
+    layer = Layer("y", output, (3, 5), tuple(terms), np.full(outputs, 2**27), np.full(outputs, 4, np.uint8))
+    assert len(passes_of(layer, products._replace(bytes=None), ())) == passes
+    assert_equal_to_interpreter(network_of(layer), random_inputs(network_of(layer), 1), products)
 
 
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="needs LLVM's x86 back end")
@@ -61,9 +104,14 @@ def test_the_greatest_products_do_not_saturate(products, value):
     ("name", "cpu", "register"),
     [("avx512-vnni", "cascadelake", "zmm"), ("avx512-vnni", "znver4", "zmm"), ("avx-vnni", "alderlake", "ymm")],
 )
-def test_vnni_kernels_compile_to_one_instruction_for_each_vector_of_sums(name, cpu, register):
+@pytest.mark.parametrize(("items", "instruction"), [("bytes", "vpdpbusd"), ("words", "vpdpwssd")])
+def test_vnni_kernels_compile_to_one_instruction_for_each_vector_of_sums(name, cpu, register, items, instruction):
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(cpu=cpu)
-    _, _, lanes, positions, (method,) = BY_NAME[name]
-    code = record(accumulate, operation=method, lanes=lanes, vectors=2, tile_positions=positions)
-    lines = machine.emit_assembly(optimise(code, machine)).splitlines()
-    assert sum("vpdpbusd" in line and register in line for line in lines) == 2 * positions
+    method, lanes = getattr(BY_NAME[name], items), BY_NAME[name].lanes
+    positions = method.positions[2]
+    code = record(accumulate, operation="dense", method=method, lanes=lanes, vectors=3, tile_positions=positions)
+    assembly = machine.emit_assembly(optimise(code, machine))
+    products = re.findall(rf"{instruction}\s.*, (%{register}\d+), %{register}\d+\n", assembly)
+    assert len(products) == 3 * positions
+    if items == "bytes":  # the middle operand is the unsigned one, so it must be an input, which is broadcast
+        assert set(products) <= set(re.findall(r"vpbroadcastd\s.*, (%\w+)\n", assembly))

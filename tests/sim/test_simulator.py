@@ -12,9 +12,11 @@ from spikedet.sim.simulator import Simulator, default_threads
 from spikedet.sim.values import layers
 from spikedet.spec.counts import Counts
 from spikedet.spec.errors import SpikedetError
+from spikedet.spec.network import Layer, Tensor, Term
 from spikedet.spec.program import Program
+from spikedet.spec.target import Target
 from spikedet.spec.timing import END_CYCLES
-from tests.networks import random_inputs, random_network, random_target
+from tests.networks import network_of, random_inputs, random_network, random_target
 from tests.reference import interpret, place
 from tests.stepping import step_through
 
@@ -110,6 +112,35 @@ def test_a_frame_neither_depends_on_nor_changes_an_earlier_result(seed):
     results = [simulator.run(random_inputs(program.network, seed, kind), trace=True) for kind in kinds]
     for kind, result in zip(kinds, results, strict=True):
         assert_same(result, simulated(seed, kind)[1])
+
+
+@pytest.mark.parametrize(("columns", "ports"), [(4, 4), (16, 1), (16, 2), (64, 8), (256, 1), (256, 4), (128, 8)])
+@pytest.mark.parametrize("kind", ["random", "full"])
+def test_whole_words_are_costed_on_any_number_of_ports(columns, ports, kind):
+    source, output = Tensor("x", 2, 9, 260, 255), Tensor("y", 2, 9, 2, 255)
+    zeros = np.zeros(2, np.uint8)
+    layer = Layer("y", output, (2, 9), (Term(source, np.ones((2, 260, 1, 1), np.int8), zeros),), np.arange(2), zeros)
+    network, target = (
+        network_of(layer),
+        Target(lanes=columns * ports, columns=columns, bus_bytes=4, dram_bytes_per_cycle=4, sram_kib=4096),
+    )
+    program = Program(network, target, schedule(network, target))
+    result = Simulator(program).run(random_inputs(network, 0, kind), trace=True)
+    issues, events = step_through(program, result.tensors)
+    assert (result.issue_cycles.tolist(), result.counts.ac_ops.sum()) == (issues, events["y"]["ac_ops"])
+
+
+def test_inputs_are_encoded_as_for_the_other_back_ends_and_nan_is_refused():
+    program = random_program(0)
+    simulator, inputs = Simulator(program), random_inputs(program.network, 0)
+    port = program.network.inputs[0]
+    frame = inputs[port.name] = np.asfortranarray(inputs[port.name], np.float64)
+    frame.flat[:4] = np.inf, -np.inf, 3e38, -0.0
+    encoded = simulator.run(inputs, trace=True).tensors[port.tensor]
+    np.testing.assert_array_equal(encoded, encode_inputs(program.network, inputs)[port.tensor])
+    frame.flat[-1] = np.nan
+    with pytest.raises(SpikedetError, match="holds NaN"):
+        simulator.run(inputs)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,148 @@
+"""Groups a layer's terms into passes over its sums, as few and as cheap as the processor's products allow.
+
+Products of bytes are the fastest, but take one term and one digit of its inputs at a time. A product of 16-bit words
+takes a whole two-byte input and both digits of a weight, and the terms of a concatenation can share a pass.
+"""
+
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikedet.sim.values.products import LANE_BYTES, Method, Products
+from spikedet.spec.alignment import round_up
+from spikedet.spec.network import Layer, Pair, Tensor, Term
+
+MOST_WEIGHT = 2**15 - 1
+NO_SHIFT = 40  # of an output whose weights are all zero: above every real one
+PASSES_TRIED = 4  # the latest, which keeps planning linear in the terms
+PASS_COST = 6  # of gathering a window and of adding to the sums, in the units of `Method.cost`
+UPPER_DIGIT_SHARE = 0.2  # of bands that need a byte's upper digit, guessed: most spike trains are short
+
+
+class Reading(NamedTuple):
+    """Some bytes of some channels of a tensor."""
+
+    source: Tensor
+    first_channel: int
+    channels: int
+    origin: Pair
+    pad: int
+    first_byte: int
+    byte_count: int
+
+    @property
+    def ceiling(self) -> int:
+        return min(self.source.ceiling >> 8 * self.first_byte, 256**self.byte_count - 1)
+
+
+class Part(NamedTuple):
+    """A term's share that comes from one reading."""
+
+    term: Term
+    reading: Reading
+    shifts: NDArray[np.int64]
+
+
+class Pass(NamedTuple):
+    """Its readings lie side by side in one window, as if they were the channels of one tensor."""
+
+    parts: tuple[Part, ...]
+    method: Method
+    shifts: NDArray[np.int64]  # left, per output
+    bounds: dict[Reading, NDArray[np.int64]]  # for each reading and output, on the magnitude of its shifted weights
+
+    @property
+    def term(self) -> Term:
+        """The first; all have its kernel, stride, dilation and groups."""
+        return self.parts[0].term
+
+    @property
+    def readings(self) -> list[Reading]:
+        return list(dict.fromkeys(part.reading for part in self.parts))
+
+    def weights(self) -> NDArray[np.int8] | NDArray[np.int16]:
+        """Outputs × inputs per group × kernel."""
+        if self.method.item_bytes == 1:
+            return self.term.tap_weights
+        sums = dict.fromkeys(self.readings, np.zeros((), np.int16))
+        for term, reading, shifts in self.parts:
+            left = np.minimum(shifts - self.shifts, 15).astype(np.int16).reshape(-1, 1, 1, 1)
+            sums[reading] = sums[reading] + (term.tap_weights << left)
+        return np.concatenate(list(sums.values()), axis=1)
+
+
+def passes_of(layer: Layer, products: Products, inputs: Container[Tensor]) -> list[Pass]:
+    """The network's `inputs` are taken to fill their range."""
+    dense = [term for term in layer.terms if not term.depthwise]
+    lanewise = _in_words([term for term in layer.terms if term.depthwise], layer.size, products.words)
+    ways = [_in_words(dense, layer.size, products.words)]
+    if products.bytes:
+        ways.append([Pass((part,), products.bytes, part.shifts, {}) for term in dense for part in _parts(term, 1)])
+    return min(ways, key=lambda passes: sum(_cost(each, inputs) for each in passes)) + lanewise
+
+
+def _cost(each: Pass, full: Container[Tensor]) -> float:
+    method, term, reading = each.method, each.term, each.readings[0]
+    channels = sum(reading.channels for reading in each.readings) // term.groups
+    lanes = term.kernel[0] * -(-term.kernel[1] * channels * method.item_bytes // LANE_BYTES)
+    cost = PASS_COST + method.cost * round_up(lanes, method.batch)
+    if not reading.ceiling >> method.bits:
+        return cost
+    return cost * (2 if reading.source in full or reading.source.value_bytes > 1 else 1 + UPPER_DIGIT_SHARE)
+
+
+def _parts(term: Term, byte_count: int) -> Iterator[Part]:
+    for byte in range(0, term.source.value_bytes, byte_count):
+        reading = Reading(term.source, term.first_channel, term.channels, term.origin, term.pad, byte, byte_count)
+        yield Part(term, reading, term.shifts.astype(np.int64) + 8 * byte)
+
+
+def _in_words(terms: Sequence[Term], size: Pair, method: Method) -> list[Pass]:
+    """First the digits of a weight are joined, and then the pieces of a concatenation."""
+    singles = []
+    for term in terms:
+        flat = term.weights.reshape(len(term.weights), -1)
+        largest = np.maximum(flat.max(axis=1), -flat.min(axis=1).astype(np.int64))
+        for part in _parts(term, 1 if term.source.ceiling >> method.bits else term.source.value_bytes):
+            shifts = np.where(largest, part.shifts, NO_SHIFT)
+            singles.append(Pass((part._replace(shifts=shifts),), method, shifts, {part.reading: largest << shifts}))
+    return _merged(_merged(singles, None), size)
+
+
+def _merged(passes: list[Pass], size: Pair | None) -> list[Pass]:
+    """Without the layer's `size`, only passes of the same readings are merged."""
+    kept: list[Pass] = []
+    for new in passes:
+        for index in range(max(len(kept) - PASSES_TRIED, 0), len(kept)):
+            if _can_share_window(kept[index], new, size) and (both := _joined(kept[index], new)):
+                kept[index] = both
+                break
+        else:
+            kept.append(new)
+    return kept
+
+
+def _can_share_window(first: Pass, second: Pass, size: Pair | None) -> bool:
+    if len({(term.kernel, term.stride, term.dilation, term.groups) for term in (first.term, second.term)}) > 1:
+        return False
+    if first.bounds.keys() == second.bounds.keys():
+        return True
+    return size is not None and all(_is_pointwise(part.term, size) for part in first.parts + second.parts)
+
+
+def _is_pointwise(term: Term, size: Pair) -> bool:
+    """Dense, with one tap that never meets padding."""
+    axes = zip(term.origin, size, term.stride, (term.source.height, term.source.width), strict=True)
+    inside = all(origin >= 0 and origin + (count - 1) * stride < side for origin, count, stride, side in axes)
+    return inside and term.kernel == (1, 1) and term.groups == 1 and not term.depthwise
+
+
+def _joined(first: Pass, second: Pass) -> Pass | None:
+    """If their weights, brought to one shift for each output, fit 16 bits."""
+    shifts, bounds = np.minimum(first.shifts, second.shifts), dict(first.bounds)
+    for reading, bound in second.bounds.items():
+        bounds[reading] = bounds.get(reading, 0) + bound
+    fits = (np.array(list(bounds.values())) >> shifts).max() <= MOST_WEIGHT
+    return Pass(first.parts + second.parts, first.method, shifts, bounds) if fits else None
