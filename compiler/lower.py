@@ -84,7 +84,8 @@ def lower(
         if calibrated and (refined := worth_refining(quantiser, calibrated, seen[-1])):
             quantiser = Quantiser(graph, settings, calibrated=calibrated, refined=refined)
             network = quantiser.run()
-        network = replace(balance(network, graph, quantiser.stored, seen), tail=tail)
+        network = balance(network, graph, quantiser.stored, seen)
+        network = replace(network, tail=tail, tail_operators=tuple(node.op_type for node in imported.tail))
     except SpikedetError as error:
         raise SpikedetError(f"Cannot compile {path}: {error}") from error
     report = Report(

@@ -60,12 +60,18 @@ class OutputDecoder:
         self._tail = _session(network.tail) if network.tail else None
 
     def __call__(self, tensors: Mapping[Tensor, Values]) -> dict[str, Floats]:
-        outputs = {port.name: decode(port, tensors[port.tensor]) for port in self._ports}
+        return self.finish({port.name: decode(port, tensors[port.tensor]) for port in self._ports})
+
+    def finish(self, outputs: dict[str, Floats]) -> dict[str, Floats]:
+        """From the ports' values, already decoded."""
         if self._tail is None:
             return outputs
         names = [output.name for output in self._tail.get_outputs()]
-        feed = {needed.name: outputs[needed.name] for needed in self._tail.get_inputs()}
-        return dict(zip(names, self._tail.run(names, feed), strict=True))
+        try:
+            feed = {needed.name: outputs[needed.name] for needed in self._tail.get_inputs()}
+            return dict(zip(names, self._tail.run(names, feed), strict=True))
+        except Exception as error:
+            raise SpikedetError(f"The host's part of the program fails ({error}). Check the model's end.") from error
 
 
 def _session(model: bytes) -> Any:
@@ -73,7 +79,7 @@ def _session(model: bytes) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # a tail is small, and idle workers would spin beside the simulator
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     try:
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors have no narrower base

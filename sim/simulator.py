@@ -17,6 +17,7 @@ from spikedet.sim.timing.scans import ScanPlanner
 from spikedet.sim.values.activity import Activity
 from spikedet.sim.values.inputs import InputPlanner
 from spikedet.sim.values.layers import LayerPlanner
+from spikedet.sim.values.outputs import OutputPlanner
 from spikedet.sim.values.passes import passes_of
 from spikedet.sim.values.products import Products, available
 from spikedet.sim.values.taps import plan_meeting
@@ -47,7 +48,7 @@ class Simulator:
         self._memory = {
             tensor: allocate((tensor.height, tensor.width, tensor.pixel_bytes), np.uint8) for tensor in network.tensors
         }
-        self._activity, self._outputs = Activity(network), ports.OutputDecoder(network)
+        self._activity, self._decoder = Activity(network), ports.OutputDecoder(network)
         decoded = decode(program)
         self._costs = Costs(program.target, decoded, len(self._names))
 
@@ -58,6 +59,7 @@ class Simulator:
         self._scans = ScanPlanner(self._plan, program, decoded.computes, tallies, free)
         self._inputs = self._plan_inputs(free)
         self._plan_layers(free)
+        self._outputs = [OutputPlanner(self._plan, port, self._memory[port.tensor]) for port in network.outputs]
         self._plan.finish()
         self._tallies = [scratch[:free].view(np.int64) for scratch in self._plan.scratches]
 
@@ -88,6 +90,7 @@ class Simulator:
             tally[:] = 0
         for each in self._inputs:
             each.load(ports.frame_for(each.port, inputs))
+        decoded = {each.port.name: each.new_array() for each in self._outputs}
         self._plan.run()
         for each in self._inputs:
             ports.refuse_nan(each.port, each.met_nan)
@@ -95,12 +98,11 @@ class Simulator:
         tally, cycles = reduce(np.add, self._tallies), self._scans.position_cycles
         columns, lanewise_ops = self._activity.counts(tally[: self._activity.tally_length])
         columns |= self._costs.counts(cycles, tally[self._activity.tally_length :], lanewise_ops)
-        counts = Counts(self._names, **columns)
-        wanted = self._memory if trace else [port.tensor for port in self._network.outputs]
-        tensors = {tensor: ports.from_bytes(tensor, self._memory[tensor]) for tensor in wanted}
-        if trace:
-            return Result(self._outputs(tensors), counts, tensors, self._costs.issue_cycles(cycles))
-        return Result(self._outputs(tensors), counts)
+        outputs, counts = self._decoder.finish(decoded), Counts(self._names, **columns)
+        if not trace:
+            return Result(outputs, counts)
+        tensors = {tensor: ports.from_bytes(tensor, stored) for tensor, stored in self._memory.items()}
+        return Result(outputs, counts, tensors, self._costs.issue_cycles(cycles))
 
 
 def default_threads(network: Network) -> int:

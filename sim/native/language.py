@@ -20,6 +20,10 @@ def integer(bits: int, lanes: int | None = None) -> ir.Type:
     return ir.VectorType(ir.IntType(bits), lanes) if lanes else ir.IntType(bits)
 
 
+def _float32(lanes: int | None) -> ir.Type:
+    return ir.VectorType(ir.FloatType(), lanes) if lanes else ir.FloatType()
+
+
 def _operator(instruction: str) -> Callable[[Value, Value | int], Value]:
     return lambda self, other: self.code.emit(instruction, self.node, self.like(other).node)
 
@@ -79,17 +83,13 @@ class Value:
     def lane(self, index: int) -> Value:
         return self.code.emit("extract_element", self.node, self.code.constant(index).node)
 
-    def as_floats(self) -> Value:
-        """The same bits as float32, for `code.emit` and `floor_within` alone."""
-        return self.code.emit("bitcast", self.node, ir.VectorType(ir.FloatType(), self.lanes))
+    def as_floats(self) -> Real:
+        """The same 32 bits."""
+        return Real(self.code, self.code.builder.bitcast(self.node, _float32(self.lanes)))
 
-    def floor_within(self, ceiling: Value) -> Value:
-        """Floats as 32-bit integers from 0 to `ceiling`. NaN gives 0."""
-        emit, node = self.code.emit, self.node
-        limits = (limit.resize(32).spread(self.lanes or 1) for limit in (self.code.constant(0), ceiling))
-        for sign, limit in zip("><", (emit("sitofp", limit.node, self.type).node for limit in limits), strict=True):
-            node = emit("select", emit("fcmp_ordered", sign, node, limit).node, node, limit).node
-        return emit("fptosi", node, integer(32, self.lanes))
+    def to_floats(self) -> Real:
+        """The same numbers."""
+        return Real(self.code, self.code.builder.sitofp(self.node, _float32(self.lanes)))
 
     def maximum(self, other: Value | int) -> Value:
         return self._intrinsic("smax", self.type, self.like(other))
@@ -121,7 +121,7 @@ class Value:
     def load_words(self, count: int) -> list[Value]:
         return [(self + 8 * index).load() for index in range(count)]
 
-    def store(self, value: Value) -> None:
+    def store(self, value: Value | Real) -> None:
         self.code.builder.store(value.node, self.pointer(value.type), align=1)
 
     def increase(self, amount: Value) -> None:
@@ -134,6 +134,26 @@ class Value:
     def _intrinsic(self, name: str, result: ir.Type, *others: Value) -> Value:
         suffix = f"v{self.lanes}i{self.bits}" if self.lanes else f"i{self.bits}"
         return self.code.intrinsic(f"llvm.{name}.{suffix}", result, self, *others)
+
+
+def _real_operator(instruction: str) -> Callable[[Real, Real], Real]:
+    return lambda self, other: Real(self.code, getattr(self.code.builder, instruction)(self.node, other.node))
+
+
+class Real:
+    """A float32, or a vector of them. Each operation rounds as NumPy's does."""
+
+    def __init__(self, code: Code, node: ir.Value) -> None:
+        self.code, self.node, self.type = code, node, node.type
+
+    __add__, __sub__, __mul__, __truediv__ = map(_real_operator, ("fadd", "fsub", "fmul", "fdiv"))
+
+    def floor_within(self, ceiling: Value) -> Value:
+        """As integers from 0 to `ceiling`, whose type they take. NaN gives 0."""
+        builder, node = self.code.builder, self.node
+        for sign, limit in ((">", ceiling.like(0).to_floats().node), ("<", ceiling.to_floats().node)):
+            node = builder.select(builder.fcmp_ordered(sign, node, limit), node, limit)
+        return self.code.emit("fptosi", node, ceiling.type)
 
 
 def joined(vectors: Sequence[Value]) -> Value:

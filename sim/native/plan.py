@@ -21,6 +21,7 @@ LINE_BYTES = 64
 SLACK_BYTES = 512  # on both sides of every array, since kernels read whole vectors
 MAX_ARRAY_BYTES = 2**32
 BANDS_PER_THREAD = 2
+EAGER_LOOKS = 20_000  # some microseconds, which is all that most waits take; after that, others may have the core
 
 Kernel = Callable[..., None]
 Call = tuple[int, int]  # where a kernel's machine code and its arguments are
@@ -153,8 +154,11 @@ def _worker() -> tuple[Callable[..., None], Compiled]:
     with code.repeat(lambda: index < count):
         fields = len(_Task._fields)
         first_call, call_count, first_row, rows, after, awaited = (tasks + index * (8 * fields)).load_words(fields)
+        looks = Variable(code.constant(0))
         with code.repeat(lambda: code.emit("load_atomic", done, "acquire", 8) < after):
-            code.call(code.address_of(_yield_function()))
+            looks.set(looks + 1)
+            with code.when(looks > EAGER_LOOKS):
+                code.call(code.address_of(_yield_function()))
         for call in code.range(call_count):
             kernel, arguments = (calls + (first_call + call) * 16).load_words(2)
             code.call(kernel, arguments, scratch, first_row, rows)

@@ -47,5 +47,5 @@ class Sequencer:
 
     def memory_cycles(self, busy: Column) -> Column:
         """For each layer, the time of its instructions that no COMPUTE hides."""
-        hidden = np.clip(busy[self._owners] - self._starts, 0, self._lengths)
+        hidden = np.minimum(np.maximum(busy[self._owners] - self._starts, 0), self._lengths)
         return self._fixed - add_by(self._shaded_layers, hidden, len(self._fixed))

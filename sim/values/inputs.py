@@ -80,7 +80,8 @@ def encode(
             for channel, spikes in zip(members, tallies, strict=True):
                 bits = (frame + ((channel * height + band.first) * width + first) * 4).load_where(inside, 32)
                 nan.set(nan.maximum(bits & 2**31 - 1))
-                values = _level(bits, constants + channel * 8, ceiling)
+                scale, offset = ((constants + channel * 8 + at).load(32).spread(LANES).as_floats() for at in (0, 4))
+                values = (bits.as_floats() / scale + offset).floor_within(bits.like(ceiling))
                 planes.append([(values >> 8 * byte).resize(8) for byte in range(value_bytes)])
                 spikes.set(spikes + reduce(add, map(Value.bit_count, planes[-1])).resize(32).where(inside, 0))
             destination = band.scratch + stage + first * pixel_bytes + group
@@ -94,9 +95,3 @@ def encode(
             (band.scratch + tally + channel * 8).increase(spikes.reduce("add"))
     with code.when(nan.reduce("smax") > int(np.float32(np.inf).view(np.int32))):
         (exchange + 8).store(code.constant(1))
-
-
-def _level(bits: Value, constants: Value, ceiling: Value) -> Value:
-    scale, offset = ((constants + at).load(32).spread(LANES).as_floats().node for at in (0, 4))
-    emit = bits.code.emit
-    return emit("fadd", emit("fdiv", bits.as_floats().node, scale).node, offset).floor_within(ceiling)

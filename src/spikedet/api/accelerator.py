@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spikedet.api.common import File, Progress, valid_text
+from spikedet.api.common import File, Progress, note_default_preprocessing, valid_text
 from spikedet.sim.energy import Cost, Prices
 from spikedet.sim.report.results import Detection, Frame
 from spikedet.spec.errors import SpikedetError
@@ -118,6 +118,8 @@ class Accelerator:
                 "This program does not say how an image becomes its input. State that with --resize, "
                 "--channel-order, --divisor, --mean and --std, or give frames in a .npy file."
             )
+        if host.preprocessing is None:
+            note_default_preprocessing("This program")
 
     def _note_clipping(self, frame: np.ndarray) -> None:
         ports = self.program.network.inputs
@@ -146,9 +148,7 @@ class Accelerator:
             yield "tiling" if detector.preprocessing.resize == "native" else "resizing"
         yield "converting inputs and outputs between floats and integers"
         if self.program.network.tail:
-            import onnx
-
-            operators = Counter(node.op_type for node in onnx.load_from_string(self.program.network.tail).graph.node)
-            yield f"the graph's tail ({', '.join(f'{count} {name}' for name, count in operators.items())})"
+            operators = ", ".join(f"{n} {name}" for name, n in Counter(self.program.network.tail_operators).items())
+            yield f"the graph's tail ({operators or 'reordering'})"
         if detector.decodes:
             yield "decoding boxes and NMS"

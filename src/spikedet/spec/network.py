@@ -163,6 +163,7 @@ class Network:
     layers: tuple[Layer, ...]  # in an order in which they can run
     outputs: tuple[Port, ...]
     tail: bytes = b""  # an ONNX model that the host runs from `outputs` to the source graph's outputs, if they differ
+    tail_operators: tuple[str, ...] = ()  # of the source graph's nodes in it, for reports
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
