@@ -8,6 +8,7 @@ they take than on an ideal dense array with as many lanes.
 
 import argparse
 from collections import Counter
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from rich.table import Table
 from spikedet.sim.simulator import Simulator
 from spikedet.spec.host import Host
 from spikedet.spec.program_file import load_program
+from spikedet.spec.target import NIBBLE_STEPS
 from spikedet.sw.host.inputs import all_frames, list_inputs
 
 LANES = 128
@@ -46,8 +48,19 @@ def under_taps(term, size, per_pixel):
     return total
 
 
+def busiest_ports(words, port_steps):
+    """The beats for each run of so many steps, from the lowest."""
+    return [spikes(words >> step & 2**port_steps - 1).max(-1) for step in range(0, 8, port_steps)]
+
+
 def banks(words, gather):
-    return gather(np.maximum(spikes(words).max(-1), 1).sum(2))
+    low, high = busiest_ports(words, NIBBLE_STEPS)
+    return gather((np.maximum(low, 1) + high).sum(2))
+
+
+def banks_skipping(words, gather, port_steps):
+    """As `banks`, but only a wholly silent word takes an empty beat."""
+    return gather(np.maximum(sum(busiest_ports(words, port_steps)), 1).sum(2))
 
 
 def banks_waiting_by_position(words, gather):
@@ -58,24 +71,21 @@ def copies(words, gather):
     return gather(np.maximum(-(-spikes(words).sum(-1) // words.shape[-1]), 1).sum(2))
 
 
-def one_step_at_a_time(words, gather):
-    beats = sum(spikes(words & 1 << step).max(-1) for step in range(int(words.max()).bit_length() or 1))
-    return gather(np.maximum(beats, 1).sum(2))
-
-
 def doubling(words, gather):
     steps = range(int(words.max()).bit_length() or 1)
     return gather(sum(np.maximum(spikes(words & 1 << step).max(-1), 1) for step in steps).sum(2))
 
 
 SCHEMES = {
-    "32 columns × 4 banks, a shifter for each port (the core)": (32, banks),
+    "32 columns × 4 banks, ports shift by 0 to 3 (the core)": (32, banks),
+    "32 × 4, ports shift by 0 to 7": (32, partial(banks_skipping, port_steps=8)),
+    "32 × 4, ports shift by 0 or 1": (32, partial(banks_skipping, port_steps=2)),
+    "32 × 4, one shifter for each column": (32, partial(banks_skipping, port_steps=1)),
+    "32 × 4, no shifter: scan each step, then double": (32, doubling),
     "16 columns × 8 banks": (16, banks),
     "64 columns × 2 banks": (64, banks),
-    "32 × 4, ports wait for each other once a position": (32, banks_waiting_by_position),
-    "32 × 4, a copy of the weights for each port": (32, copies),
-    "32 × 4, one step at a time through one shifter": (32, one_step_at_a_time),
-    "32 × 4, no shifter: scan each step, then double": (32, doubling),
+    "32 × 4, shifts of 0 to 7, ports wait for each other once a position": (32, banks_waiting_by_position),
+    "32 × 4, shifts of 0 to 7, a copy of the weights for each port": (32, copies),
 }
 
 

@@ -1,64 +1,118 @@
-"""Accumulates per cycle per thousand LUTs: the PE, other ways to build its array, and a dense int8 MAC array.
+"""Accumulates per cycle per thousand LUTs: the PE, other ways to build its array, and dense int8 MAC arrays.
 
     python benchmarks/pe_density.py [--family xc7]
 
-All have 128 lanes, 8-bit weights and 32-bit sums, and go through the same Yosys flow with no DSP block. Only the PE
-has a dispatcher and weight banks; the others are bare arrays, given their operands at their ports.
+All have 128 lanes, 8-bit weights and sums as wide as the PE's, and go through the same Yosys flow with no DSP block.
+Only the PE has a dispatcher and weight banks; the others are bare arrays, given their operands at their ports. Of the
+arrays that the core does not use, one column is synthesised, without the control that all columns would share.
 """
 
 import argparse
+from functools import partial, reduce
+from operator import or_
 
+from amaranth import Module, Mux, Signal, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
 from rich.console import Console
 from rich.table import Table
 
+from spikedet.hw.array import SpikeArray, chained_sum, offset_binary
+from spikedet.hw.pipeline import add, blanked, register, tree
 from spikedet.hw.synthesis import FLOWS, synthesize
-from spikedet.hw.verilog import block_verilog, module_name
+from spikedet.hw.verilog import block_verilog, convert, module_name
 from spikedet.spec.target import Target
 
 TARGET = Target()
-SPIKE = "(spikes[{p}] ? w{p} : 8'sd0)"
-# Yosys sends a `*` to a DSP block, so the product is written out as the partial products that it would make in LUTs.
-PRODUCT = "(" + " + ".join(f"((values[8 * {{p}} + {bit}] ? w{{p}} : 8'sd0) <<< {bit})" for bit in range(8)) + ")"
-ARRAYS = {  # each port's addend and its bits, then the next sum
-    "Its array alone: a shifter for each port": (f"{SPIKE} <<< steps[3 * {{p}} +: 3]", 15, "sum + total"),
-    "One shifter for each column": (SPIKE, 8, "sum + (total <<< steps[2:0])"),
-    "No shifter: double the sum between steps": (SPIKE, 8, "(steps[0] ? sum <<< 1 : sum) + total"),
-    "Dense int8 MAC array": (PRODUCT, 16, "sum + total"),
+PRODUCTS_BITS = 18
+
+
+class Column(wiring.Component):
+    """`controls` has a word for each port and then one for the accumulator, whose meaning is up to `next_sum`."""
+
+    def __init__(self, next_sum):
+        self.next_sum = next_sum
+        super().__init__(
+            {
+                "weights": In(signed(8)).array(TARGET.ports),
+                "controls": In(PRODUCTS_BITS).array(TARGET.ports + 1),
+                "clear": In(1),
+                "sum": Out(signed(TARGET.pass_sum_bits)),
+            }
+        )
+
+    def elaborate(self, platform):
+        m = Module()
+        total = Signal.like(self.sum, reset_less=True)
+        ports = list(zip(self.weights, self.controls, strict=False))
+        m.d.sync += total.eq(Mux(self.clear, 0, self.next_sum(m, total, ports, self.controls[-1])))
+        m.d.comb += self.sum.eq(total)
+        return m
+
+
+def shifted(m, value, distances, control):
+    """By one of the distances, as in the core: through blanked copies for every other one, and a last choice of two."""
+    copies = [blanked(m, value, control[1 + n], "copy").shift_left(far) for n, far in enumerate(distances[::2])]
+    even = reduce(or_, copies)
+    return Mux(control[0], even.shift_left(distances.step), even) if len(distances) > 1 else even
+
+
+def shifting(m, total, ports, shared, port_steps):
+    addends = [shifted(m, weight, range(port_steps), control) for weight, control in ports]
+    return add(total, shifted(m, chained_sum(m, addends, "partial"), range(0, 8, port_steps), shared))
+
+
+def doubling(m, total, ports, shared):
+    addends = [shifted(m, weight, range(1), control) for weight, control in ports]
+    return add(chained_sum(m, addends, "partial"), Mux(shared[0], total.shift_left(1), total))
+
+
+def plain_products(m, total, ports, shared):
+    """Yosys sends a `*` to a DSP block, so each product is written out as the rows that it would make in LUTs."""
+    rows = [[Mux(value[bit], weight, 0).shift_left(bit) for bit in range(8)] for weight, value in ports]
+    products = [register(m, sum(each)[:16].as_signed(), "product") for each in rows]
+    return total + tree(products, lambda a, b: register(m, a + b, "partial"))
+
+
+def booth_products(m, total, ports, shared):
+    """With every device of the core's array. A value comes as four of Booth's digits, each as the bits one, two and
+    minus, and `shared` makes up for the rows' offsets and ones' complements.
+    """
+    running = shared
+    for weight, digits in ports:
+        for place in range(4):
+            one, two, minus = digits.word_select(place, 3)
+            size = Mux(one, weight, 0) | Mux(two, weight.shift_left(1), 0)
+            running = add(running, offset_binary(Mux(minus, ~size, size)).shift_left(2 * place))[:PRODUCTS_BITS]
+        running = register(m, running, "partial")
+    return add(total, running.as_signed())
+
+
+COLUMNS = {
+    "Ports shift by 0 to 7": partial(shifting, port_steps=8),
+    "Ports shift by 0 or 1": partial(shifting, port_steps=2),
+    "One shifter for each column": partial(shifting, port_steps=1),
+    "No shifter: double the sum between steps": doubling,
+    "Dense int8 MAC array, written plainly": plain_products,
+    "Dense int8 MAC array, Booth's rows in chains": booth_products,
 }
-
-
-def column_verilog(addend, bits, next_sum):
-    """One column, of which an array has `Target.columns` that share nothing but their inputs."""
-    ports = "".join(
-        f"wire signed [7:0] w{p} = weights[{8 * p} +: 8]; reg signed [{bits - 1}:0] a{p};\n"
-        f"always @(posedge clk) a{p} <= {addend.format(p=p)};\n"
-        for p in range(TARGET.ports)
-    )
-    return f"""
-module column(input clk, clear, input [31:0] weights, values, input [3:0] spikes, input [11:0] steps,
-              output reg signed [31:0] sum);
-{ports}
-reg signed [{bits}:0] left, right;
-reg signed [{bits + 1}:0] total;
-always @(posedge clk) begin
-  left <= a0 + a1; right <= a2 + a3; total <= left + right;
-  if (clear) sum <= 0; else sum <= {next_sum};
-end
-endmodule
-"""
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--family", choices=FLOWS, default="xc7")
     family = parser.parse_args().family
-    designs = {"The PE, with its dispatcher": (block_verilog("pe", TARGET), module_name("pe"), 1)}
-    designs |= {name: (column_verilog(*parts), "column", TARGET.columns) for name, parts in ARRAYS.items()}
-    table = Table(family, "LUTs", "Lanes per 1,000 LUTs")
+    designs = {
+        "The PE": (block_verilog("pe", TARGET), module_name("pe"), 1),
+        "Its array alone": (convert(SpikeArray(TARGET), "spike_array"), "spike_array", 1),
+    }
+    designs |= {name: (convert(Column(rule), "column"), "column", TARGET.columns) for name, rule in COLUMNS.items()}
+    table = Table(family, "LUTs", "Flip-flops", "Lanes per 1,000 LUTs")
     for name, (verilog, top, copies) in designs.items():
         cells = synthesize(verilog, top, family)
         assert cells.dsps == 0
-        table.add_row(name, f"{copies * cells.luts:,}", f"{1000 * TARGET.lanes / (copies * cells.luts):.1f}")
+        luts = copies * cells.luts
+        table.add_row(name, f"{luts:,}", f"{copies * cells.flip_flops:,}", f"{1000 * TARGET.lanes / luts:.1f}")
     Console(width=120).print(table)
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from spikedet.hw.pipeline import add, blanked, flag, register
+from spikedet.hw.pipeline import add, blanked, flag, register, wire
 from spikedet.spec.target import NIBBLE_STEPS, Target
 
 
@@ -39,15 +39,16 @@ class SpikeArray(wiring.Component):
         ports = self.target.ports
         high = flag(m, self.high, "high", cycles=ports + 1)
         ending, starting = (flag(m, bit, f"{bit.name}_soon", cycles=ports) for bit in (self.last, self.valid))
-        last, clear = flag(m, ending, "finishing"), Signal(init=1)
+        last = flag(m, ending, "finishing")
+        clear = Signal(init=1)
         m.d.sync += [clear.eq(ending | clear & ~starting), self.sums_valid.eq(last)]
 
         shifters = [self._shifted_weights(m, port) for port in range(ports)]
         for column, (result, *addends) in enumerate(zip(self.sums, *shifters, strict=True)):
-            partial = _chained_sum(m, addends, f"partial{column}_")
+            partial = wire(m, chained_sum(m, addends, f"partial{column}_"), f"beat_sum{column}")
             accumulator = Signal.like(result, name=f"accumulator{column}", reset_less=True)
             finished = Signal.like(result, name=f"finished{column}", reset_less=True)
-            total = add(accumulator, Mux(high, partial.shift_left(NIBBLE_STEPS), partial))
+            total = wire(m, add(accumulator, Mux(high, partial.shift_left(NIBBLE_STEPS), partial)), f"total{column}")
             m.d.comb += result.eq(finished)
             m.d.sync += accumulator.eq(Mux(clear, 0, total))
             with m.If(last):
@@ -60,23 +61,25 @@ class SpikeArray(wiring.Component):
         """
         odd, far = self.steps[port]
         odd, idle = flag(m, odd, f"odd{port}"), ~self.sends[port]
+        not_near, not_far = wire(m, idle | far, f"not_near{port}"), wire(m, idle | ~far, f"not_far{port}")
         shifted = []
         for column, weight in enumerate(self.weights[port]):
-            near_copy = blanked(m, weight, idle | far, f"near{port}_{column}")
-            far_copy = blanked(m, weight, idle | ~far, f"far{port}_{column}")
-            even = near_copy | far_copy.shift_left(2)
+            near_copy = blanked(m, weight, not_near, f"near{port}_{column}")
+            far_copy = blanked(m, weight, not_far, f"far{port}_{column}")
+            even = wire(m, near_copy | far_copy.shift_left(2), f"even{port}_{column}")
             shifted.append(Mux(odd, even.shift_left(1), even))
         return shifted
 
 
-def _chained_sum(m: Module, addends: list[Any], name: str) -> Any:
+def chained_sum(m: Module, addends: list[Any], name: str) -> Any:
     """In offset binary, which has no signs to extend. A power of two of offsets comes to the top bit of the sum."""
-    first, *others = map(_flip_top_bit, addends)
+    first, *others = map(offset_binary, addends)
     partial = register(m, first, f"{name}0")
     for port, addend in enumerate(others, start=1):
         partial = register(m, add(partial, addend)[: len(addend) + port.bit_length()], f"{name}{port}")
-    return _flip_top_bit(partial).as_signed()
+    return offset_binary(partial).as_signed()
 
 
-def _flip_top_bit(value: Any) -> Any:
-    return Cat(value[:-1], ~value[-1])
+def offset_binary(value: Any) -> Any:
+    """From two's complement, and back."""
+    return value.as_unsigned() ^ 1 << len(value) - 1

@@ -9,20 +9,22 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
-from spikedet.hw.pipeline import blanked, flag, log2, register, select, split
+from spikedet.hw.pipeline import blanked, flag, log2, register, select, split, wire
 from spikedet.hw.queue import Queue, room
 from spikedet.hw.spike_counter import SpikeCounter, length_layout
 from spikedet.spec import timing
+from spikedet.spec.network import MAX_CEILING
 from spikedet.spec.target import NIBBLE_STEPS, Target
 
 QUEUE_DEPTH = 32  # more than the cycles from a freed place to the word that fills it, so the array never starves
-SEND_CYCLES = 2
+SEND_CYCLES = 2  # from picking a spike to its beat
+MAX_VALUE_BYTES = MAX_CEILING.bit_length() // 8
 
 
 class Dispatcher(wiring.Component):
     """A word's low nibbles take as many beats as their busiest port has spikes, and at least one. Its high nibbles
-    follow in the same way, if they have any. Lanewise it takes `word_beats`. The last word of a position is stretched
-    until the position has taken `firing_cycles`, so nothing later stalls.
+    follow in the same way, if they have any. Lanewise it takes `word_beats`, and its bytes beyond `width` must be
+    zero. The last word of a position is stretched until that has taken `firing_cycles`, so nothing later stalls.
 
     Raise `reserve` once for each word, while `room` is high or a cycle later, with the word or before it.
     `pace` stands still from two cycles before the first word until the last beat has left.
@@ -50,7 +52,8 @@ class Dispatcher(wiring.Component):
         words, lengths = self._queue_words(m)
         self._pace_words(m, words, lengths.head)
 
-        line, high = Signal.like(self.word.line, reset_less=True), Signal(reset_less=True)
+        line = Signal.like(self.word.line, reset_less=True)
+        high = Signal(reset_less=True)
         held = Signal.like(words.head.high, reset_less=True)
         first_step = Signal(range(NIBBLE_STEPS), reset_less=True)
         m.d.sync += first_step.eq(Mux(self.next_word | self.next_nibbles, 0, first_step + self.target.lanewise_ports))
@@ -99,9 +102,11 @@ class Dispatcher(wiring.Component):
         """`next_word` and `next_nibbles` reach every spike, so each is decided a cycle ahead."""
         taken = Signal.like(length, reset_less=True)
         beats_left = Signal.like(length.low, reset_less=True)
-        busy, last = Signal(), Signal(init=1)
-        done, more = Signal(reset_less=True), Signal(reset_less=True)  # with these nibbles; high ones follow
-        will_be_done, will_have_more, will_be_last = Signal(), Signal(), Signal()
+        busy = Signal()
+        last = Signal(init=1)  # the latest word ends its position
+        done = Signal(reset_less=True)  # these nibbles need no further beat
+        more = Signal(reset_less=True)  # high nibbles follow them
+        will_be_done, will_have_more, will_be_last = (Signal(name=f"next_{bit.name}") for bit in (done, more, last))
         with m.If(self.next_word):
             m.d.sync += [busy.eq(words.valid), self.working.eq(words.valid)]
             m.d.sync += [taken.eq(length), beats_left.eq(length.low)]
@@ -126,10 +131,11 @@ class Dispatcher(wiring.Component):
         m.d.comb += self.beat.last.eq(flag(m, busy & between_positions, "sent_last", cycles=SEND_CYCLES))
 
     def _fired_in_time(self, m: Module, restart: Any) -> Any:
-        """Whether a position that begins after `restart` will have taken `firing_cycles` by the end of the next."""
-        slowest = timing.firing_cycles(self.target, {"width": self.target.columns, "gate_beats": 8, "value_bytes": 3})
-        extra_cycles = self.pace.firing_cycles[: slowest.bit_length()]
-        elapsed, enough = Signal.like(extra_cycles, name="elapsed", reset_less=True), Signal(reset_less=True)
+        """Whether a position that began after `restart` has taken `firing_cycles` when the next cycle ends."""
+        slowest = {"width": self.target.columns, "gate_beats": layouts.STEPS, "value_bytes": MAX_VALUE_BYTES}
+        extra_cycles = self.pace.firing_cycles[: timing.firing_cycles(self.target, slowest).bit_length()]
+        elapsed = Signal.like(extra_cycles, reset_less=True)
+        enough = Signal(reset_less=True)
         will_be_enough = Mux(restart, register(m, extra_cycles == 0, "brief"), enough | (elapsed == extra_cycles))
         m.d.sync += [elapsed.eq(Mux(restart, 1, elapsed + 1)), enough.eq(will_be_enough)]
         return will_be_enough
@@ -141,7 +147,7 @@ class Dispatcher(wiring.Component):
         """
         lanewise = self.pace.lanewise
         silent = Signal(len(low), name=f"silent{port}", reset_less=True)
-        carried = silent + register(m, ~lanewise, f"picking{port}")
+        carried = wire(m, silent + register(m, ~lanewise, f"picking{port}"), f"carried{port}")
         m.d.sync += silent.eq(Mux(self.next_word, ~low, Mux(self.next_nibbles, ~high, silent | carried)))
 
         passed = (carried ^ silent)[: len(silent) : NIBBLE_STEPS]  # by the carry, on its way into each nibble

@@ -76,7 +76,7 @@ class ProcessingElement(wiring.Component):
             line = register(m, line, f"line_after{port}")
 
             masks = zip(unused, split(beat.masks[port], target.bus_bytes), strict=True)
-            mask = register(m, Cat(Mux(beat.valid & idle, -1, part)[: len(part)] for idle, part in masks), "masking")
+            mask = register(m, Cat(Mux(beat.valid & idle, 2 ** len(part) - 1, part) for idle, part in masks), "masking")
             mask = flag(m, mask, f"mask{port}", cycles=WEIGHT_LATENCY - 2 + port)
             weights = [blanked(m, *pair, f"weight{port}") for pair in zip(split(rows, 8), mask, strict=True)]
             m.d.comb += [into.eq(weight) for into, weight in zip(array.weights[port], weights, strict=True)]

@@ -16,6 +16,13 @@ LUT_INPUTS = 6  # on 7-series
 log2 = exact_log2
 
 
+def wire(m: Module, value: Any, name: str) -> Any:
+    """An expression is written out in the Verilog wherever it is used, unless it has a name."""
+    named = Signal(value.shape(), name=name)
+    m.d.comb += named.eq(value)
+    return named
+
+
 def register(m: Module, value: Any, name: str, *, cycles: int = 1, reset: bool = False) -> Any:
     """`value`, some cycles later."""
     for _ in range(cycles):
@@ -68,13 +75,9 @@ def add(plain: Any, worked_out: Any) -> Any:
     orders the operands of an addition as it likes, but not those of a subtraction.
     """
     shape = (plain + worked_out).shape()
-    plain, worked_out = (_extended(operand, shape.width) for operand in (plain, worked_out))
+    plain, worked_out = (operand | Const(0, shape) for operand in (plain, worked_out))
     total = (Cat(0, plain) - Cat(1, ~worked_out))[1 : 1 + shape.width]
     return total.as_signed() if shape.signed else total
-
-
-def _extended(value: Any, bits: int) -> Any:
-    return Cat(value, (value[-1] if value.shape().signed else Const(0, 1)).replicate(bits - len(value)))
 
 
 def count_ones(m: Module, bits: Any, name: str, cycles: int) -> Any:

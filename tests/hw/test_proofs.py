@@ -5,15 +5,14 @@ from dataclasses import replace
 import pytest
 
 from spikedet.hw import layouts
-from spikedet.hw.dispatcher import Dispatcher
+from spikedet.hw.dispatcher import SEND_CYCLES, Dispatcher
 from spikedet.hw.pipelined_neuron import PipelinedNeuron
 from spikedet.hw.verilog import block_verilog, convert
 from spikedet.spec.target import Target
 from tests.hw.prover import Proof
 
 QUEUE_DEPTH = 8
-COUNT_LATENCY = 7  # from a word to its length in the queue
-SEND_LATENCY = 3  # from picking a spike to its beat
+COUNT_LATENCY = 6  # from a word to its length in the queue
 
 
 def serial_neuron(window):
@@ -30,14 +29,17 @@ def pipelined_neuron(bits):
 def dispatcher(columns, ports):
     lanes = columns * ports
     target = Target().model_copy(update={"lanes": lanes, "columns": columns, "weight_buffer_bytes": 64 * lanes})
-    names = ["take", "busy", "reserved", "released", "available", "counted", "first_step", "beats_left", "line"]
-    probes = {name: name for name in names + [f"remaining{port}" for port in range(ports)]}
-    probes |= {"head_valid": "words.valid", "lengths_input": "lengths.write__data", "seen_lanewise": "lanewise"}
+    names = ["counted", "next_word", "next_nibbles", "busy", "working", "done", "more", "high", "line", "held", "taken"]
+    names += ["beats_left", "first_step", "reserved", "released", "available"]
+    probes = {name: name for name in names}
+    probes |= {"head_valid": "words.valid", "lengths_input": "lengths.write__data"}
     connections = [f".word_values_{column}(values[8 * {column} +: 8])" for column in range(columns)]
     for port in range(ports):
-        for name, wire, bits in (("lines", "lines", 6), ("steps", "steps", 3), ("columns", "columns", columns)):
-            connections.append(f".beat_{name}_{port}({wire}[{bits} * {port} +: {bits}])")
-        connections.append(f".remaining{port}(remaining[PORT_BITS * {port} +: PORT_BITS])")
+        for name, bits in (("sends", 1), ("offsets", "OFFSET_BITS"), ("steps", 2), ("masks", columns)):
+            connections.append(f".beat_{name}_{port}({name}[{bits} * {port} +: {bits}])")
+        for name, bits in (("silent", "HALF_BITS"), ("picking", 1)):
+            probes[f"{name}{port}"] = f"{name}{port}"
+            connections.append(f".{name}{port}({name}[{bits} * {port} +: {bits}])")
     for queue, bits in (("words", "WORD_BITS"), ("lengths", "LENGTH_BITS")):
         probes |= {f"{queue}_{name}": f"{queue}.{name}" for name in ("pushed", "published", "pulled")}
         for place, name in enumerate([f"items[{place}]" for place in range(QUEUE_DEPTH)] + ["head"]):
@@ -47,9 +49,8 @@ def dispatcher(columns, ports):
         "COLUMNS": columns,
         "PORTS": ports,
         "PACE_BITS": layouts.PACE.size,
-        "LENGTH_BITS": layouts.PACE["firing_cycles"].width + 1,
         "COUNT_LATENCY": COUNT_LATENCY,
-        "SEND_LATENCY": SEND_LATENCY,
+        "SEND_LATENCY": SEND_CYCLES,
         "CONNECTIONS": ", ".join(connections),
     }
     return Proof("dispatcher.sv", convert(Dispatcher(target, QUEUE_DEPTH), "circuit"), defines, probes)
@@ -76,15 +77,16 @@ def test_a_pipelined_neuron_that_clamps_the_wrong_way_is_caught(tmp_path):
 def test_the_dispatcher_sends_each_spike_exactly_once(tmp_path):
     proof = dispatcher(columns=4, ports=2)
     assert replace(proof, defines=proof.defines | {"COUNTING_ALONE": 1}).holds_forever(tmp_path, COUNT_LATENCY + 1)
-    assert proof.holds_forever(tmp_path, depth=SEND_LATENCY + 1)
+    assert proof.holds_forever(tmp_path, depth=SEND_CYCLES + 1)
 
 
 FAULTS = {
-    "repeats a spike": (r"remaining0 & \S+ \[15:0\]", "remaining0"),
-    "ends early": ("beats_left == 1'h1", "beats_left <= 2"),
+    "repeats a spike": (r"silent0 \+ picking0", "silent0 + 9'd0"),
+    "ends early": ("beats_left == 2'h2", "beats_left <= 3"),
+    "forgets to shift high nibbles": (r" high <= \S+ ;", " high <= 0;"),
 }
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_broken_dispatcher_is_caught(tmp_path, fault):
-    assert dispatcher(columns=4, ports=2).broken(*FAULTS[fault]).has_counterexample(tmp_path, depth=17)
+    assert dispatcher(columns=4, ports=2).broken(*FAULTS[fault]).has_counterexample(tmp_path, depth=15)
