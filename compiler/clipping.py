@@ -4,6 +4,8 @@ import numpy as np
 
 from spikedet.compiler.graph import Graph, Node
 
+SHORTEST_WINDOW, LONGEST_WINDOW = 2, 8  # that a user may ask for; the longest clips nothing
+
 
 def clip_windows(graph: Graph, window: int | None) -> int | None:
     """Gives the hidden neurons at most `window` steps, and returns the most that they had, if there are any."""

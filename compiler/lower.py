@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from spikedet.compiler.accuracy import layer_errors, output_errors, worth_refining
 from spikedet.compiler.balance import balance
-from spikedet.compiler.clipping import clip_windows
+from spikedet.compiler.clipping import LONGEST_WINDOW, SHORTEST_WINDOW, clip_windows
 from spikedet.compiler.evaluate import Values
 from spikedet.compiler.graph import Graph
 from spikedet.compiler.integer_onnx import integer_onnx
@@ -29,7 +29,8 @@ from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host
 from spikedet.spec.network import Network, Pair
 
-FEWEST_FRAMES, MOST_FRAMES, COMPARED_FRAMES = 4, 256, 4
+FEWEST_FRAMES, MOST_FRAMES = 4, 256
+COMPARED_FRAMES, FEWEST_TO_HOLD_OUT = 4, 32
 FRAME_BYTES = 2**29  # of all frames together
 CONVERSION_MACS, SPIKING_MACS = 5e11, 2e10  # of all frames together
 
@@ -54,16 +55,16 @@ def lower(
     frames: Frames | None = None,
     host: Host | None = None,
     size: Pair | None = None,
-    window: int = 8,
-    progress: Callable[[str, int, int], None] | None = None,
+    window: int = LONGEST_WINDOW,
+    progress: Callable[[str, int, int], None] = lambda task, done, total: None,
 ) -> Lowered:
     """`frames` is called with the input's channels, height and width, and yields calibration frames of that shape.
 
     `size` fixes a symbolic height and width. `window` is the steps of the spike trains that replace ReLUs;
     under 8, it also clips those of a spiking network.
     """
-    if not 2 <= window <= 8:
-        raise SpikedetError(f"The window is 2 to 8 steps, not {window}.")
+    if not SHORTEST_WINDOW <= window <= LONGEST_WINDOW:
+        raise SpikedetError(f"The window is {SHORTEST_WINDOW} to {LONGEST_WINDOW} steps, not {window}.")
     proto = read_model(path)
     drop_straight_through(proto.graph)
     try:
@@ -72,47 +73,49 @@ def lower(
         graph, tail = imported.graph, build_tail(model, imported)
         for rewrite in PASSES:
             rewrite(graph)
-        longest = clip_windows(graph, window if window < 8 else None)
+        longest = clip_windows(graph, window if window < LONGEST_WINDOW else None)
         seen = _calibration_frames(graph, frames) if frames else []
         compared = seen[-COMPARED_FRAMES:]
-        held_out = len(seen) >= 8 * COMPARED_FRAMES and graph.converted
-        seen = seen[:-COMPARED_FRAMES] if held_out else seen
-        settings = Settings(accumulator_bits, window, (host or Host()).preprocessing, seen, progress or _quiet)
-        quantiser = Quantiser(graph, settings)
-        network = quantiser.run()
-        calibrated = quantiser.calibrated if graph.converted and window == 8 else None
-        if calibrated and (refined := worth_refining(quantiser, calibrated, seen[-1])):
-            quantiser = Quantiser(graph, settings, calibrated=calibrated, refined=refined)
-            network = quantiser.run()
+        if graph.converted and len(seen) >= FEWEST_TO_HOLD_OUT:
+            seen = seen[:-COMPARED_FRAMES]
+        settings = Settings(accumulator_bits, window, (host or Host()).preprocessing, seen, progress)
+        quantiser, network = _quantise(graph, settings)
         network = balance(network, graph, quantiser.stored, seen)
         network = replace(network, tail=tail, tail_operators=tuple(node.op_type for node in imported.tail))
     except SpikedetError as error:
         raise SpikedetError(f"Cannot compile {path}: {error}") from error
     report = Report(
-        quantiser.input_words,
-        graph.converted,
-        window if graph.converted else None,
-        len(seen) if quantiser.calibrated else 0,
-        [f"{node.op_type} {node_name(node)}" for node in imported.tail],
-        quantiser.weight_bits,
-        quantiser.narrowed_bits,
-        longest,
-        window if window < min(longest or 0, 8) else None,
+        input=quantiser.input_words,
+        converted=graph.converted,
+        window=window if graph.converted else None,
+        calibration_frames=len(seen) if quantiser.calibrated else 0,
+        host_nodes=[f"{node.op_type} {node_name(node)}" for node in imported.tail],
+        weight_bits=quantiser.weight_bits,
+        narrowed_bits=quantiser.narrowed_bits,
+        neuron_window=longest,
+        clipped_window=window if window < min(longest or 0, LONGEST_WINDOW) else None,
     )
     if quantiser.calibrated:
-        settings.progress("Comparing", 0, 1)
+        progress("Comparing", 0, 1)
         report = replace(report, output_snr_db=output_errors(ir.to_proto(model), network, compared))
         if graph.converted:
             errors = layer_errors(quantiser, quantiser.calibrated, compared[-1])
             by_name = {quantiser.layer_name(node.name): ratio for node, ratio in errors.items()}  # the worst comes last
             names = sorted({quantiser.layer_name(node.name) for node in quantiser.refined})
             report = replace(report, layer_snr_db=by_name, refined_layers=names)
-        settings.progress("Comparing", 1, 1)
+        progress("Comparing", 1, 1)
     return Lowered(network, report, signature)
 
 
-def _quiet(stage: str, done: int, total: int) -> None:
-    pass
+def _quantise(graph: Graph, settings: Settings) -> tuple[Quantiser, Network]:
+    """A conversion at the longest window runs again, with more precision in the layers that caused most error."""
+    quantiser = Quantiser(graph, settings)
+    network = quantiser.run()
+    calibrated = quantiser.calibrated if graph.converted and settings.window == LONGEST_WINDOW else None
+    if calibrated and (refined := worth_refining(quantiser, calibrated, settings.frames[-1])):
+        quantiser = Quantiser(graph, settings, calibrated=calibrated, refined=refined)
+        network = quantiser.run()
+    return quantiser, network
 
 
 def _calibration_frames(graph: Graph, frames: Frames) -> list[Values]:

@@ -19,6 +19,7 @@ from spikedet.api.resuming import Shelf, fingerprint
 from spikedet.api.scoring import prepare
 from spikedet.api.trial import Subject, Trial
 from spikedet.api.workers import Result, Workers
+from spikedet.compiler.clipping import LONGEST_WINDOW, SHORTEST_WINDOW
 from spikedet.compiler.schedule import schedule
 from spikedet.sim.energy import Cost, Prices, load_prices
 from spikedet.sim.report.files import write_json
@@ -36,7 +37,6 @@ from spikedet.sw.events.source import sample_windows
 from spikedet.sw.host import Decoder, Scores
 from spikedet.sw.host.choices import NamesChoice, PreprocessingChoice
 
-SHORTEST_WINDOW, LONGEST_WINDOW = 2, 8
 MAX_TARGETS = 2000
 MAX_FRAME_BYTES = 2**30  # of the costed frames together, which every worker holds
 
