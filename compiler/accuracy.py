@@ -12,6 +12,7 @@ from spikedet.compiler.graph import Graph, Node, Window
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.compiler.quantise.network import Quantiser
 from spikedet.compiler.quantise.statistics import Statistics
+from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import Network
 
 SUSPECTS = 16
@@ -30,7 +31,12 @@ def decibels(expected: Sequence[NDArray], actual: Sequence[NDArray]) -> float:
 def output_errors(source: onnx.ModelProto, network: Network, frames: Sequence[Values]) -> dict[str, float]:
     """Each output's signal to error ratio, with both models run by onnxruntime. Empty if it cannot run the source."""
     integer = runtime.session(integer_onnx(network))
-    actual = [integer.run(None, {network.inputs[0].name: frame}) for frame in frames]
+    try:
+        actual = [integer.run(None, {network.inputs[0].name: frame}) for frame in frames]
+    except Exception as error:
+        raise SpikedetError(
+            f"the host cannot run the nodes after the last layer: {error} End the model before them."
+        ) from error
     try:
         reference = runtime.session(source)
         expected = [reference.run(None, {network.inputs[0].name: frame}) for frame in frames]

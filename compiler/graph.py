@@ -109,7 +109,7 @@ class Sum:
     def affine(self, gain: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> Sum:
         factor = np.broadcast_to(np.asarray(gain, float), self.channels)
         links = tuple(link.scaled(factor[link.rows]) for link in self.links)
-        return Sum(self.size, self.bias * factor + np.asarray(offset), links)
+        return Sum(self.size, self.bias * factor + np.broadcast_to(offset, self.channels), links)
 
     def select(self, channels: Indices) -> Sum:
         links = []

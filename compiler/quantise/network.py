@@ -159,6 +159,11 @@ class Quantiser:
         stored = self.stored[output.node]
         scale = stored.code.step * output.gain
         zero = stored.code.zero - output.offset / scale
+        # Weight decay can leave a dead output's weights so far below its bias that its zero is past float32.
+        excess = np.maximum(np.abs(zero) * 2.0**-100, 1)
+        scale, zero = scale * excess, zero / excess
+        if not (np.abs(scale) < np.finfo(np.float32).max).all():
+            raise SpikedetError(f"its output {output.name!r} is past float32. Check the training, and export again.")
         return Port(output.name, output.shape, stored.tensor, scale.astype(np.float32), zero.astype(np.float32))
 
     def _with_macs(self) -> list[Layer]:

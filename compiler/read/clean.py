@@ -9,6 +9,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript import optimizer
 
+from spikedet.compiler.read.operators import READERS
 from spikedet.compiler.read.qonnx import expand_quant
 from spikedet.compiler.runtime import IR_VERSION
 from spikedet.spec.errors import SpikedetError
@@ -33,6 +34,7 @@ def clean(proto: onnx.ModelProto, size: Pair | None) -> tuple[ir.Model, Signatur
     try:
         model = ir.from_proto(proto)
         _settle_opset(model)
+        _check_nodes(proto)
         common.InlinePass()(model)
         common.RemoveInitializersFromInputsPass()(model)
         common.TopologicalSortPass()(model)
@@ -49,7 +51,8 @@ def clean(proto: onnx.ModelProto, size: Pair | None) -> tuple[ir.Model, Signatur
     except SpikedetError:
         raise
     except Exception as error:  # the libraries raise many kinds
-        raise SpikedetError(f"it is not a valid ONNX model ({error.__cause__ or error}). Export it again.") from error
+        cause = " ".join(str(error.__cause__ or error).split())
+        raise SpikedetError(f"it is not a valid ONNX model ({cause}). Export it again.") from error
     if signature.batch not in (1, ANY_BATCH) and any(each.shape and each.shape[0] != 1 for each in model.graph.outputs):
         raise SpikedetError(f"its batch of {signature.batch} is built into its shapes. Export it with a batch of 1.")
     return model, signature
@@ -74,6 +77,16 @@ def _settle_opset(model: ir.Model) -> None:
         )
     model.opset_imports[""] = min(opset, NEWEST_OPSET)
     model.ir_version = IR_VERSION
+
+
+def _check_nodes(proto: onnx.ModelProto) -> None:
+    """Readers would pass over an unknown attribute or a spare input. What they cannot read at all is refused later."""
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = onnx.IR_VERSION
+    context.opset_imports = {opset.domain.replace("ai.onnx", ""): opset.version for opset in proto.opset_import}
+    for node in proto.graph.node:
+        if not node.domain and node.op_type in READERS:
+            onnx.checker.check_node(node, context)
 
 
 def _fix_input(graph: ir.Graph, size: Pair | None) -> Signature:

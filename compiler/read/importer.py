@@ -22,12 +22,14 @@ from spikedet.spec.network import MAX_SIDE
 MOVES = (layout.move, layout.move_blocks, layout.concatenate, elementwise.unchanged)
 SMOOTH = "the core has no smooth activations. Train with ReLU, ReLU6, LeakyReLU, HardSwish or TE-LIF in its place."
 QOPERATOR = "it is in the QOperator form. Quantise to the QDQ form (QuantFormat.QDQ), or compile the float model."
+THRESHOLD = "it is a threshold neuron. For one step, write Clip(Floor(x − threshold + 1), 0, 1); for more, use TE-LIF."
 DYNAMIC_NORM = "it takes statistics from each frame. Train with BatchNormalization."
 REASONS = {
     "Sigmoid": "a later layer reads it, as in SiLU, and " + SMOOTH,
     **dict.fromkeys(["Swish", "Tanh", "Erf", "Gelu", "Mish", "Elu", "Selu", "Celu", "Softplus", "Exp"], SMOOTH),
     **dict.fromkeys(["QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"], QOPERATOR),
     "DynamicQuantizeLinear": QOPERATOR,
+    **dict.fromkeys(["Greater", "GreaterOrEqual"], THRESHOLD),
     **dict.fromkeys(["LayerNormalization", "InstanceNormalization", "GroupNormalization", "LRN"], DYNAMIC_NORM),
     "Softmax": "a later layer reads it, and only the host has softmax. Use DSSA for attention, or end the model here.",
 }

@@ -14,7 +14,10 @@ from spikedet.compiler.refusal import UnsupportedError
 from spikedet.compiler.resample import Run, assemble, find_runs
 
 MOST_PIECES = 256
-TANGLED = "its input mixes channels with positions. Keep tensors as N×C×H×W between layers."
+TANGLED = (
+    "its input mixes channels with positions. Keep tensors as N×C×H×W, the model's input too "
+    "(tf2onnx has --inputs-as-nchw)."
+)
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,8 @@ def _kernel_weights(call: Call) -> Reals:
     weights = call.constant(1)
     if weights.ndim != 4 or len(call.padded_operand().shape) != 4:
         raise UnsupportedError("it is not a 2-D convolution. Use Conv2d, with a height of 1 for sequences.")
+    if tuple(call.attribute("kernel_shape", weights.shape[2:])) != weights.shape[2:]:
+        raise UnsupportedError("its kernel_shape is not that of its weights. Export the model again.")
     return weights
 
 
@@ -107,6 +109,8 @@ def convolve_transposed(call: Call) -> Operand:
         weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2).reshape(-1, len(weights) // groups, *kernel)
     )
     stride, pads = _pair(call.attribute("strides", 1)), np.reshape(call.attribute("pads", (0,) * 4), (2, 2))
+    if min(stride) < 1 or pads.min() < 0 or max(*stride, *pads.flat) > MAX_SIDE:
+        raise UnsupportedError(f"a stride or padding is not within 1 to {MAX_SIDE}. Export it again.")
     size = (np.array(view.size) - 1) * stride + kernel - pads.sum(axis=0) + call.attribute("output_padding", 0)
     pieces = []
     for y, x in np.ndindex(*np.minimum(stride, size)):

@@ -14,8 +14,7 @@ from spikedet.sw.data.dataset import Label, parse_all
 from spikedet.sw.data.layout import LABEL_FOLDERS
 from spikedet.sw.data.load import Splits, Unlabelled
 from spikedet.sw.events.formats import BOX_FILE_ENDING, open_recording
-from spikedet.sw.events.formats.arrays import LATEST_US
-from spikedet.sw.events.recording import Recording, Size, checked_size
+from spikedet.sw.events.recording import LATEST_US, Recording, Size, checked_size
 
 GEN1_SIZE, GEN1_NAMES = (304, 240), ("car", "pedestrian")
 BOX_FIELDS = ("class_id", "x", "y", "w", "h")

@@ -13,6 +13,7 @@ from spikedet.spec.errors import SpikedetError
 
 CHUNK = 2**16  # events or words at a time, which stay in the cache
 MAX_SIDE = 2**14  # the most that any of the formats can address
+LATEST_US = 2**62
 ORDER_PROBES = 64
 CUT_OFF = "The file is cut off. The whole events before that point are read."
 

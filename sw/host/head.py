@@ -13,10 +13,12 @@ def decode(head: Head, outputs: Mapping[str, np.ndarray], confidence: float, eve
     """One frame's cells that score at least `confidence`, each with its best class or with every such class."""
     found = []
     for level in head.levels:
-        if not {level.boxes, level.scores} <= outputs.keys() or outputs[level.boxes].shape[1] != 4 * head.bins:
+        box_shape, shape = (np.shape(outputs.get(name, 0)) for name in (level.boxes, level.scores))
+        if len(shape) != 4 or not shape[1] or box_shape[1:] != (4 * head.bins, *shape[2:]):
+            given = ", ".join(f"{name!r} {values.shape}" for name, values in outputs.items())
             raise SpikedetError(
                 f"The model describes a head with the outputs {level.scores!r} and {level.boxes!r} ({4 * head.bins} "
-                f"channels), but it gives {', '.join(outputs)}. Export it again, or give a decoder of your own."
+                f"channels), but it gives {given}. Export it again, or give a decoder of your own."
             )
         logits = outputs[level.scores][0]
         chosen = confident(logits, confidence)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ import spikedet
 from spikedet.api import trial
 from spikedet.sim.report.video import video_stream
 from spikedet.spec.files import SCRATCH_PREFIX
+from spikedet.spec.program_file import load_program, save_program
 from tests.sw.data.test_load import coco
 
 EARLIER = b"earlier"
@@ -30,6 +32,7 @@ WRITERS = [
     "explore MODEL val --lanes 32 --sram-kib 68 --bandwidth 8 --windows 4 -o out/t.toml --json out/x.json",
     "verilog neuron -o out/n.v",
 ]
+TAIL = '<ir_version: 8, opset_import: ["": 17]> g (float[1,1,4,6] logits) => (float[1,1,4,6] y) { y = Add(logits, b) }'
 STOPPING_DECODER = """
 import itertools, os
 import numpy as np
@@ -176,6 +179,47 @@ def test_unreadable_images_are_named_and_change_nothing_else(typed, bare_model, 
         assert {Path(path).name for path in result.pop(key)} == {*damaged, "c_cut.png"}
         assert clean.pop(key) == {}
     assert result == clean
+
+
+def with_external_bias(model, location, holder):
+    """The model with its last bias in another file, as an initialiser or where onnx's own loader looks less."""
+    model = onnx.load(model)
+    bias = model.graph.initializer.pop()
+    onnx.external_data_helper.set_external_data(bias, location)
+    bias.ClearField("raw_data")
+    if holder == "initialiser":
+        model.graph.initializer.append(bias)
+    elif holder == "sparse":
+        indices = onnx.numpy_helper.from_array(np.array([0]))
+        model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(bias, indices, [1]))
+    else:
+        model.graph.node.insert(0, onnx.helper.make_node("Constant", [], [bias.name], value=bias))
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize("holder", ["initialiser", "constant", "sparse"])
+@pytest.mark.parametrize(
+    "verb", ["compile m/a.onnx -o a.spk", "eval m/a.onnx val", "energy m/a.onnx val", "explore m/a.onnx val"]
+)
+def test_external_data_cannot_leave_the_models_folder(typed, model, folder, verb, holder):
+    Path("m").mkdir()
+    np.float32([-5]).tofile("bias.bin")
+    Path("m/link.bin").symlink_to("../bias.bin")
+    Path("m/up").symlink_to("..")
+    for location in ("bias.bin", "../bias.bin", str(folder / "bias.bin"), "link.bin", "up/bias.bin"):
+        Path("m/a.onnx").write_bytes(with_external_bias(model, location, holder))
+        assert "external data" in typed(verb, status=2).lower()
+
+
+def test_a_programs_tail_reads_no_file(typed, program, folder):
+    np.float32([-5]).tofile("bias.bin")
+    tail = onnx.parser.parse_model(TAIL)
+    tail.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([0]), "b"))
+    onnx.save(tail, "tail.onnx")
+    opened = load_program(program)
+    network = replace(opened.network, tail=with_external_bias("tail.onnx", "bias.bin", "initialiser"))
+    save_program(replace(opened, network=network, host=""), "tail.spk")
+    assert "does not load" in typed("run tail.spk frames.npy", status=2)
 
 
 def test_a_command_that_overtakes_another_in_the_same_cache_changes_no_result(typed, program, monkeypatch):

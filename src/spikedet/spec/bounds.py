@@ -62,7 +62,7 @@ def _within(least: int, numbers: Iterable[int]) -> bool:
 
 def _walks(reader: Term | Scan, taps: Iterable[int]) -> bool:
     near = all(abs(place) <= MAX_ORIGIN for place in reader.origin)
-    return near and _within(1, taps) and _within(0, reader.stride + reader.dilation)
+    return near and _within(1, (*taps, *reader.dilation)) and _within(0, reader.stride)
 
 
 def _has_channels(tensor: Tensor, first: int, channels: int) -> bool:

@@ -1,7 +1,7 @@
 """What a program from a file must keep besides its bounds, for its results to mean what spec.network says."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -21,15 +21,18 @@ def network_rules(network: Network, target: Target) -> Rules:
     for port in network.inputs:
         yield f"input {port.name!r}", len(port.shape) in (2, 4) and port.shape[0] == 1 and bool(port.scale.all())
     written = Counter({port.tensor: port.tensor.values for port in network.inputs})
+    writers: dict[Tensor, list[Layer]] = defaultdict(list)
 
     def whole(tensor: Tensor) -> bool:
         return written[tensor] == tensor.values
 
     for layer in network.layers:
         sources = (reader.source for reader in (*layer.terms, layer.gate) if reader)
-        yield f"the place of layer {layer.name!r}", all(map(whole, sources)) and not whole(layer.output)
+        free = not whole(layer.output) and not any(_overlap(layer, other) for other in writers[layer.output])
+        yield f"the place of layer {layer.name!r}", free and all(map(whole, sources))
         yield f"the arithmetic of layer {layer.name!r}", _layer_is_sound(layer, target)
         written[layer.output] += math.prod(layer.size) * layer.channels
+        writers[layer.output].append(layer)
     for tensor in written:
         yield f"what is written to {tensor.name!r}", whole(tensor)
 
@@ -56,6 +59,15 @@ def schedule_rules(program: Program) -> Rules:
         end = place.address + (tensor.height - 1) * place.row_step + row_bytes
         inside = constants <= place.address and end <= schedule.memory_bytes
         yield f"the address of {port.name!r}", inside and row_bytes <= place.row_step <= schedule.memory_bytes
+
+
+def _overlap(first: Layer, second: Layer) -> bool:
+    def places(layer: Layer) -> list[range]:
+        axes = zip(layer.origin, layer.size, layer.step, strict=True)
+        sides = (range(origin, origin + count * step, step) for origin, count, step in axes)
+        return [range(layer.first_channel, layer.first_channel + layer.channels), *sides]
+
+    return not any(set(ours).isdisjoint(theirs) for ours, theirs in zip(places(first), places(second), strict=True))
 
 
 def _port_is_sound(port: Port) -> bool:

@@ -1,7 +1,5 @@
 """Events as plain arrays: N × 4, or named columns. HDF5 files hold the same."""
 
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,7 +9,7 @@ import numpy as np
 
 from spikedet.spec.errors import SpikedetError
 from spikedet.sw.data.arrays import map_npy
-from spikedet.sw.events.recording import CHUNK, MAX_SIDE, Events, Recording, Size, checked_size, table_chunks
+from spikedet.sw.events.recording import CHUNK, LATEST_US, MAX_SIDE, Events, Recording, Size, checked_size, table_chunks
 
 SPELLINGS = (
     ("t", "ts", "time", "times", "timestamp", "timestamps"),
@@ -21,7 +19,6 @@ SPELLINGS = (
 )
 COLUMN_ORDERS = ("txyp", "xytp", "xypt")  # PEDRo's; Tonic's and MVSEC's; Metavision's
 LEAST_RATE = 10  # events a second, below which fractional times cannot be seconds
-LATEST_US = 2**62
 EXPECTED = "Events are N×4 (t in µs, x, y, polarity), or columns named t, x, y and p."
 
 Columns = Callable[[slice], Sequence[np.ndarray]]
@@ -127,7 +124,9 @@ def open_npz(path: Path) -> Recording:
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
             arrays = {name: np.asarray(file[name]) for name in file}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # zipfile, its decompressors and NumPy's header parser raise many kinds
         raise SpikedetError(f"{path} is cut off, or not a .npz of numbers ({error}). Save it again.") from error
     size = size_among(path, arrays)
     if names := column_names(name for name, array in arrays.items() if array.ndim == 1):

@@ -2,6 +2,7 @@
 
 import struct
 
+import flatbuffers
 import h5py
 import numpy as np
 import pytest
@@ -52,6 +53,20 @@ def n_caltech(rows):
     return b"".join(bytes([x, y]) + (p << 23 | t).to_bytes(3, "big") for t, x, y, p in rows)
 
 
+def aedat4(rows):
+    """Uncompressed, in one packet. Both the header and the packet are FlatBuffers with their size in front."""
+    sizes = '<node name="info"><attr key="sizeX" type="int">320</attr><attr key="sizeY" type="int">240</attr></node>'
+    stream = f'<node name="0"><attr key="typeIdentifier" type="string">EVTS</attr>{sizes}</node>'
+    header = flatbuffers.Builder()
+    description = header.CreateString(f'<dv version="2.0"><node name="outInfo">{stream}</node></dv>')
+    header.StartObject(3)
+    header.PrependUOffsetTRelativeSlot(2, description, 0)
+    header.FinishSizePrefixed(header.EndObject(), b"IOHE")
+    events = b"".join(struct.pack("<qhh?3x", *row) for row in rows)
+    packet = struct.pack("<I4sHHHxxiII", 16, b"EVTS", 6, 8, 4, 8, 4, len(rows)) + events
+    return b"#!AER-DAT4.0\r\n" + header.Output() + struct.pack("<iII", 0, 4 + len(packet), len(packet)) + packet
+
+
 BINARY = [
     (".dat", dat, (304, 240)),
     (".raw", evt2, (640, 480)),
@@ -86,6 +101,10 @@ def test_time_goes_on_past_each_wrap(tmp_path, chunked, suffix, encode, bits, ga
     ]
     rows = [(t, 1, 2, 1) for t in times]
     assert rows_of(written(tmp_path / f"a{suffix}", encode(rows))) == rows
+
+
+def test_aedat4(tmp_path):
+    assert rows_of(written(tmp_path / "a.aedat4", aedat4(ROWS))) == ROWS
 
 
 def test_evt3_vectors(tmp_path, chunked):
