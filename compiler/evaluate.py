@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache, reduce
+from operator import mul
 
 import numpy as np
 import onnxruntime
@@ -67,18 +68,24 @@ def _sum(total: Sum, values: Mapping[Node, Values]) -> Values:
 
 def _framed(values: Values, window: Window, size: Pair, fill: float) -> Values:
     """Just the part of the source that the window covers, padded where that is outside."""
-    margins = np.array(window.margins(size, (values.shape[1], values.shape[2])))
-    if margins.max() > 0:
-        values = np.pad(values, [(0, 0), *np.maximum(margins, 0)], constant_values=fill)
-    (top, bottom), (left, right) = np.maximum(-margins, 0)
-    return values[:, top : values.shape[1] - bottom, left : values.shape[2] - right]
+    channels, height, width = values.shape
+    (top, bottom), (left, right) = _margins(window, size, (height, width))
+    if max(top, bottom, left, right) > 0:  # np.pad takes longer than a small layer's convolution
+        y, x = max(top, 0), max(left, 0)
+        padded = np.full((channels, y + height + max(bottom, 0), x + width + max(right, 0)), fill, values.dtype)
+        padded[:, y : y + height, x : x + width] = values
+        values = padded
+    return values[:, max(-top, 0) : values.shape[1] + min(bottom, 0), max(-left, 0) : values.shape[2] + min(right, 0)]
+
+
+_margins = lru_cache(maxsize=1024)(Window.margins)
 
 
 def under_taps(values: Values, window: Window, size: Pair, fill: float = 0) -> Values:
     """A view as channels × positions × taps, the last two with two axes each."""
     framed = _framed(values, window, size, fill)
     steps = framed.strides[1:]
-    strides = (framed.strides[0], *np.multiply(steps, window.stride), *np.multiply(steps, window.dilation))
+    strides = (framed.strides[0], *map(mul, steps, window.stride), *map(mul, steps, window.dilation))
     return np.lib.stride_tricks.as_strided(framed, (len(framed), *size, *window.kernel), strides, writeable=False)
 
 

@@ -30,7 +30,8 @@ def input_code(
             return code, words
     if not frames:
         raise SpikedetError(
-            "it does not state how its input is encoded. Give --calibrate with images, or with a .npy of frames."
+            "it does not state how its input is encoded. Give --calibrate with images or with a .npy of frames, or "
+            "state it, as in --divisor 255."
         )
     low, high = min(0.0, *(seen[0] for seen in levels)), max(0.0, *(seen[-1] for seen in levels))
     room, bits = (
@@ -64,7 +65,7 @@ def _lattices(
             ones / preprocessing.divisor / preprocessing.std,
             ones * preprocessing.mean * preprocessing.divisor,
         )
-        yield Code.filling(steps, zeros, PIXEL), "8-bit pixels, as its preprocessing states", TOLERANCE
+        yield Code.filling(steps, zeros, PIXEL), "8-bit pixels", TOLERANCE
     if not levels:
         return
     for bits in (8, 16):

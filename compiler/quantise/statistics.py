@@ -36,8 +36,12 @@ class Spread:
         self.least = np.minimum(self.least, unclipped.min(axis=1))
         self.most = np.maximum(self.most, unclipped.max(axis=1))
         if with_histogram:
-            bins = np.clip((np.abs(values).view(np.int32) >> MANTISSA_DROPPED) - FIRST_BIN, 0, BINS - 1)
-            bins += (values < 0) * np.int32(BINS) + np.arange(len(values), dtype=np.int32)[:, None] * (2 * BINS)
+            bins = np.abs(values).view(np.int32)
+            bins >>= MANTISSA_DROPPED
+            bins.clip(FIRST_BIN, FIRST_BIN + BINS - 1, out=bins)
+            bins += np.arange(len(values), dtype=np.int32)[:, None] * (2 * BINS) - FIRST_BIN
+            if values.min() < 0:
+                bins += (values < 0) * np.int32(BINS)
             self.histogram += np.bincount(bins.ravel(), minlength=self.histogram.size).reshape(self.histogram.shape)
 
     def take(self, channel: int) -> "Spread":

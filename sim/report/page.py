@@ -16,6 +16,7 @@ from spikedet.sim.report.results import COUNTS, Frame, Summary
 from spikedet.spec.files import replacing
 
 PICTURES = 6
+MOST_ROWS = 4096  # of frames; beyond that every second one is dropped, so that neither memory nor the page grows
 PICTURE_SIDES = (320, 1600)  # on a smaller picture, the labels would hide the objects
 ACTIVITY_MAPS = 12
 SPREAD_BINS = 24
@@ -36,21 +37,32 @@ SPREADS = {
 
 @dataclass
 class Page:
-    """Gathers what the page shows beyond the summary: a few pictures, and one row of figures for each frame."""
+    """Gathers what the page shows beyond the summary: a few pictures, and a row for every `step`-th frame."""
 
     title: str
     remarks: Sequence[str] = ()
     pictures: list[dict[str, Any]] = field(default_factory=list)
     activity: list[dict[str, Any]] = field(default_factory=list)
     frames: list[dict[str, Any]] = field(default_factory=list)
+    step: int = 1
+    _count: int = 0
+    _extremes: dict[str, tuple[float, float]] = field(default_factory=dict)  # of all frames
 
     def add(self, frame: Frame, image: np.ndarray | None) -> None:
         figures = {key: value for key, value in frame.figures.items() if key in (*COUNTS, "energy_mj")}
         figures |= vars(frame.window) if frame.window else {}
-        self.frames.append(flatten({"input": frame.input, "detections": len(frame.detections), **figures}))
+        row = flatten({"input": frame.input, "detections": len(frame.detections), **figures})
+        for key in SPREADS:
+            seen = (row[key], *self._extremes.get(key, ()))
+            self._extremes[key] = min(seen), max(seen)
+        if self._count % self.step == 0:
+            self.frames.append(row)
+        if len(self.frames) > MOST_ROWS:
+            self.frames, self.step = self.frames[::2], 2 * self.step
+        self._count += 1
         if image is not None and len(self.pictures) < PICTURES:
             drawn = picture.encode(picture.draw(image, frame.detections, PICTURE_SIDES), ".jpg")
-            self.pictures.append({**self.frames[-1], "url": data_url("image/jpeg", drawn)})
+            self.pictures.append({**row, "url": data_url("image/jpeg", drawn)})
 
     def add_activity(self, spikes: Mapping[str, np.ndarray]) -> None:
         """Show some of a frame's tensors, each height × width × channels, spread from the first to the last."""
@@ -96,8 +108,9 @@ class Page:
     def _spread(self, key: str) -> dict[str, Any]:
         name, write = SPREADS[key]
         values = [frame[key] for frame in self.frames]
-        least, median, most = map(write, np.percentile(values, [0, 50, 100]))
-        bins = np.histogram(values, SPREAD_BINS)[0] if least != most else np.array([len(values)])
+        low, high = self._extremes[key]
+        least, median, most = map(write, (low, np.median(values), high))
+        bins = np.histogram(values, SPREAD_BINS, (low, high))[0] if least != most else np.array([len(values)])
         return {"name": name, "least": least, "median": median, "most": most, "bins": bins.tolist()}
 
 

@@ -11,6 +11,7 @@ import onnxruntime
 import pytest
 
 import spikedet
+from spikedet.sim.report.glossary import si
 
 DENSE_MACS = 4 * 6 * (64 + 8 + 1)
 DECODER = "import numpy as np\ndef decode(outputs): return np.array([[1, 2, 3, 4]]), np.array([[0.1, 0.9]])"
@@ -80,6 +81,19 @@ def test_reports_keep_names_as_text_and_need_no_network(command, program, folder
     assert embedded == Path("layers.csv").read_bytes()
     cycles = sum(float(row["cycles"]) for row in csv.DictReader(io.StringIO(embedded.decode())))
     assert cycles == pytest.approx(np.mean([frame["cycles"] for frame in read("out.json")["frames"]]))
+
+
+def test_a_report_of_many_frames_keeps_evenly_spread_rows(program, folder, monkeypatch):
+    monkeypatch.setattr("spikedet.sim.report.page.MOST_ROWS", 4)
+    frames = np.zeros((11, 1, 32, 48), np.float32)
+    frames[5] = 1  # the busiest is one that is dropped
+    np.save("x.npy", frames)
+    busiest = spikedet.run(program, "x.npy", report="r.html").frames[5].figures["ac_ops"]
+    page = Path("r.html").read_text()
+    rows = base64.b64decode(re.search(r'"frames.csv" href="[^,]*,([^"]*)', page)[1]).decode()
+    assert [row["input"] for row in csv.DictReader(io.StringIO(rows))] == ["x.npy[0]", "x.npy[4]", "x.npy[8]"]
+    assert "one frame in 4" in page
+    assert f"<span>{si(busiest)}</span>" in page
 
 
 def test_stated_preprocessing_and_names_travel_but_the_decoder_does_not(command, bare_model, folder):
