@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spikedet.sw.nn.neuron import MAX_WINDOW
+from spikedet.spec.neuron import MAX_WINDOW
 
 _SET_BITS = torch.tensor([value.bit_count() for value in range(2**MAX_WINDOW)], dtype=torch.float32)
 _TRAINING_SAMPLE_STEP = 13  # prime, so that every channel and column is sampled

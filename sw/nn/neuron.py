@@ -6,9 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spikedet.spec.errors import SpikedetError
-
-MAX_WINDOW = 10
+from spikedet.spec.neuron import Neuron
 
 
 def step_weights(window: int, like: Tensor) -> Tensor:
@@ -51,10 +49,8 @@ class TELIF(nn.Module):
 
     def __init__(self, window: int = 8) -> None:
         super().__init__()
-        if not 1 <= window <= MAX_WINDOW:
-            raise SpikedetError(f"A TE-LIF window is 1 to {MAX_WINDOW} steps, not {window}.")
         self.window = window
-        self.ceiling = 2**window - 1
+        self.ceiling = Neuron(window).ceiling
 
     def forward(self, membrane: Tensor) -> Tensor:
         if membrane.requires_grad and not torch.onnx.is_in_onnx_export():

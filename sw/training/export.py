@@ -40,8 +40,6 @@ def export(
         shape = (_input_channels(module, size), *size)
     else:
         loaded = Checkpoint.load(checkpoint)
-        if Path(output).exists() and loaded.path.samefile(output):
-            raise SpikedetError(f"{output} is the checkpoint itself. Name another file for the ONNX model.")
         module, host = core_and_host(loaded.network(network), loaded.description.host)
         shape = (loaded.description.shape[0], *(size or loaded.description.shape[1:]))
         if any(side % 32 for side in shape[1:]):

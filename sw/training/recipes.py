@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloa
 
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import FrontEndName
+from spikedet.spec.neuron import MAX_WINDOW
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
@@ -20,7 +21,7 @@ class Architecture(Settings):
     """What builds a SpikeDet, apart from its classes and input channels."""
 
     model: Literal["t", "n", "s", "m", "l", "x"] = "s"
-    window: int = Field(8, ge=1, le=10)
+    window: int = Field(8, ge=1, le=MAX_WINDOW)
     neuron: Literal["telif", "relu"] = "telif"
     attention: Literal["full", "no_global", "no_local", "with_key"] = "full"
     pooling: Literal["mean", "sum"] = "mean"
@@ -120,7 +121,8 @@ def make_recipe(preset: str, **changes: Any) -> Recipe:
         recipe = Recipe(**PRESETS[preset] | changes)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise SpikedetError(f"{problem['loc'][0]} cannot be {problem['input']!r}. {problem['msg']}.") from error
+        rule = problem["msg"].replace("Input should", "it must")
+        raise SpikedetError(f"{problem['loc'][0]} cannot be {problem['input']!r}: {rule}.") from error
     if recipe.neuron == "relu" and recipe.spike_budget:
         raise SpikedetError("The ReLU twin has no spikes to budget. Set spike_budget to 0.")
     return recipe

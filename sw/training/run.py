@@ -1,6 +1,5 @@
 """A training run, from a dataset to the files in its folder."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,24 +16,22 @@ from spikedet.sw.data import Dataset, load_dataset
 from spikedet.sw.events.datasets import holds_recordings, load_recordings, timed
 from spikedet.sw.events.source import Benchmark
 from spikedet.sw.host import Detector, Scores, evaluate
-from spikedet.sw.nn.detector import firing_norms
-from spikedet.sw.nn.front_ends import EventDetector
 from spikedet.sw.training.augment import Pictures
 from spikedet.sw.training.checkpoint import (
     Checkpoint,
     Description,
     Epoch,
     as_detector,
-    build_network,
     core_and_host,
     describe_head,
 )
 from spikedet.sw.training.curves import write_curves
-from spikedet.sw.training.events import EventPictures, adapted, event_framing
+from spikedet.sw.training.events import EventPictures, event_framing
 from spikedet.sw.training.export import export
-from spikedet.sw.training.framing import Framing, choose_framing
-from spikedet.sw.training.recipes import Architecture, Recipe, make_recipe
+from spikedet.sw.training.framing import choose_framing
+from spikedet.sw.training.recipes import make_recipe
 from spikedet.sw.training.rounding import round_weights
+from spikedet.sw.training.start import data_digest, earlier_run, inherited_keys, starting_network
 from spikedet.sw.training.trainer import Trainer, best_precision, keep_freed_memory
 
 
@@ -70,7 +67,9 @@ def train(
     changes = {
         key: value for key, value in (changes | {"model": None if own_network else model}).items() if value is not None
     }
-    recipe = make_recipe(preset or ("laptop" if device == "cpu" else "coco"), **_inherited(start, changes) | changes)
+    recipe = make_recipe(
+        preset or ("laptop" if device == "cpu" else "coco"), **inherited_keys(start, changes) | changes
+    )
     if recipe.batch % (devices * nodes) or recipe.batch < 2 * devices * nodes:
         raise SpikedetError(
             f"A batch of {recipe.batch} does not give {devices * nodes} devices an equal share of at least 2 "
@@ -78,21 +77,21 @@ def train(
         )
 
     of_events = recipe.front_end is not None or holds_recordings(data)
-    dataset = load_recordings(data) if of_events else load_dataset(data)
+    dataset = load_recordings(data) if of_events else load_dataset(data, decode=True)
     if not any(len(sample.boxes) for sample in dataset.train):
         raise SpikedetError(f"The training split of {data} has no labelled object. Check where its labels are.")
     framing = (event_framing if of_events else choose_framing)(dataset.train, recipe)
     torch.manual_seed(recipe.seed)
-    network = _starting_network(own_network, start, recipe, dataset.names, framing)
+    network = starting_network(own_network, start, recipe, dataset.names, framing)
     head = describe_head(core_and_host(network, Host())[0], framing.shape[0], framing.side, len(dataset.names))
     description = Description(
         own_network=own_network is not None,
         recipe=recipe,
         shape=framing.shape,
         host=Host(preprocessing=framing.preprocessing, head=head, names=dataset.names, events=framing.events),
-        data_digest=_digest(dataset, start),
+        data_digest=data_digest(dataset, start),
     )
-    earlier = _earlier_run(output, description)
+    earlier = earlier_run(output, description)
 
     keep_freed_memory()
     fabric = Fabric(
@@ -138,74 +137,6 @@ def _find_device(device: str, devices: int, nodes: int) -> str:
             f"There are not {devices} devices of kind {device!r} here. The kinds are cpu, cuda and mps."
         )
     return device
-
-
-def _inherited(start: Checkpoint | None, changes: dict[str, Any]) -> dict[str, Any]:
-    """Fine-tuning keeps the checkpoint's network. Its window and neuron may change, since they have no weights."""
-    if start is None:
-        return {}
-    kept = start.description.recipe.model_dump(include={*Architecture.model_fields, "gain"})
-    events = start.description.host.events
-    kept["channels"] = None if events else start.description.shape[0]
-    if events and changes.get("front_end", events.front_end) == events.front_end:
-        kept |= events.model_dump(include={"front_end", "slices", "coarse_slices", "slots"})
-        kept["window_ms"] = events.window_us / 1000
-    for key in ("model", "attention", "channels"):
-        if str(changes.get(key, kept[key])) != str(kept[key]):
-            raise SpikedetError(f"{start.path} has {key} {kept[key]}, not {changes[key]}. Leave `{key}` out.")
-    return kept
-
-
-def _starting_network(
-    network: nn.Module | None, start: Checkpoint | None, recipe: Recipe, names: tuple[str, ...], framing: Framing
-) -> nn.Module:
-    if network is None:
-        network = build_network(recipe, len(names), framing.shape[0])
-    if framing.events:
-        network = EventDetector(framing.events, network)
-    for norm in firing_norms(network):
-        if (norm.weight == 1).all():  # not yet trained
-            nn.init.constant_(norm.weight, recipe.gain)
-    if start is not None:
-        weights = dict(start.groups["model"])
-        if framing.events:
-            weights = adapted(weights, network.state_dict())
-        if start.description.host.names != names:
-            # The class logits start afresh, and so do the class towers where their width follows the classes.
-            for name, fresh in network.state_dict().items():
-                resized = name in weights and weights[name].shape != fresh.shape
-                if ".scores." in name or (".class_tower." in name and resized):
-                    weights[name] = fresh
-        Checkpoint(start.path, start.description, {"model": weights}).network(network)
-    return network
-
-
-def _digest(dataset: Dataset, start: Checkpoint | None) -> str:
-    """Tells one run's data and starting weights from another's, wherever the files have moved."""
-    digest = hashlib.sha256(start.path.read_bytes() if start else b"")
-    for sample in dataset.train:
-        digest.update(sample.path.name.encode(errors="replace") + sample.boxes.tobytes() + sample.classes.tobytes())
-    return digest.hexdigest()
-
-
-def _earlier_run(output: Path, description: Description) -> Checkpoint | None:
-    last = output / "last.safetensors"
-    if not last.exists():
-        if (output / "model.onnx").exists() or (output / "model.safetensors").exists():
-            raise SpikedetError(f"{output} already holds a model. Choose another folder, or remove it.")
-        try:
-            output.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise SpikedetError(f"Cannot make the folder {output}: {error.strerror}. Choose another.") from error
-        return None
-    earlier = Checkpoint.load(last)
-    if earlier.description.model_copy(update={"history": ()}) != description:
-        changed = [key for key, value in description.recipe if getattr(earlier.description.recipe, key) != value]
-        raise SpikedetError(
-            f"{output} holds a run with different {', '.join(changed) or 'data or weights'}. Repeat its command to "
-            f"resume it, or choose another folder; to train it further, give {last} as `weights`."
-        )
-    return earlier
 
 
 def _validate(detector: Detector, dataset: Dataset) -> Scores | None:

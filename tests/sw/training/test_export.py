@@ -6,6 +6,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
+import spikedet
 from spikedet.nn import DSSA, Aggregation, C3k, SpikeDet, SpikingConv
 from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import METADATA_KEY, Host
@@ -76,8 +77,8 @@ def test_a_modules_channels_are_those_of_the_convolution_that_runs_first(tmp_pat
 
 
 def test_a_checkpoint_is_not_overwritten_by_its_export(trained):
-    with pytest.raises(SpikedetError, match="checkpoint itself"):
-        export(trained.checkpoint, trained.checkpoint)
+    with pytest.raises(SpikedetError, match="input"):
+        spikedet.export(trained.checkpoint, trained.checkpoint)
 
 
 def test_what_is_not_a_checkpoint_is_refused(trained, tmp_path):
