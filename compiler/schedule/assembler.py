@@ -145,7 +145,7 @@ class Assembler:
         if memory_bytes > (available := self.memory.target.dram_mib) * 2**20:
             raise SpikedetError(
                 f"The program needs {-(-memory_bytes // 2**20):,} MiB of external memory, and the target has"
-                f" {available:,}. Export a smaller model or input size."
+                f" {available:,}. Export a smaller model or input size, or raise dram_mib if the memory is larger."
             )
         instructions = np.empty((self.count, isa.INSTRUCTION_BYTES), np.uint8)
         for op, layout in isa.LAYOUTS.items():

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.board.driver import Driver
-from spikedet.sim.board.link import Port, open_port
+from spikedet.sim.board.link import SerialPort, open_port
 from spikedet.sim.ports import Floats, OutputDecoder, Values, decode, encode_inputs
 from spikedet.sim.rtl.backend import RtlResult
 from spikedet.sim.rtl.harness import Progress
@@ -40,7 +40,7 @@ class BoardResult(RtlResult):
     link_bytes: int  # of the frame and its results, both ways; not those that ask whether the core is done
 
 
-def connect(name: str, program: Program, progress: Progress | None = None) -> Port:
+def connect(name: str, program: Program, progress: Progress | None = None) -> SerialPort:
     """A serial port, or `sim:BOARD`: that board in Verilator, with a faster link and the program in its SDRAM."""
     if not name.startswith(SIMULATED):
         return open_port(name)
@@ -61,7 +61,7 @@ class BoardRunner:
     def __init__(
         self,
         program: Program,
-        port: Port,
+        port: SerialPort,
         name: str,
         *,
         candidates: Candidates | None = None,

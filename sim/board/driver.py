@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable, Iterator
 
-from spikedet.sim.board.link import Link, Port, Request
+from spikedet.sim.board.link import Link, Request, SerialPort
 from spikedet.sim.rtl.harness import Progress
 from spikedet.spec import link, registers
 from spikedet.spec.board import SDRAM_BYTES
@@ -29,7 +29,7 @@ def _request(operation: Operation, chunk: range, words: bytes = b"") -> Request:
 class Driver:
     """Spans of memory are ranges of byte addresses, in whole words. Programs lie at address 0."""
 
-    def __init__(self, port: Port, name: str, progress: Progress | None = None) -> None:
+    def __init__(self, port: SerialPort, name: str, progress: Progress | None = None) -> None:
         self.link, self.name = Link(port, name), name
         self._progress = progress or (lambda task, done, total: None)
         self._written: dict[range, bytes] = {}

@@ -19,7 +19,7 @@ DRAIN_READS, DRAIN_BYTES = 4, 2**17  # more time and more bytes than a batch's r
 BATCH = link.QUEUE_BYTES // (1 + link.HEADER.size + CRC_BYTES) - 4
 
 
-class Port(Protocol):
+class SerialPort(Protocol):
     def write(self, data: bytes, /) -> object: ...
     def read(self, size: int, /) -> bytes: ...
     def close(self) -> None: ...
@@ -48,7 +48,7 @@ def _with_crc(message: bytes) -> bytes:
     return message + zlib.crc32(message).to_bytes(CRC_BYTES, "little")
 
 
-def open_port(name: str) -> Port:
+def open_port(name: str) -> SerialPort:
     try:
         # The time-out of a write is far above the half second that a batch takes.
         port = serial.Serial(name, link.BAUD, timeout=TIMEOUT_SECONDS, write_timeout=10, exclusive=True)
@@ -65,7 +65,7 @@ def open_port(name: str) -> Port:
 class Link:
     """`sent`, `received` and `retries` count bytes and repeated batches."""
 
-    def __init__(self, port: Port, name: str) -> None:
+    def __init__(self, port: SerialPort, name: str) -> None:
         self.port, self.name = port, name
         self.sent = self.received = self.retries = 0
         self._sequence = itertools.count()

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.ports import Values, from_bytes, to_bytes
+from spikedet.spec.alignment import round_up
 from spikedet.spec.image import raw_image
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Placement, Program
@@ -15,7 +16,7 @@ from spikedet.spec.target import PAGE_BYTES
 def memory_image(program: Program, values: Mapping[Tensor, Values], seed: int = 1) -> NDArray[np.uint8]:
     """The program with the values of its input tensors. Every other byte is random, so nothing can lean on zeros."""
     schedule = program.schedule
-    size = -(-schedule.memory_bytes // PAGE_BYTES) * PAGE_BYTES
+    size = round_up(schedule.memory_bytes, PAGE_BYTES)
     memory = np.random.default_rng(seed).integers(256, size=size, dtype=np.uint8)
     constants = np.frombuffer(raw_image(program), np.uint8)
     memory[: len(constants)] = constants

@@ -37,7 +37,9 @@ class Register(NamedTuple):
     words: int = 1  # the lower one first
 
 
-CONTROL = Register("CONTROL", 0x00, "write", "Bit 0 starts the program and clears the counters; ignored while running")
+CONTROL = Register(
+    "CONTROL", 0x00, "write", "Bit 0 starts the program and clears the counters; ignored in RUNNING and BUS_TIMEOUT"
+)
 STATUS = Register("STATUS", 0x04, "read", "A status code")
 BASE = Register("BASE", 0x08, "read, write", "Address of the program in memory, a multiple of 4,096")
 INTERRUPT = Register("INTERRUPT", 0x0C, "read, write", "Bit 0 is `irq`: set when the core stops, cleared by writing 1")
