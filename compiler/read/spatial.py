@@ -15,6 +15,8 @@ from spikedet.compiler.resample import Axis, assemble, resample
 from spikedet.spec.network import MAX_SIDE, Pair
 
 PROBES_AT_ONCE = 64
+MAX_PHASES = 32 * 32  # of a transposed convolution, each of which is a layer
+MAX_TAPS = 2**36  # at all the positions of one channel
 
 
 def _pair(values: object) -> Pair:
@@ -55,6 +57,8 @@ def _sliding(call: Call, kernel: Pair) -> Sliding:
         size -= (size - 1) * stride >= source + pads[0]  # no window starts in the padding
     if size.min() < 1:
         raise UnsupportedError(f"its kernel is larger than its input of {list(shape)}. Use a larger input size.")
+    if math.prod(kernel) * math.prod(size.tolist()) > MAX_TAPS:
+        raise UnsupportedError("its kernel times its positions is past 2^36. Use a smaller kernel or less padding.")
     return Sliding(Window(kernel, _pair(stride), _pair(dilation), _pair(-pads[0])), _pair(size), tuple(pads.flat))
 
 
@@ -109,8 +113,8 @@ def convolve_transposed(call: Call) -> Operand:
         weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2).reshape(-1, len(weights) // groups, *kernel)
     )
     stride, pads = _pair(call.attribute("strides", 1)), np.reshape(call.attribute("pads", (0,) * 4), (2, 2))
-    if min(stride) < 1 or pads.min() < 0 or max(*stride, *pads.flat) > MAX_SIDE:
-        raise UnsupportedError(f"a stride or padding is not within 1 to {MAX_SIDE}. Export it again.")
+    if min(stride) < 1 or math.prod(stride) > MAX_PHASES or not 0 <= pads.min() <= pads.max() <= MAX_SIDE:
+        raise UnsupportedError("its stride is past 32×32, or its padding is not valid. Upsample in several layers.")
     size = (np.array(view.size) - 1) * stride + kernel - pads.sum(axis=0) + call.attribute("output_padding", 0)
     pieces = []
     for y, x in np.ndindex(*np.minimum(stride, size)):

@@ -177,6 +177,21 @@ def test_an_output_whose_weights_have_decayed_away_is_its_bias(tmp_path):
     np.testing.assert_allclose(run_integer(sketch.lower(tmp_path), FRAMES)[0], run_float(sketch)[0], rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("op_type", "huge"),
+    [("ConvTranspose", {"strides": [2000] * 2}), ("MaxPool", {"kernel_shape": [9000] * 2, "pads": [8999] * 4})],
+)
+def test_a_layer_that_would_take_hours_is_refused(small, op_type, huge, tmp_path):
+    model = small.model()
+    last = model.graph.node[-1]
+    inputs = [last.input[0], "ones"] if op_type == "ConvTranspose" else last.input[:1]
+    model.graph.node.append(helper.make_node(op_type, inputs, ["huge"], **huge))
+    model.graph.initializer.append(numpy_helper.from_array(np.ones((4, 4, 1, 1), np.float32), "ones"))
+    last.input[0] = "huge"
+    with pytest.raises(SpikedetError, match=f"{op_type}.* is past"):
+        lower_model(model, tmp_path)
+
+
 def test_a_node_that_breaks_its_opsets_rules_is_refused(tmp_path):
     sketch, spikes = spiking(opset=9)
     model = sketch.finish(sketch.conv(spikes, 3)).model()
