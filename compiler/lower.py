@@ -100,8 +100,10 @@ def lower(
         report = replace(report, output_snr_db=output_errors(ir.to_proto(model), network, compared))
         if graph.converted:
             errors = layer_errors(quantiser, quantiser.calibrated, compared[-1])
-            by_name = {quantiser.layer_name(node.name): ratio for node, ratio in errors.items()}  # the worst comes last
-            names = sorted({quantiser.layer_name(node.name) for node in quantiser.refined})
+            by_name = {
+                quantiser.names.layer(node.name): ratio for node, ratio in errors.items()
+            }  # the worst comes last
+            names = sorted({quantiser.names.layer(node.name) for node in quantiser.refined})
             report = replace(report, layer_snr_db=by_name, refined_layers=names)
         progress("Comparing", 1, 1)
     return Lowered(network, report, signature)

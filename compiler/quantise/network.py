@@ -1,6 +1,5 @@
 """Turns the typed graph, node by node, into the integer network."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -15,6 +14,7 @@ from spikedet.compiler.quantise.choose import Chooser, Roles
 from spikedet.compiler.quantise.code import Code
 from spikedet.compiler.quantise.inputs import input_code
 from spikedet.compiler.quantise.layers import Builder, Built, Reading, Stored, TooWideError
+from spikedet.compiler.quantise.names import Names
 from spikedet.compiler.quantise.outliers import set_outliers_apart
 from spikedet.compiler.quantise.weights import Rounding, compensating, round_keeping_sum
 from spikedet.compiler.refusal import Refusals, UnsupportedError
@@ -47,9 +47,8 @@ class Quantiser:
     input_words: str = "rounded by the model's own first neuron"
     calibrated: statistics.Statistics | None = None
     refined: frozenset[Node] = frozenset()  # these get 15-bit weights, and as many steps as signed tensors
+    names: Names = field(default_factory=Names)
     _codes: dict[Node, Code] = field(default_factory=dict)
-    _names: dict[str, str] = field(default_factory=dict)
-    _tensor_names: set[str] = field(default_factory=set)
 
     def run(self) -> Network:
         graph, settings = self.graph, self.settings
@@ -105,22 +104,8 @@ class Quantiser:
     def _spread(self, node: Node) -> statistics.Spread:
         return self._statistics().spreads[node]
 
-    def layer_name(self, node_name: str) -> str:
-        """A node's name without what exporters add to it: `/stem/conv/Conv` is `stem.conv`."""
-        if node_name not in self._names:
-            path = (
-                re.sub(r"(?<=.)/(Conv|ConvTranspose|Gemm|MatMul|Floor|Round)$|^node_|^onnx::", "", node_name)
-                .strip("/")
-                .split("/")
-            )
-            path = [part for part, after in zip(path, [*path[1:], ""], strict=True) if not after.startswith(f"{part}.")]
-            self._names[node_name] = _unused(".".join(path) or "layer", set(self._names.values()))
-        return self._names[node_name]
-
     def _tensor(self, node: Node, code: Code) -> Stored:
-        name = _unused(self.layer_name(node.name), self._tensor_names)
-        self._tensor_names.add(name)
-        return Stored(Tensor(name, *node.size, node.channels, code.ceiling), code)
+        return Stored(Tensor(self.names.new_tensor(node.name), *node.size, node.channels, code.ceiling), code)
 
     def _keep(self, node: Node, code: Code) -> None:
         self.stored[node], self._codes[node] = self._tensor(node, code), code
@@ -177,7 +162,7 @@ class Quantiser:
 
     def _build(self, node: Node) -> list[Layer]:
         """Where the accumulator is short, drops a wide source's lowest bits before it coarsens the weights."""
-        name, bits = self.layer_name(node.name), self.settings.accumulator_bits
+        name, bits = self.names.layer(node.name), self.settings.accumulator_bits
         gate = self._gate(node)
         sources = {link.source: self.stored[link.source] for link in node.links}
         while True:
@@ -249,7 +234,3 @@ class Quantiser:
                 steps = np.where(steps > 0, steps, 1)
                 rounding = compensating(patches.covariance() / (steps * steps.swapaxes(2, 3)), patches.count)
         return Reading(link, source, typical, rounding, second)
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    return next(each for count in range(len(taken) + 1) if (each := f"{name}~{count}" if count else name) not in taken)
