@@ -85,5 +85,7 @@ def files_at(place: Path, root: Path, list_files: Callable[[Path], list[Path]]) 
     """The images or recordings in a folder, or those that a text file lists, from its own folder or from `root`."""
     if place.is_dir():
         return list_files(place)
-    listed = (written_path(line) for line in read_lines(place) if not line.startswith("#"))
+    listed = [written_path(line) for line in read_lines(place) if not line.startswith("#")]
+    if not all(path.name for path in listed):
+        raise SpikedetError(f"{place} has a line that names no file. Give one image on each line.")
     return [place.parent / path if (place.parent / path).exists() else root / path for path in listed]

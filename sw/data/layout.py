@@ -5,8 +5,11 @@ import re
 from collections.abc import Container, Iterator
 from pathlib import Path
 
+from spikedet.spec.errors import SpikedetError
+
 SPLIT_WORD = re.compile(r"(?<![a-z])(train(?:ing|val)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])", re.IGNORECASE)
 IMAGES_WORD = re.compile(r"^(jpeg)?images(?![a-z])", re.IGNORECASE)
+MAX_NAME_BYTES = 255
 LABEL_FOLDERS = ("labels", "Labels", "Annotations", "annotations")
 
 
@@ -47,5 +50,7 @@ def label_file(image: Path, suffix: str) -> Path | None:
 
 def written_path(text: str) -> Path:
     """A path from inside a file, which may have been written on Windows, or pasted there with its quotes."""
+    if any(len(part.encode(errors="replace")) > MAX_NAME_BYTES for part in re.split(r"[/\\]", text)):
+        raise SpikedetError(f"The dataset names {text[:60]!r}…, which is too long for a file. Mend that entry.")
     # Unlike Path's, this `expanduser` leaves a name such as `~a.jpg` alone.
     return Path(os.path.expanduser(text.strip().strip('"').replace("\\", "/").replace("\0", "")))  # noqa: PTH111

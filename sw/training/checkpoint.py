@@ -143,8 +143,11 @@ class Checkpoint:
             raise SpikedetError(f"{path} is damaged or from a newer spikedet ({describe(error)}).") from error
         if description.host.head is None or not description.host.names:
             raise SpikedetError(f"{path} is damaged: it describes no head. Give a file that `train` wrote.")
-        if not all(tensor.isfinite().all() for tensor in groups["model"].values()):
-            raise SpikedetError(f"{path} has weights that are NaN or infinite. Give an earlier checkpoint.")
+        for name, tensor in groups["model"].items():
+            if not tensor.isfinite().all() or (name.endswith("running_var") and (tensor < 0).any()):
+                raise SpikedetError(
+                    f"{path} has impossible values, such as NaN, in {name}. Give an earlier checkpoint."
+                )
         return cls(Path(path), description, groups)
 
     def network(self, module: nn.Module | None = None) -> nn.Module:

@@ -32,7 +32,7 @@ def whole_files():
     files += [(".npy", saved(np.save, table)) for table in (np.array(ROWS), np.rec.fromrecords(ROWS, names="t,x,y,p"))]
     return [
         *files,
-        (".aedat4", aedat4(ROWS)),
+        *((".aedat4", aedat4(ROWS, compression)) for compression in (0, 1)),
         (".npz", saved(np.savez_compressed, **columns())),
         (".h5", saved(hdf5, **columns())),
     ]

@@ -2,6 +2,8 @@
 
 import struct
 
+import aedat
+import cramjam
 import flatbuffers
 import h5py
 import numpy as np
@@ -53,18 +55,21 @@ def n_caltech(rows):
     return b"".join(bytes([x, y]) + (p << 23 | t).to_bytes(3, "big") for t, x, y, p in rows)
 
 
-def aedat4(rows):
-    """Uncompressed, in one packet. Both the header and the packet are FlatBuffers with their size in front."""
+def aedat4(rows, compression=0):
+    """In one packet. Both the header and the packet are FlatBuffers with their size in front."""
     sizes = '<node name="info"><attr key="sizeX" type="int">320</attr><attr key="sizeY" type="int">240</attr></node>'
     stream = f'<node name="0"><attr key="typeIdentifier" type="string">EVTS</attr>{sizes}</node>'
     header = flatbuffers.Builder()
     description = header.CreateString(f'<dv version="2.0"><node name="outInfo">{stream}</node></dv>')
     header.StartObject(3)
+    header.PrependInt32Slot(0, compression, 0)
     header.PrependUOffsetTRelativeSlot(2, description, 0)
     header.FinishSizePrefixed(header.EndObject(), b"IOHE")
     events = b"".join(struct.pack("<qhh?3x", *row) for row in rows)
     packet = struct.pack("<I4sHHHxxiII", 16, b"EVTS", 6, 8, 4, 8, 4, len(rows)) + events
-    return b"#!AER-DAT4.0\r\n" + header.Output() + struct.pack("<iII", 0, 4 + len(packet), len(packet)) + packet
+    packet = struct.pack("<I", len(packet)) + packet
+    packet = bytes({0: bytes, 1: cramjam.lz4.compress, 3: cramjam.zstd.compress}[compression](packet))
+    return b"#!AER-DAT4.0\r\n" + header.Output() + struct.pack("<iI", 0, len(packet)) + packet
 
 
 BINARY = [
@@ -103,8 +108,15 @@ def test_time_goes_on_past_each_wrap(tmp_path, chunked, suffix, encode, bits, ga
     assert rows_of(written(tmp_path / f"a{suffix}", encode(rows))) == rows
 
 
-def test_aedat4(tmp_path):
-    assert rows_of(written(tmp_path / "a.aedat4", aedat4(ROWS))) == ROWS
+def by_the_aedat_library(path):
+    packets = (packet["events"] for packet in aedat.Decoder(path) if "events" in packet)
+    return [row for packet in packets for row in packet[["t", "x", "y", "on"]].tolist()]
+
+
+@pytest.mark.parametrize("compression", [0, 1, 3])
+def test_aedat4(tmp_path, compression):
+    path = written(tmp_path / "a.aedat4", aedat4(ROWS, compression))
+    assert rows_of(path) == ROWS == by_the_aedat_library(path)
 
 
 def test_evt3_vectors(tmp_path, chunked):
@@ -229,6 +241,7 @@ def test_real_aedat4_cut_off(shared_data, tmp_path):
     whole = shared_data / "events/sample.aedat4"
     cut = written(tmp_path / "a.aedat4", whole.read_bytes()[:500_000])
     rows = rows_of(cut)
+    assert rows_of(whole) == by_the_aedat_library(whole)
     assert 0 < len(rows) < 111_954
     assert rows == rows_of(whole)[: len(rows)]
     assert "cut off" in str(open_recording(cut).summary)
