@@ -10,13 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
+import workloads
 
-from spikedet.events import Events, open_recording
-from spikedet.sw.events.formats.prophesee import simulated_dat
+from spikedet.events import open_recording
 
 COUNT = 20_000_000
-SIZE = (304, 240)
 
 
 def measure(path):
@@ -29,9 +27,7 @@ def measure(path):
 
 
 with tempfile.TemporaryDirectory() as folder:
-    rng = np.random.default_rng(0)
-    events = Events(np.arange(COUNT), *(rng.integers(limit, size=COUNT, dtype=np.uint16) for limit in (*SIZE, 2)))
     generated = Path(folder, "generated.dat")
-    generated.write_bytes(simulated_dat(events, SIZE))
+    workloads.recording(generated, COUNT)
     for path in [generated, *map(Path, sys.argv[1:])]:
         measure(path)

@@ -8,19 +8,16 @@ The scales are untrained, with batch norm calibrated on the photos so that they 
 import argparse
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from importlib import resources
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import torch
-from rich.console import Console
-from rich.table import Table
+import workloads
+from processes import command
 
 from spikedet.sim.simulator import Simulator
 from spikedet.sim.values.products import available
@@ -35,21 +32,6 @@ SIDE = 640
 CLASSES = 80
 FRAMES = 8
 ROUNDS = 3
-
-# A child's peak memory starts at its parent's, so a small process starts each command.
-LAUNCHER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
-def command(*words):
-    """Seconds and peak gigabytes of `spikedet`, in a new process."""
-    launch = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "spikedet", *map(str, words)]
-    seconds, peak = map(float, subprocess.check_output(launch).split())
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def first_frames(images, shape, preprocessing):
@@ -84,6 +66,10 @@ def seconds_each(run, feeds):
     return times
 
 
+def describe(usage):
+    return f"{usage.wall:.1f} s, {usage.mebibytes:,.0f} MiB"
+
+
 def measure(model, images, options, folder, threads, many):
     """One column of the table."""
     saved, integer = folder / "model.spk", folder / "integer.onnx"
@@ -113,14 +99,14 @@ def measure(model, images, options, folder, threads, many):
         "onnxruntime, a frame": f"{1e3 * peer_time:.1f} ms",
         "Simulator, a frame": f"{1e3 * our_time:.1f} ms",
         "Simulator ÷ onnxruntime": f"{our_time / peer_time:.2f}",
-        "compile, with --integer-onnx": "{:.1f} s, {:.2f} GB".format(*compiling),
-        "run, one image": "{:.1f} s, {:.2f} GB".format(*command("run", saved, list_inputs(images)[0])),
+        "compile, with --integer-onnx": describe(compiling),
+        "run, one image": describe(command("run", saved, list_inputs(images)[0])),
     }
     if many:
         np.save(folder / "frames.npy", np.concatenate(list(islice(cycle(frames), many))))
-        seconds, peak = command("run", saved, folder / "frames.npy", "--json", folder / "frames.json")
-        column[f"run, {many} frames"] = f"{seconds:.1f} s, {peak:.2f} GB"
-        column["… ÷ onnxruntime's frames alone"] = f"{seconds / (many * peer_time):.2f}"
+        usage = command("run", saved, folder / "frames.npy", "--json", folder / "frames.json")
+        column[f"run, {many} frames"] = describe(usage)
+        column["… ÷ onnxruntime's frames alone"] = f"{usage.wall / (many * peer_time):.2f}"
     return column
 
 
@@ -139,18 +125,17 @@ def main():
     columns = {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        shipped = resources.files("spikedet.sw") / "pretrained" / "ssdd.onnx"
-        columns["Shipped"] = measure(shipped, arguments.sar_images, [], folder, threads, arguments.frames)
+        columns["Shipped"] = measure(workloads.SHIPPED, arguments.sar_images, [], folder, threads, arguments.frames)
         for scale in arguments.scales:
             model = untrained(scale, photos, folder)
             columns[f"{scale.upper()} at {SIDE}²"] = measure(model, photos, [], folder, threads, many=0)
         for model in arguments.convert:
             columns[model.stem] = measure(model, photos, ["--calibrate", photos], folder, threads, arguments.frames)
 
-    table = Table("", *columns, title=f"Threads: {threads}. Products: {available()[0].name}.")
+    print(f"Threads: {threads}. Products: {available()[0].name}. onnxruntime {onnxruntime.__version__}.\n")
+    print("| |", " | ".join(columns), "|\n" + "|---" * (1 + len(columns)) + "|")
     for row in columns["Shipped"]:
-        table.add_row(row, *(column.get(row, "") for column in columns.values()))
-    Console(width=120, markup=False).print(table)
+        print(f"| {row} |", " | ".join(column.get(row, "") for column in columns.values()), "|")
 
 
 if __name__ == "__main__":
