@@ -92,12 +92,12 @@ def measure(model, images, options, folder, threads, many):
         ours += seconds_each(simulator.run, feeds)
     peer_time, our_time = statistics.median(theirs), statistics.median(ours)
     column = {
-        "Dense GMACs": f"{macs / 1e9:.2f}",
+        "Dense MACs, millions": f"{macs / 1e6:,.0f}",
         "Accumulates per MAC": f"{ac_ops / macs:.2f}",
         "Instructions": f"{len(program.schedule.instructions):,}",
         "Equal to the integer ONNX": "yes" if equal else "NO",
-        "onnxruntime, a frame": f"{1e3 * peer_time:.1f} ms",
-        "Simulator, a frame": f"{1e3 * our_time:.1f} ms",
+        "onnxruntime, a frame": f"{1e3 * peer_time:,.2f} ms",
+        "Simulator, a frame": f"{1e3 * our_time:,.2f} ms",
         "Simulator ÷ onnxruntime": f"{our_time / peer_time:.2f}",
         "compile, with --integer-onnx": describe(compiling),
         "run, one image": describe(command("run", saved, list_inputs(images)[0])),
@@ -105,7 +105,7 @@ def measure(model, images, options, folder, threads, many):
     if many:
         np.save(folder / "frames.npy", np.concatenate(list(islice(cycle(frames), many))))
         usage = command("run", saved, folder / "frames.npy", "--json", folder / "frames.json")
-        column[f"run, {many} frames"] = describe(usage)
+        column["run, many frames, with --json"] = f"{many:,}: {describe(usage)}"
         column["… ÷ onnxruntime's frames alone"] = f"{usage.wall / (many * peer_time):.2f}"
     return column
 
@@ -131,6 +131,8 @@ def main():
             columns[f"{scale.upper()} at {SIDE}²"] = measure(model, photos, [], folder, threads, many=0)
         for model in arguments.convert:
             columns[model.stem] = measure(model, photos, ["--calibrate", photos], folder, threads, arguments.frames)
+        workloads.chain(folder / "toy.onnx", 4, (1, 64, 64))
+        columns["Toy"] = measure(folder / "toy.onnx", photos, [], folder, threads, 50 * arguments.frames)
 
     print(f"Threads: {threads}. Products: {available()[0].name}. onnxruntime {onnxruntime.__version__}.\n")
     print("| |", " | ".join(columns), "|\n" + "|---" * (1 + len(columns)) + "|")

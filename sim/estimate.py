@@ -193,6 +193,10 @@ class Probe:
 
 def _as_counts(values: np.ndarray) -> np.ndarray | None:
     """The values as unsigned integers, if that is what they are."""
+    with np.errstate(invalid="ignore"):
+        as_bytes = values.astype(np.uint8)
+    if (as_bytes == values).all():  # the usual case, several times faster
+        return as_bytes
     whole = np.rint(values)
     fits = whole.min() >= 0 and whole.max() < 2**24 and np.abs(values - whole).max() < 1e-3
     return whole.astype(np.uint32) if fits else None

@@ -2,13 +2,15 @@
 
 import platform
 import re
+from functools import cache
 
 import numpy as np
 import pytest
 from llvmlite import binding as llvm
 
 from spikedet.compiler.schedule import schedule
-from spikedet.sim.native.compiler import optimise
+from spikedet.sim.native import plan
+from spikedet.sim.native.compiler import Compiled, optimise
 from spikedet.sim.native.language import Code
 from spikedet.sim.native.plan import record
 from spikedet.sim.ports import encode_inputs
@@ -23,6 +25,12 @@ from tests.networks import network_of, random_inputs, random_network
 from tests.reference import interpret
 
 BY_NAME = {products.name: products for products in FASTEST_FIRST}
+
+needs_x86 = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="needs LLVM for x86")
+
+
+def machine_for(cpu):
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(cpu=cpu)
 
 
 def vpdpbusd(total, first, second):
@@ -99,14 +107,30 @@ def test_digits_and_pieces_share_a_pass_while_their_weights_fit_a_word(products,
     assert_equal_to_interpreter(network_of(layer), random_inputs(network_of(layer), 1), products)
 
 
-@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="needs LLVM's x86 back end")
+@needs_x86
+@pytest.mark.parametrize(("name", "cpu"), [("avx512-vnni", "sapphirerapids"), ("avx-vnni", "alderlake")])
+def test_every_kernel_of_a_network_compiles_for_processors_with_vnni(name, cpu, monkeypatch):
+    machine, assemblies = machine_for(cpu), []
+
+    @cache
+    def cross_compile(kernel, options):
+        assemblies.append(machine.emit_assembly(optimise(record(kernel, **dict(options)), machine)))
+        return Compiled(0, None)
+
+    monkeypatch.setattr(plan, "_compile", cross_compile)
+    network = random_network(100)
+    Simulator(Program(network, Target(), schedule(network, Target())), products=BY_NAME[name])
+    assert any("vpdp" in assembly for assembly in assemblies)
+
+
+@needs_x86
 @pytest.mark.parametrize(
     ("name", "cpu", "register"),
     [("avx512-vnni", "cascadelake", "zmm"), ("avx512-vnni", "znver4", "zmm"), ("avx-vnni", "alderlake", "ymm")],
 )
 @pytest.mark.parametrize(("items", "instruction"), [("bytes", "vpdpbusd"), ("words", "vpdpwssd")])
 def test_vnni_kernels_compile_to_one_instruction_for_each_vector_of_sums(name, cpu, register, items, instruction):
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(cpu=cpu)
+    machine = machine_for(cpu)
     method, lanes = getattr(BY_NAME[name], items), BY_NAME[name].lanes
     positions = method.positions[2]
     code = record(accumulate, operation="dense", method=method, lanes=lanes, vectors=3, tile_positions=positions)
