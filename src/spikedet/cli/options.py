@@ -28,7 +28,7 @@ def writes(suffix: str, **settings: Any) -> Parameter:
             if path.suffix.lower() in MODELS_AND_DATA | IMAGE_SUFFIXES or named_as_recording(path):
                 raise SpikedetError(f"That would write a {suffix} file over {path}. Name a {suffix} file.")
 
-    return Parameter(validator=check, **{"group": FILES, "metavar": f"FILE{suffix}"} | settings)
+    return Parameter(validator=check, group=FILES, metavar=f"FILE{suffix}", **settings)
 
 
 Folder = Annotated[Path, Parameter(alias="-o", metavar="DIR")]
