@@ -200,11 +200,11 @@ class LayerPlanner:
 
 
 def _tile(each: Pass, vectors: int) -> _Tile:
-    """For so many vectors of outputs: the tile that wastes least, and of those the one nearest to two vectors."""
+    """For so many vectors of outputs: the widest of the tiles that waste least. One vector alone waits for loads."""
     if each.term.depthwise:
         return _Tile(2, LANEWISE_POSITIONS)
     tiles = [_Tile(*tile) for tile in enumerate(each.method.positions, 1)]
-    return tiles[0] if vectors == 1 else min(tiles[1:], key=lambda tile: round_up(vectors, tile.vectors))
+    return tiles[0] if vectors == 1 else min(tiles[:0:-1], key=lambda tile: round_up(vectors, tile.vectors))
 
 
 def _digits(each: Pass) -> list[_Digit]:
