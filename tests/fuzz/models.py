@@ -19,7 +19,7 @@ from tests.random_graphs import BLOCKS, relu_sketch, spiking_sketch
 
 ATTRIBUTES = ["axis", "axes", "group", "strides", "dilations", "pads", "kernel_shape", "ceil_mode", "keepdims", "alpha"]
 TEXTS = ["", "VALID", "SAME_LOWER", "nearest", "linear", "cubic", "reflect", "wrap", "align_corners", "CRD", "\0"]
-LEAST_DB = 10  # a damaged weight no longer fits 8 bits, and a spike that flips spreads; `compile` must tell of worse
+LEAST_DB = 15  # a damaged weight no longer fits 8 bits, and a spike that flips spreads; `compile` must tell of worse
 
 
 @cache
@@ -108,8 +108,8 @@ def case(random, folder):
         expected = dict(zip(names, session.run(names, feed), strict=True))
     except Exception:  # such as for a fixed batch or mixed types, whose meaning is plain
         return "read-unchecked"
-    for name, values in expected.items():
-        assert actual[name].shape == values.shape
-        close = np.array_equal(values, actual[name], equal_nan=True) or decibels(values, actual[name]) > LEAST_DB
-        assert close or report.output_snr_db.get(name, math.inf) < 2 * LEAST_DB
-    return "read"
+    assert all(actual[name].shape == values.shape for name, values in expected.items())
+    unequal = [name for name in names if not np.array_equal(expected[name], actual[name], equal_nan=True)]
+    poor = [name for name in unequal if not decibels(expected[name], actual[name]) > LEAST_DB]
+    assert all(report.output_snr_db[name] < 2 * LEAST_DB for name in poor)
+    return "read-poorly" if poor else "read-closely" if unequal else "read"

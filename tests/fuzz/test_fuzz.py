@@ -28,3 +28,4 @@ def test_a_damaged_file_gives_a_right_result_or_one_message(kind):
     outcomes = Counter(line.split()[1] for line in lines)
     print(kind, dict(outcomes))
     assert outcomes["read"] and outcomes["refused"] and outcomes.total() == count
+    assert outcomes["read-poorly"] <= count / 50  # `compile` told of these, but they must stay rare

@@ -29,7 +29,7 @@ DAMAGE = (struct.error, cramjam.DecompressionError, ElementTree.ParseError, Look
 class _Header(NamedTuple):
     compression: int
     first_packet: int
-    index: int  # which follows the last packet; −1 if the recording was not closed
+    packets_end: int  # −1 if the recording was not closed
     streams: dict[int, dict[str | None, str | None]]  # each one's attributes
 
 
@@ -67,8 +67,8 @@ def _read_header(path: Path) -> _Header:
         int(node.attrib["name"]): {entry.get("key"): entry.text for entry in node.iter("attr")}
         for node in description.iterfind("node[@name='outInfo']/node")
     }
-    compression, index = table.GetSlot(SLOTS[0], 0, Int32Flags), table.GetSlot(SLOTS[1], -1, Int64Flags)
-    return _Header(compression, len(MAGIC) + len(prefix) + size, index, streams)
+    compression, end = table.GetSlot(SLOTS[0], 0, Int32Flags), table.GetSlot(SLOTS[1], -1, Int64Flags)
+    return _Header(compression, len(MAGIC) + len(prefix) + size, end, streams)
 
 
 def _root(content: bytes) -> Table:
@@ -79,7 +79,7 @@ def _packets(path: Path, header: _Header, stream: int) -> Iterator[bytes]:
     codec, room = CODECS[header.compression], np.empty(MAX_PACKET_BYTES, np.uint8)  # of which only used pages count
     with path.open("rb") as file:
         file.seek(header.first_packet)
-        while file.tell() != header.index and (start := file.read(PACKET.size)):
+        while file.tell() != header.packets_end and (start := file.read(PACKET.size)):
             if len(start) < PACKET.size:
                 raise EOFError
             number, size = PACKET.unpack(start)
