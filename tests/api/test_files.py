@@ -71,12 +71,12 @@ def test_a_full_disk_leaves_each_output_as_it_was_or_whole(typed, words):
     whole = contents("out")
     for size in {len(content) - 1 for content in whole.values()}:
         for path in whole:
-            path.write_bytes(EARLIER)
+            path.write_bytes(whole[path] + EARLIER)
         with disk_full_at(size):
             assert "File too large" in typed(words, status=2)
         after = contents("out")
         assert after.keys() == whole.keys()
-        assert all(after[path] in (EARLIER, whole[path]) for path in whole)
+        assert all(after[path] in (whole[path] + EARLIER, whole[path]) for path in whole)
 
 
 def test_a_full_disk_leaves_no_part_of_a_dataset(folder):
