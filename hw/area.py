@@ -5,8 +5,8 @@ from typing import NamedTuple
 from spikedet.spec.target import Target
 
 # For each of `terms`.
-LUTS = (2271.0, 88.8, 284.9)
-FLIP_FLOPS = (3361.0, 59.9, 254.0)
+LUTS = (2282.0, 62.3, 271.9)
+FLIP_FLOPS = (3376.0, 68.7, 201.0)
 
 CHECKED = {"lanes": (16, 256), "sram_kib": (34, 544), "bus_bytes": (8, 32)}
 

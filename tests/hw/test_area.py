@@ -5,8 +5,8 @@ from spikedet.spec.target import Target
 
 # LUTs, flip-flops and block RAMs from `spikedet synth core`, on targets that the fit leaves out.
 YOSYS = {
-    Target(): (21_808, 19_228, 136),
-    Target(lanes=64, sram_kib=68, dram_bytes_per_cycle=32): (16_706, 16_001, 52),
+    Target(): (18_816, 18_559, 136),
+    Target(lanes=64, sram_kib=68, dram_bytes_per_cycle=32): (14_773, 14_890, 52),
 }
 
 
