@@ -1,6 +1,7 @@
 """Datasets of recordings, and the windows of their samples."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import cast
@@ -23,7 +24,9 @@ def _list(folder: Path) -> list[Path]:
 
 def load_recordings(path: Path | str, splits: Sequence[str] = ("train", "val")) -> Dataset:
     """Like `load_dataset`, for a folder or a `data.yaml` of recordings. The samples are `EventSample`s."""
-    return load_dataset(path, splits, Medium("event recordings", _list, read_labels))
+    dataset = load_dataset(path, splits, Medium("event recordings", _list, read_labels))
+    labels = map(label_file, dict.fromkeys(sample.path for sample in (*dataset.train, *dataset.val)))
+    return replace(dataset, described_by=(*dataset.described_by, *filter(None, labels)))
 
 
 def holds_recordings(path: Path | str) -> bool:

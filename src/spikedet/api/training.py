@@ -25,8 +25,12 @@ def train(
     models = [Path(output, name) for name in ("model.onnx", "model.safetensors", "best.safetensors")]
     check_destinations([json, *models], [data, options.get("weights")])
     need_pytorch("Training")
+    from spikedet.sw.data import load_dataset
+    from spikedet.sw.events.datasets import holds_recordings, load_recordings
     from spikedet.sw.training import run
 
+    if json and Path(json).exists():
+        check_destinations([json], (load_recordings if holds_recordings(data) else load_dataset)(data).files())
     options.setdefault("on_step", lambda done, total: progress("Training", done, total))
     trained = run.train(data, output, **options)
     if json:

@@ -37,6 +37,7 @@ def gen1(folder, time="t", confidence="class_confidence"):
 def test_gen1_in_every_spelling(tmp_path, time, confidence):
     dataset = load_recordings(gen1(tmp_path, time, confidence))
     assert holds_recordings(tmp_path)
+    assert tmp_path / "val" / "drive_bbox.npy" in dataset.files()
     assert dataset.names == ("car", "pedestrian")
     assert [sample.time_us for sample in dataset.train] == [500_000, 600_000, 650_000, 700_001, 900_000]
     assert dataset.val[1].boxes.tolist() == [[10, 20, 28, 44], [10, 20, 19, 110]]

@@ -2,11 +2,13 @@ import csv
 import json
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 import torch
 from torch import nn
 
+import spikedet
 from spikedet.nn import DetectionHead, SpikingConv
 from spikedet.spec.errors import SpikedetError
 from spikedet.sw.data import load_dataset
@@ -14,6 +16,7 @@ from spikedet.sw.host import evaluate
 from spikedet.sw.training import run, trainer
 from spikedet.sw.training.checkpoint import Checkpoint, load_detector
 from spikedet.sw.training.run import train
+from tests.api.test_files import contents, disk_full_at
 
 
 class Small(nn.Module):
@@ -65,6 +68,25 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, quick, trained, tm
     resumed = train(data, tmp_path, on_epoch=repeated.append, **quick)
     assert [epoch.epoch for epoch in repeated] == [2]
     torch.testing.assert_close(weights(resumed.checkpoint), weights(trained.checkpoint), rtol=0, atol=0)
+
+
+def test_a_full_disk_keeps_the_last_epoch_and_the_run_resumes(data, quick, trained, tmp_path):
+    saved = {}
+    with ExitStack() as disk, pytest.raises(SpikedetError, match="Cannot write"):
+
+        def fill_the_disk(epoch):
+            saved.update(contents(tmp_path))
+            disk.enter_context(disk_full_at(100_000))
+
+        train(data, tmp_path, on_epoch=fill_the_disk, **quick)
+    assert contents(tmp_path) == saved
+    torch.testing.assert_close(weights(train(data, tmp_path, **quick).checkpoint), weights(trained.checkpoint))
+
+
+def test_the_json_summary_does_not_replace_a_label_file(make_data, quick, tmp_path):
+    data = make_data()
+    with pytest.raises(SpikedetError, match="also an input"):
+        spikedet.train(data, tmp_path, json=data.parent / "labels" / "train" / "0.txt", **quick)
 
 
 def test_another_run_does_not_overwrite_a_folder(data, make_data, quick, trained, tmp_path):
