@@ -2,7 +2,7 @@
 
     python examples/paper_claims.py DATA -o runs/claims
 
-It trains scale t on 128² crops of grey images at 256², which takes an hour of one core on SSDD. Run it again to
+It trains scale t on 128² crops of grey images at 256², which takes 35 minutes of one core on SSDD. Run it again to
 carry on where it stopped.
 """
 
@@ -36,7 +36,7 @@ parser.add_argument("data")
 parser.add_argument("-o", "--output", type=Path, required=True)
 parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
 parser.add_argument("--epochs", type=int, default=2)
-parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--seeds", type=int, default=2)
 parser.add_argument("--classes", type=int, default=1, help="how many DATA has")
 arguments = parser.parse_args()
 
