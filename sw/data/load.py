@@ -21,6 +21,7 @@ NAME_FILES = ("classes.txt", "*.names", "labels/classes.txt", "labels/*/classes.
 SPLITS = ("train", "val", "test")
 LIST_NAMES = ("test", "trainval", "train", "valid", "val")  # a later list overrules an earlier one
 YAML = (".yaml", ".yml")
+DATASET_SUFFIXES = (*YAML, ".json")
 Splits = tuple[tuple[str, ...], dict[str, list[Sample]]]
 Described = tuple[Splits, list[Path]]  # with the files that told the splits and the names
 Source = TypeVar("Source")

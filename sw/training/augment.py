@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from spikedet.sw.data import Sample
+from spikedet.sw.host.boxes import area, intersection
 from spikedet.sw.training.focus import FocusPicker
 from spikedet.sw.training.framing import Framing, resized
 from spikedet.sw.training.images import Images
@@ -37,8 +38,7 @@ def with_mirrored_objects(picture: Picture, rng: np.random.Generator, share: flo
     width = pixels.shape[1]
 
     def touching(box: np.ndarray) -> int:
-        others = np.array(boxes)
-        return int(((others[:, :2] < box[2:]) & (others[:, 2:] > box[:2])).all(1).sum())
+        return int(np.count_nonzero(area(intersection(np.array(boxes), box))))
 
     for index in np.flatnonzero(rng.random(len(boxes)) < share):
         mirrored = transformed(boxes[index], np.diag([-1, 1]))[0] + [width, 0, width, 0]

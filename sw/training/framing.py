@@ -10,6 +10,7 @@ from spikedet.spec.alignment import round_up
 from spikedet.spec.events import POLARITIES, EventInput
 from spikedet.spec.host import Preprocessing
 from spikedet.sw.data import Sample, read_image
+from spikedet.sw.host.boxes import area
 from spikedet.sw.training.recipes import Recipe
 
 USUAL_FRAME, LARGEST_FRAME = 320, 640
@@ -72,7 +73,7 @@ def native_framing(samples: Sequence[Sample], recipe: Recipe, channels: int) -> 
 
 def _size_that_shows_small_objects(samples: Sequence[Sample]) -> int:
     boxes = np.concatenate([sample.boxes / max(sample.width, sample.height) for sample in samples])
-    small = np.percentile(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)), 10)
+    small = np.percentile(np.sqrt(area(boxes)), 10)
     return min(max(round_up(math.ceil(SMALL_OBJECT / small), 32), USUAL_FRAME), LARGEST_FRAME)
 
 

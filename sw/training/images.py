@@ -38,4 +38,5 @@ class Images:
         image = read_image(sample.path, framing.shape[0], framing.preprocessing.intensity)
         if not framing.cropped and max(image.shape) > 2 * framing.side:  # a warp would skip pixels
             sample = resized(sample, framing.side)
-        return resize(image, sample.height, sample.width)
+        size = sample.height, sample.width
+        return image if image.shape[:2] == size else resize(image, *size)

@@ -24,7 +24,7 @@ from spikedet.spec.program import Program
 from spikedet.spec.program_file import save_program
 from spikedet.spec.target import Target, load_target
 from spikedet.sw.data.images import UnreadableImage, note_left_out
-from spikedet.sw.data.load import YAML, load_dataset
+from spikedet.sw.data.load import DATASET_SUFFIXES, load_dataset
 from spikedet.sw.events.datasets import load_recordings
 from spikedet.sw.host.choices import NamesChoice, PreprocessingChoice, restate
 from spikedet.sw.host.inputs import holds_frames
@@ -123,7 +123,7 @@ def _header_beside(image: Path) -> Path:
 
 def _calibration_files(host: Host, place: Path) -> list[Path]:
     """A dataset's training split, or else what `run` takes."""
-    if place.suffix.lower() not in (*YAML, ".json"):
+    if place.suffix.lower() not in DATASET_SUFFIXES:
         return list_for(host, place)
     dataset = (load_recordings if host.events else load_dataset)(place, ["train"])
     return list(dict.fromkeys(sample.path for sample in dataset.train))

@@ -33,7 +33,7 @@ from spikedet.spec.files import replacing
 from spikedet.spec.host import Host
 from spikedet.sw.data.dataset import Mistakes
 from spikedet.sw.data.images import UnreadableImage
-from spikedet.sw.data.load import Unlabelled, load_dataset
+from spikedet.sw.data.load import DATASET_SUFFIXES, Unlabelled, load_dataset
 from spikedet.sw.events.datasets import holds_recordings, load_recordings, timed
 from spikedet.sw.events.source import sample_windows
 from spikedet.sw.host.choices import PreprocessingChoice, restate
@@ -109,7 +109,7 @@ def _inputs(
 
 def files_of(data: Path, host: Host, destinations: Sequence[File | None] = ()) -> list[Path]:
     """A dataset's validation images, readable or not, or else what `run` takes. None may be among `destinations`."""
-    if not host.events and (data.is_dir() or data.suffix.lower() in (".yaml", ".yml", ".json")):
+    if not host.events and (data.is_dir() or data.suffix.lower() in DATASET_SUFFIXES):
         try:
             dataset = load_dataset(data, ["val"])
         except Unlabelled:
