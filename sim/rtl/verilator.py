@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from spikedet.hw.cache import cache_root, cached_folder
+from spikedet.sim.cores import usable_cores
 from spikedet.spec.errors import SpikedetError
 
 PACKAGE = "verilator >=5.036,<5.053"  # cocotb needs the first; the last is the newest that was tried
@@ -100,7 +101,7 @@ def build(
 
     def fill(folder: Path) -> None:
         announce(f"Building {top} with Verilator (once for each target)")
-        with TemporaryDirectory() as scratch, ThreadPoolExecutor(_processors()) as pool:
+        with TemporaryDirectory() as scratch, ThreadPoolExecutor(usable_cores()) as pool:
             work = Path(scratch)
             shared = [pool.submit(_library_object, tools, name) for name in library]
             (work / "design.v").write_text(verilog, encoding="utf-8")
@@ -121,7 +122,7 @@ def _translation_units(work: Path, level: str) -> list[tuple[Path, str]]:
     sources = sorted(work.glob("*.cpp"))
     cold = [source for source in sources if source.stem.endswith("__Slow") and level != "-O0"]
     hot = [source for source in sources if source not in cold]
-    jobs = min(_processors(), 1 + sum(source.stat().st_size for source in hot) // SOURCE_BYTES_PER_JOB)
+    jobs = min(usable_cores(), 1 + sum(source.stat().st_size for source in hot) // SOURCE_BYTES_PER_JOB)
     groups = [(hot[job::jobs], level) for job in range(jobs)] + [(cold, "-O0")]
     units = []
     for index, (group, flag) in enumerate(groups):
@@ -139,7 +140,3 @@ def _library_object(tools: Toolchain, name: str) -> Path:
         tools.compiler("-c", "-O0", tools.include / f"{name}.cpp", cwd=folder)
 
     return cached_folder("library", (tools.identity, name), fill) / f"{name}.o"
-
-
-def _processors() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
