@@ -15,8 +15,8 @@ import onnx
 
 import spikedet
 from spikedet.api.accelerator import host_of
-from spikedet.api.estimating import files_of
-from spikedet.sim.report.glossary import digits, share, si
+from spikedet.api.energy import files_of
+from spikedet.report.formatting import digits, share, si
 from spikedet.spec.program_file import load_program
 
 PJ_PER_MAC, PJ_PER_BYTE = 0.456, 162.5

@@ -18,7 +18,7 @@ from rich.console import Console
 from rich.table import Table
 
 from spikedet.hw.array import SpikeArray, chained_sum, offset_binary
-from spikedet.hw.pipeline import add, blanked, register, tree
+from spikedet.hw.pipeline import add, delay_or_zero, register, tree
 from spikedet.hw.synthesis import FLOWS, synthesize
 from spikedet.hw.verilog import block_verilog, convert, module_name
 from spikedet.spec.target import Target
@@ -52,7 +52,7 @@ class Column(wiring.Component):
 
 def shifted(m, value, distances, control):
     """By one of the distances, as in the core: through blanked copies for every other one, and a last choice of two."""
-    copies = [blanked(m, value, control[1 + n], "copy").shift_left(far) for n, far in enumerate(distances[::2])]
+    copies = [delay_or_zero(m, value, control[1 + n], "copy").shift_left(far) for n, far in enumerate(distances[::2])]
     even = reduce(or_, copies)
     return Mux(control[0], even.shift_left(distances.step), even) if len(distances) > 1 else even
 

@@ -12,8 +12,8 @@ from spikedet.compiler.graph import Graph, Node, Window
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.compiler.quantise.network import Quantiser
 from spikedet.compiler.quantise.statistics import Statistics
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import Network
+from spikedet.support.errors import SpikedetError
 
 SUSPECTS = 16
 REFINED_BELOW_DB = 37

@@ -25,9 +25,10 @@ from spikedet.compiler.read.importer import import_model, node_name
 from spikedet.compiler.read.tail import build_tail
 from spikedet.compiler.report import Report
 from spikedet.compiler.straight_through import drop_straight_through
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host
 from spikedet.spec.network import Network, Pair
+from spikedet.support.errors import SpikedetError
+from spikedet.support.progress import Progress, no_progress
 
 FEWEST_FRAMES, MOST_FRAMES = 4, 256
 COMPARED_FRAMES, FEWEST_TO_HOLD_OUT = 4, 32
@@ -56,7 +57,7 @@ def lower(
     host: Host | None = None,
     size: Pair | None = None,
     window: int = LONGEST_WINDOW,
-    progress: Callable[[str, int, int], None] = lambda task, done, total: None,
+    progress: Progress = no_progress,
 ) -> Lowered:
     """`frames` is called with the input's channels, height and width, and yields calibration frames of that shape.
 

@@ -8,7 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 from onnx import external_data_helper
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 
 def read_model(path: Path | str, *, with_data: bool = True) -> onnx.ModelProto:

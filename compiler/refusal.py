@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 
 class UnsupportedError(Exception):

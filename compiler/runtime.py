@@ -8,18 +8,13 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import helper
 
+from spikedet.support.onnx_session import open_session
+
 IR_VERSION = 10
-FATAL_ONLY = 4
 
 
 def session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
-    """A session that runs the graph as written: fused int8 kernels can saturate on processors without VNNI."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = FATAL_ONLY
-    options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return open_session(model.SerializeToString())
 
 
 def make_model(graph: onnx.GraphProto, opset: int) -> onnx.ModelProto:

@@ -8,7 +8,7 @@ from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from spikedet.hw.pipeline import add, blanked, flag, register, wire
+from spikedet.hw.pipeline import add, delay_or_zero, delay_with_reset, register, wire
 from spikedet.spec.target import NIBBLE_STEPS, Target
 
 
@@ -37,9 +37,11 @@ class SpikeArray(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         ports = self.target.ports
-        high = flag(m, self.high, "high", cycles=ports + 1)
-        ending, starting = (flag(m, bit, f"{bit.name}_soon", cycles=ports) for bit in (self.last, self.valid))
-        last = flag(m, ending, "finishing")
+        high = delay_with_reset(m, self.high, "high", cycles=ports + 1)
+        ending, starting = (
+            delay_with_reset(m, bit, f"{bit.name}_soon", cycles=ports) for bit in (self.last, self.valid)
+        )
+        last = delay_with_reset(m, ending, "finishing")
         clear = Signal(init=1)
         m.d.sync += [clear.eq(ending | clear & ~starting), self.sums_valid.eq(last)]
 
@@ -60,12 +62,12 @@ class SpikeArray(wiring.Component):
         of five inputs, and a LUT of six has room for it beside its adder.
         """
         odd, far = self.steps[port]
-        odd, idle = flag(m, odd, f"odd{port}"), ~self.sends[port]
+        odd, idle = delay_with_reset(m, odd, f"odd{port}"), ~self.sends[port]
         not_near, not_far = wire(m, idle | far, f"not_near{port}"), wire(m, idle | ~far, f"not_far{port}")
         shifted = []
         for column, weight in enumerate(self.weights[port]):
-            near_copy = blanked(m, weight, not_near, f"near{port}_{column}")
-            far_copy = blanked(m, weight, not_far, f"far{port}_{column}")
+            near_copy = delay_or_zero(m, weight, not_near, f"near{port}_{column}")
+            far_copy = delay_or_zero(m, weight, not_far, f"far{port}_{column}")
             even = wire(m, near_copy | far_copy.shift_left(2), f"even{port}_{column}")
             shifted.append(Mux(odd, even.shift_left(1), even))
         return shifted

@@ -9,7 +9,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import axi, layouts
-from spikedet.hw.pipeline import flag, log2, register, split
+from spikedet.hw.pipeline import delay_with_reset, log2, register, split
 from spikedet.spec import registers
 from spikedet.spec.registers import Status
 from spikedet.spec.target import PAGE_BYTES, Target
@@ -61,7 +61,7 @@ class Control(wiring.Component):
                     for strobe, old, new in zip(bus.wstrb, split(base, 8), split(bus.wdata, 8), strict=True):
                         with m.If(strobe):
                             m.d.sync += old.eq(new)
-        with m.If(flag(m, running, "was_running") & ~running):
+        with m.If(delay_with_reset(m, running, "was_running") & ~running):
             m.d.sync += self.irq.eq(1)
 
         beat_bits = log2(self.target.bus_bytes)
@@ -77,7 +77,7 @@ class Control(wiring.Component):
             registers.BYTES_READ: self._counter(m, "beats_read", self.read_beat).shift_left(beat_bits),
             registers.BYTES_WRITTEN: self._counter(m, "beats_written", self.wrote_beat).shift_left(beat_bits),
         }
-        address, asked = register(m, bus.araddr[2:], "address"), flag(m, bus.arvalid & bus.arready, "asked")
+        address, asked = register(m, bus.araddr[2:], "address"), delay_with_reset(m, bus.arvalid & bus.arready, "asked")
         m.d.comb += bus.arready.eq(~asked & ~bus.rvalid)
         with m.If(bus.rready):
             m.d.sync += bus.rvalid.eq(0)
@@ -93,5 +93,5 @@ class Control(wiring.Component):
     def _counter(self, m: Module, name: str, amount: Any, bits: int = registers.COUNTER_BITS) -> Any:
         total = Signal(bits, name=name, reset_less=True)
         clear = Signal(name=f"{name}_clear", init=1)
-        m.d.sync += [clear.eq(self.start), total.eq(Mux(clear, 0, total + flag(m, amount, f"{name}_step")))]
+        m.d.sync += [clear.eq(self.start), total.eq(Mux(clear, 0, total + delay_with_reset(m, amount, f"{name}_step")))]
         return total

@@ -12,7 +12,7 @@ from spikedet.hw import axi
 from spikedet.hw.control import Control
 from spikedet.hw.dma import Dma
 from spikedet.hw.engine import Engine
-from spikedet.hw.pipeline import flag
+from spikedet.hw.pipeline import delay_with_reset
 from spikedet.hw.sequencer import Sequencer
 from spikedet.hw.spike_buffer import SpikeBuffer
 from spikedet.spec.target import Target
@@ -57,7 +57,7 @@ class Core(wiring.Component):
             sequencer.start.eq(control.start),
             sequencer.transfer_done.eq(dma.done),
             sequencer.bus_error.eq(dma.error),
-            sequencer.bus_progress.eq(dma.data_valid | dma.wrote | flag(m, self.m_axi.bvalid, "answered")),
+            sequencer.bus_progress.eq(dma.data_valid | dma.wrote | delay_with_reset(m, self.m_axi.bvalid, "answered")),
             sequencer.data_valid.eq(dma.data_valid),
             sequencer.data.eq(dma.data),
             sequencer.compute_done.eq(engine.done),
@@ -68,12 +68,12 @@ class Core(wiring.Component):
             engine.start.eq(sequencer.compute_start),
             control.status.eq(sequencer.status),
             control.issue.eq(sequencer.issue),
-            control.stalled.eq(~sequencer.computing & ~flag(m, engine.done, "finishing")),
+            control.stalled.eq(~sequencer.computing & ~delay_with_reset(m, engine.done, "finishing")),
             control.accumulates.eq(engine.accumulates),
             control.read_beat.eq(dma.data_valid),
             control.wrote_beat.eq(dma.wrote),
             self.irq.eq(control.irq),
-            self.trace.issue.eq(flag(m, sequencer.issue, "issued")),
+            self.trace.issue.eq(delay_with_reset(m, sequencer.issue, "issued")),
             self.trace.count.eq(engine.fired.count),
             self.trace.data.eq(Cat(engine.fired.values)),
         ]

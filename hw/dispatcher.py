@@ -9,7 +9,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
-from spikedet.hw.pipeline import blanked, flag, log2, register, select, split, wire
+from spikedet.hw.pipeline import delay_or_zero, delay_with_reset, log2, register, select, split, wire
 from spikedet.hw.queue import Queue, room
 from spikedet.hw.spike_counter import SpikeCounter, length_layout
 from spikedet.spec import timing
@@ -62,9 +62,9 @@ class Dispatcher(wiring.Component):
         with m.Elif(self.next_nibbles):
             m.d.sync += high.eq(1)
         m.d.comb += [
-            self.beat.valid.eq(flag(m, self.working, "valid", cycles=SEND_CYCLES)),
-            self.beat.line.eq(flag(m, line, "sent_line", cycles=SEND_CYCLES)),
-            self.beat.high.eq(flag(m, high, "sent_high", cycles=SEND_CYCLES)),
+            self.beat.valid.eq(delay_with_reset(m, self.working, "valid", cycles=SEND_CYCLES)),
+            self.beat.line.eq(delay_with_reset(m, line, "sent_line", cycles=SEND_CYCLES)),
+            self.beat.high.eq(delay_with_reset(m, high, "sent_high", cycles=SEND_CYCLES)),
         ]
 
         nibbles = [self._pick(m, port, words.head.low[port], held[port]) for port in range(self.target.ports)]
@@ -81,7 +81,7 @@ class Dispatcher(wiring.Component):
         m.submodules.words = words = Queue(waiting, self.depth)
         m.submodules.lengths = lengths = Queue(length_layout(target), self.depth)
         wiring.connect(m, wiring.flipped(word), counter.word)
-        released = flag(m, self.next_word & words.valid, "released")
+        released = delay_with_reset(m, self.next_word & words.valid, "released")
         m.d.comb += [port.eq(sends) for port, sends in zip(counter.sends, self.beat.sends, strict=True)]
         m.d.comb += [
             counter.pace.eq(self.pace),
@@ -128,7 +128,7 @@ class Dispatcher(wiring.Component):
             self.next_word.eq(self.next_word & ~words.valid | will_be_done & ~will_have_more & may_end),
             self.next_nibbles.eq(will_be_done & will_have_more),
         ]
-        m.d.comb += self.beat.last.eq(flag(m, busy & between_positions, "sent_last", cycles=SEND_CYCLES))
+        m.d.comb += self.beat.last.eq(delay_with_reset(m, busy & between_positions, "sent_last", cycles=SEND_CYCLES))
 
     def _fired_in_time(self, m: Module, restart: Any) -> Any:
         """Whether a position that began after `restart` has taken `firing_cycles` when the next cycle ends."""
@@ -154,11 +154,11 @@ class Dispatcher(wiring.Component):
         index = Cat(passed[1 << bit :: 1 << bit].xor() for bit in range(log2(len(passed))))
         index, nibbles = register(m, index, f"index{port}"), split(register(m, silent, f"seen{port}"), NIBBLE_STEPS)
         found = self.working & ~carried[-1] & (~lanewise if port >= self.target.lanewise_ports else 1)
-        found = flag(m, found, f"found{port}")
+        found = delay_with_reset(m, found, f"found{port}")
         nibble = register(m, select(index, nibbles), f"nibble{port}")
         m.d.comb += [
-            self.beat.sends[port].eq(flag(m, found, f"sends{port}")),
-            self.beat.offsets[port].eq(blanked(m, index, ~found, f"offset{port}")),
+            self.beat.sends[port].eq(delay_with_reset(m, found, f"sends{port}")),
+            self.beat.offsets[port].eq(delay_or_zero(m, index, ~found, f"offset{port}")),
             self.beat.steps[port].eq(Mux(~nibble[0], 0, Mux(~nibble[1], 1, Mux(~nibble[2], 2, 3)))),
         ]
         return nibbles
@@ -168,9 +168,9 @@ class Dispatcher(wiring.Component):
         ports = self.target.lanewise_ports
         turn = register(m, first_step[log2(ports) :], "turn")
         sent_turn = register(m, turn, "sent_turn")
-        unmasked = flag(m, ~(self.working & self.pace.lanewise), "unmasked")
+        unmasked = delay_with_reset(m, ~(self.working & self.pace.lanewise), "unmasked")
         for port in range(ports):
             silent = Cat(select(turn, nibble[port::ports]) for nibble in nibbles)
-            m.d.comb += self.beat.masks[port].eq(blanked(m, silent, unmasked, f"mask{port}"))
+            m.d.comb += self.beat.masks[port].eq(delay_or_zero(m, silent, unmasked, f"mask{port}"))
             with m.If(self.pace.lanewise):
                 m.d.comb += self.beat.steps[port].eq(sent_turn.shift_left(log2(ports)) | port)

@@ -10,7 +10,17 @@ from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import axi, layouts
 from spikedet.hw.bursts import SETUP_CYCLES, Bursts
-from spikedet.hw.pipeline import Countdown, below, flag, log2, named_registers, register, registers, select, split
+from spikedet.hw.pipeline import (
+    Countdown,
+    delay_with_reset,
+    log2,
+    named_registers,
+    register,
+    registers,
+    select,
+    split,
+    thermometer_mask,
+)
 from spikedet.hw.queue import Queue, room
 from spikedet.hw.spike_buffer import READ_LATENCY
 from spikedet.spec import isa
@@ -54,7 +64,7 @@ class Dma(wiring.Component):
             for_weights=transfer.op == Op.LOAD_WEIGHTS,
             for_spikes=transfer.op == Op.LOAD_SPIKES,
         )
-        start = flag(m, self.start, "start", cycles=SETUP_CYCLES - 1)
+        start = delay_with_reset(m, self.start, "start", cycles=SETUP_CYCLES - 1)
         m.submodules.bursts = bursts = Bursts(target)
         m.d.comb += [
             bursts.transfer.eq(transfer),
@@ -127,8 +137,8 @@ class Dma(wiring.Component):
         m.d.sync += opens_row.eq(beat.rewind | opens_row & ~beat.advance)
         flags = [opens_row, beat.last, beat.last | in_burst.all()]
         opens_row, ends_row, ends_burst = registers(m, flags, "edge", cycles=READ_LATENCY + 1)
-        head = register(m, below(transfer.skip_head[:byte_bits], size), "head")
-        tail = register(m, below(transfer.skip_tail[:byte_bits], size)[::-1], "tail")
+        head = register(m, thermometer_mask(transfer.skip_head[:byte_bits], size), "head")
+        tail = register(m, thermometer_mask(transfer.skip_tail[:byte_bits], size)[::-1], "tail")
         packed = [Cat(value[: 8 >> p] for value in self.values[: size << p]) for p in self._packings()]
 
         layout = data.StructLayout({"data": 8 * size, "strobes": size, "last": 1})
@@ -137,7 +147,7 @@ class Dma(wiring.Component):
         strobes = ~(Mux(opens_row, head, 0) | Mux(ends_row, tail, 0))
         beat_out = Cat(select(transfer.packing, packed), strobes, ends_burst)
         m.d.comb += [
-            queue.push.eq(flag(m, sending, "packed", cycles=READ_LATENCY + 2)),
+            queue.push.eq(delay_with_reset(m, sending, "packed", cycles=READ_LATENCY + 2)),
             queue.item.eq(register(m, beat_out, "beat_out")),
             out.ready.eq(bus.wready),
             bus.wvalid.eq(out.valid),
@@ -151,7 +161,10 @@ class Dma(wiring.Component):
         bus = self.bus
         waiting = Signal()
         unanswered = Signal(isa.ADDRESS_BITS)
-        asked, answered = flag(m, bus.awvalid & bus.awready, "asked"), flag(m, bus.bvalid, "answered")
+        asked, answered = (
+            delay_with_reset(m, bus.awvalid & bus.awready, "asked"),
+            delay_with_reset(m, bus.bvalid, "answered"),
+        )
         finished = waiting & ~bursts.busy & ~asked & (unanswered == 0)
         m.d.sync += [
             unanswered.eq(unanswered + Mux(asked == answered, 0, Mux(asked, 1, -1))),

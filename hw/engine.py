@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 from spikedet.hw import layouts
 from spikedet.hw.neuron_bank import NeuronBank
 from spikedet.hw.pe import WEIGHT_LATENCY, ProcessingElement
-from spikedet.hw.pipeline import flag, register, split
+from spikedet.hw.pipeline import delay_with_reset, register, split
 from spikedet.hw.walker import Walker
 from spikedet.spec import isa
 from spikedet.spec.target import Target
@@ -44,7 +44,7 @@ class Engine(wiring.Component):
         op = Signal(layouts.COMPUTE, reset_less=True)
         with m.If(self.start):
             m.d.sync += op.eq(self.instruction)
-        settled = flag(m, self.start, "settled", cycles=2)
+        settled = delay_with_reset(m, self.start, "settled", cycles=2)
         m.d.sync += bank.running.eq(settled | bank.running & ~bank.done)
 
         wiring.connect(m, walker.read, wiring.flipped(self.read))

@@ -10,7 +10,17 @@ from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
 from spikedet.hw.layouts import STEPS
-from spikedet.hw.pipeline import Countdown, flag, log2, maximum, named_registers, register, registers, select, split
+from spikedet.hw.pipeline import (
+    Countdown,
+    delay_with_reset,
+    log2,
+    maximum,
+    named_registers,
+    register,
+    registers,
+    select,
+    split,
+)
 from spikedet.hw.pipelined_neuron import FINE_BITS, PipelinedNeuron
 from spikedet.hw.ram import Ram
 from spikedet.spec.isa import Combine
@@ -84,7 +94,7 @@ class NeuronBank(wiring.Component):
         m.d.comb += [
             ram.read_enable.eq(beating & (op.combine != Combine.START)),
             ram.read_address.eq(slot),
-            ram.write_enable.eq(flag(m, chunks.advance & ~op.fire, "keep", cycles=TOTAL_STAGE)),
+            ram.write_enable.eq(delay_with_reset(m, chunks.advance & ~op.fire, "keep", cycles=TOTAL_STAGE)),
             ram.write_address.eq(register(m, slot, "kept_slot", cycles=TOTAL_STAGE)),
             ram.write_data.eq(Cat(totals)),
         ]
@@ -92,8 +102,8 @@ class NeuronBank(wiring.Component):
         self._fire(m, beat, totals)
         count = Mux(chunks.last, op.width[: log2(neurons)] + 1, neurons)[: len(self.fired.count)]
         count = Mux(beating & last_step & op.fire, count, 0)
-        m.d.comb += self.fired.count.eq(flag(m, count, "count", cycles=OUT_STAGE + 1))
-        self._address_outputs(m, beat, flag(m, chunks.wraps, "s1_ends"))
+        m.d.comb += self.fired.count.eq(delay_with_reset(m, count, "count", cycles=OUT_STAGE + 1))
+        self._address_outputs(m, beat, delay_with_reset(m, chunks.wraps, "s1_ends"))
         return m
 
     def _combine(self, m: Module, beat: Beat, unfinished_sums: list[Any]) -> list[Signal]:
@@ -152,7 +162,7 @@ class NeuronBank(wiring.Component):
         s2_start, s2_within = registers(m, [start[:address_bits], within], "s2_address")
         m.d.comb += [
             self.fired.address.eq(register(m, (s2_start + s2_within)[:address_bits], "address", cycles=OUT_STAGE - 1)),
-            self.done.eq(flag(m, row.wraps, "done", cycles=OUT_STAGE)),
+            self.done.eq(delay_with_reset(m, row.wraps, "done", cycles=OUT_STAGE)),
         ]
 
 

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 from spikedet.hw import layouts
 from spikedet.hw.array import SpikeArray
 from spikedet.hw.dispatcher import Dispatcher
-from spikedet.hw.pipeline import below, blanked, flag, log2, register, registers, split
+from spikedet.hw.pipeline import delay_or_zero, delay_with_reset, log2, register, registers, split, thermometer_mask
 from spikedet.hw.ram import Ram
 from spikedet.spec.target import Target
 
@@ -62,28 +62,34 @@ class ProcessingElement(wiring.Component):
         ]
         beat = dispatcher.beat
         for name in ("valid", "last", "high"):
-            m.d.comb += getattr(array, name).eq(flag(m, getattr(beat, name), name, cycles=WEIGHT_LATENCY))
+            m.d.comb += getattr(array, name).eq(delay_with_reset(m, getattr(beat, name), name, cycles=WEIGHT_LATENCY))
 
         # A bank is several RAMs side by side, each as wide as the bus. Those of columns that are not in use stay idle.
         last_part = self.pace.width[log2(target.bus_bytes) : log2(target.columns)]
-        in_use = below(last_part + 1, target.columns // target.bus_bytes)
+        in_use = thermometer_mask(last_part + 1, target.columns // target.bus_bytes)
         unused = register(m, Mux(self.pace.lanewise, 0, ~in_use), "unused")
         line = Mux(self.peek, self.peek_line, beat.line)
         for port in range(target.ports):
             wanted = Cat(self.peek | beat.sends[port] & ~idle for idle in unused)
-            offset, wanted = (flag(m, each, f"bank{port}_asked", cycles=port) for each in (beat.offsets[port], wanted))
+            offset, wanted = (
+                delay_with_reset(m, each, f"bank{port}_asked", cycles=port) for each in (beat.offsets[port], wanted)
+            )
             rows = self._read_bank(m, port, (line + offset)[: len(line)], wanted)
             line = register(m, line, f"line_after{port}")
 
             masks = zip(unused, split(beat.masks[port], target.bus_bytes), strict=True)
             mask = register(m, Cat(Mux(beat.valid & idle, 2 ** len(part) - 1, part) for idle, part in masks), "masking")
-            mask = flag(m, mask, f"mask{port}", cycles=WEIGHT_LATENCY - 2 + port)
-            weights = [blanked(m, *pair, f"weight{port}") for pair in zip(split(rows, 8), mask, strict=True)]
+            mask = delay_with_reset(m, mask, f"mask{port}", cycles=WEIGHT_LATENCY - 2 + port)
+            weights = [delay_or_zero(m, *pair, f"weight{port}") for pair in zip(split(rows, 8), mask, strict=True)]
             m.d.comb += [into.eq(weight) for into, weight in zip(array.weights[port], weights, strict=True)]
             m.d.comb += [
                 self.rows[port].eq(Cat(weights)),
-                array.sends[port].eq(flag(m, beat.sends[port], f"sends{port}", cycles=WEIGHT_LATENCY + port)),
-                array.steps[port].eq(flag(m, beat.steps[port], f"step{port}", cycles=WEIGHT_LATENCY + port)),
+                array.sends[port].eq(
+                    delay_with_reset(m, beat.sends[port], f"sends{port}", cycles=WEIGHT_LATENCY + port)
+                ),
+                array.steps[port].eq(
+                    delay_with_reset(m, beat.steps[port], f"step{port}", cycles=WEIGHT_LATENCY + port)
+                ),
             ]
         return m
 
@@ -97,7 +103,7 @@ class ProcessingElement(wiring.Component):
         row = []
         for part in range(parts):
             m.submodules[f"bank{port}_{part}"] = ram = Ram(len(write.data), len(line))
-            chosen = blanked(m, to_this_bank, write.address[: log2(parts)] != part, f"write_enable{port}_{part}")
+            chosen = delay_or_zero(m, to_this_bank, write.address[: log2(parts)] != part, f"write_enable{port}_{part}")
             m.d.comb += [
                 ram.write_enable.eq(chosen),
                 ram.write_address.eq(address),

@@ -40,12 +40,12 @@ def named_registers(m: Module, **values: Any) -> list[Any]:
     return [register(m, value, name) for name, value in values.items()]
 
 
-def flag(m: Module, value: Any, name: str, *, cycles: int = 1) -> Any:
+def delay_with_reset(m: Module, value: Any, name: str, *, cycles: int = 1) -> Any:
     """A control bit, some cycles later; a reset clears it."""
     return register(m, value, name, cycles=cycles, reset=True)
 
 
-def blanked(m: Module, value: Any, blank: Any, name: str) -> Any:
+def delay_or_zero(m: Module, value: Any, blank: Any, name: str) -> Any:
     """`value` or zero, a cycle later. The choice costs no logic: it is the register's synchronous reset."""
     return register(m, Mux(blank, 0, value), name)
 
@@ -106,7 +106,7 @@ def split(value: Any, width: int) -> list[Any]:
     return [value[i : i + width] for i in range(0, len(value), width)]
 
 
-def below(limit: Any, count: int) -> Any:
+def thermometer_mask(limit: Any, count: int) -> Any:
     """Bit i, of `count`, is i < limit."""
     return ~(Const(2**count - 1, count) << limit)[:count]
 

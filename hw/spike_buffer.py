@@ -10,7 +10,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
-from spikedet.hw.pipeline import below, flag, log2, register, registers, select
+from spikedet.hw.pipeline import delay_with_reset, log2, register, registers, select, thermometer_mask
 from spikedet.hw.ram import Ram
 from spikedet.spec.target import Target
 
@@ -52,7 +52,7 @@ class SpikeBuffer(wiring.Component):
 
         firing = self.fired.count.any()
         address = register(m, Mux(firing, self.fired.address, self.loaded.address), "write_address")
-        count = flag(m, self.fired.count | self.loaded.count, "write_count")
+        count = delay_with_reset(m, self.fired.count | self.loaded.count, "write_count")
         lines, enables = self._banks(m, "write", address, 0, count)
         fired = registers(m, _rotate(m, "write", self.fired.values, self.fired.address[: log2(neurons)], -1), "fired")
         loaded = registers(m, self.loaded.values, "loaded", cycles=2)
@@ -66,12 +66,12 @@ class SpikeBuffer(wiring.Component):
         """Each bank's line and enable, two cycles later. Banks before the word's start hold its end, a line further."""
         columns = self.target.columns
         offset, line = address[: log2(columns)], address[log2(columns) :]
-        wrapped = register(m, below(offset, columns), f"{name}_wrapped")
+        wrapped = register(m, thermometer_mask(offset, columns), f"{name}_wrapped")
         this_line, next_line = registers(m, [line, (line + 1)[: len(line)]], f"{name}_line")
-        start, end = (flag(m, offset + edge, f"{name}_edge") for edge in (first, stop))
-        covered = below(end, 2 * columns) & ~below(start, 2 * columns)
+        start, end = (delay_with_reset(m, offset + edge, f"{name}_edge") for edge in (first, stop))
+        covered = thermometer_mask(end, 2 * columns) & ~thermometer_mask(start, 2 * columns)
         lines = registers(m, [Mux(bit, next_line, this_line) for bit in wrapped], f"{name}_bank_line")
-        return lines, flag(m, covered[:columns] | covered[columns:], f"{name}_enables")
+        return lines, delay_with_reset(m, covered[:columns] | covered[columns:], f"{name}_enables")
 
 
 def _rotate(m: Module, name: str, values: Sequence[Any], amount: Any, direction: int) -> list[Any]:

@@ -9,7 +9,17 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
-from spikedet.hw.pipeline import add, blanked, count_ones, flag, log2, maximum, pipelined_tree, register, registers
+from spikedet.hw.pipeline import (
+    add,
+    count_ones,
+    delay_or_zero,
+    delay_with_reset,
+    log2,
+    maximum,
+    pipelined_tree,
+    register,
+    registers,
+)
 from spikedet.spec.target import NIBBLE_STEPS, Target
 
 COUNT_CYCLES = 3
@@ -46,8 +56,8 @@ class SpikeCounter(wiring.Component):
             [count_ones(m, spikes, f"{name}_spikes{port}_", COUNT_CYCLES) for port, spikes in enumerate(nibbles)]
             for name, nibbles in zip(("low", "high"), layouts.nibbles(self.word, self.target.ports), strict=True)
         )
-        valid = flag(m, self.word.valid, "valid", cycles=COUNT_CYCLES)
-        m.d.comb += self.counted.eq(flag(m, valid, "measured", cycles=MAXIMUM_CYCLES + 1))
+        valid = delay_with_reset(m, self.word.valid, "valid", cycles=COUNT_CYCLES)
+        m.d.comb += self.counted.eq(delay_with_reset(m, valid, "measured", cycles=MAXIMUM_CYCLES + 1))
         self._measure(m, low, high)
         self._tally(m, valid, low, high)
         return m
@@ -77,8 +87,8 @@ class SpikeCounter(wiring.Component):
         width = register(m, self.pace.width[: log2(self.target.columns)] + 1, "width")
         shares: list[Signal] = []
         for port, sends in enumerate(self.sends):
-            own_low = blanked(m, low[port], ~(valid & lanewise), f"own_low{port}")
-            own_high = blanked(m, high[port], ~(valid & lanewise), f"own_high{port}")
-            shares.append(add(own_low, own_high | Mux(flag(m, sends & ~lanewise, f"sent{port}"), width, 0)))
+            own_low = delay_or_zero(m, low[port], ~(valid & lanewise), f"own_low{port}")
+            own_high = delay_or_zero(m, high[port], ~(valid & lanewise), f"own_high{port}")
+            shares.append(add(own_low, own_high | Mux(delay_with_reset(m, sends & ~lanewise, f"sent{port}"), width, 0)))
         total = pipelined_tree(m, registers(m, shares, "share"), Value.__add__, "total", 2)
         m.d.comb += self.accumulates.eq(total)

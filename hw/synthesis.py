@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from spikedet.hw import pin_wrapper
-from spikedet.hw.cache import cached_folder
 from spikedet.hw.yowasp import require, run_tool
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.cache import cached_folder
+from spikedet.support.errors import SpikedetError
 
 Family = Literal["ecp5", "ice40", "xc7"]
 

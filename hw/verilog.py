@@ -12,13 +12,13 @@ from amaranth.back import verilog as backend
 from amaranth.hdl._ir import PortDirection
 from amaranth.lib import wiring
 
-from spikedet.hw.cache import cached_folder
 from spikedet.hw.serial_neuron import SerialNeuron
 from spikedet.hw.streaming_neuron import StreamingNeuron
 from spikedet.spec import registers
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.neuron import Neuron
 from spikedet.spec.target import NOT_IN_CIRCUIT, Target
+from spikedet.support.cache import cached_folder
+from spikedet.support.errors import SpikedetError
 
 Block = Literal["neuron", "streaming-neuron", "pe", "core"]
 

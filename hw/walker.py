@@ -9,7 +9,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
-from spikedet.hw.pipeline import Countdown, below, flag, log2, register, registers
+from spikedet.hw.pipeline import Countdown, delay_with_reset, log2, register, registers, thermometer_mask
 from spikedet.hw.spike_buffer import READ_LATENCY
 from spikedet.spec import isa
 from spikedet.spec.target import Target
@@ -56,7 +56,7 @@ class Walker(wiring.Component):
         row_address = row.running("address", address_bits, op.source, op.source_step)
         row_address += tap_y.running("address", address_bits, 0, op.source_tap)
 
-        s1_valid = flag(m, self.reserve, "s1_valid")
+        s1_valid = delay_with_reset(m, self.reserve, "s1_valid")
         s1_y, s1_offset, s1_x = registers(m, [y, tap_offset, position_x], "s1_place")
         s1_tail = register(m, word.last, "s1_tail")
         s1_last = register(m, tap_y.all_last, "s1_last")
@@ -64,14 +64,14 @@ class Walker(wiring.Component):
 
         s2_x = register(m, s1_x + s1_offset, "s2_x")
         s2_wrapped = register(m, s1_y >= op.wrap_y, "s2_wrapped")
-        s2_inside = flag(m, s1_valid & (s1_y >= 0) & (s1_y < op.height), "s2_inside")
+        s2_inside = delay_with_reset(m, s1_valid & (s1_y >= 0) & (s1_y < op.height), "s2_inside")
         s2_row = register(m, row_address[:address_bits], "s2_row", cycles=2)
         s2_size = register(m, Mux(s1_tail, op.tail_bytes[: log2(columns)] + 1, columns), "s2_size")
 
         s3_row = register(m, (s2_row - Mux(s2_wrapped, op.wrap_bytes, 0))[:address_bits], "s3_row")
         s3_before, s3_remaining = registers(m, [-s2_x, op.row_bytes - s2_x], "s3_edge")
         s3_x, s3_size = registers(m, [s2_x[:address_bits], s2_size], "s3_word")
-        s3_stop = Mux(flag(m, s2_inside, "s3_inside"), _clamp(s3_remaining, s3_size), 0)
+        s3_stop = Mux(delay_with_reset(m, s2_inside, "s3_inside"), _clamp(s3_remaining, s3_size), 0)
         m.d.comb += [
             self.read.address.eq(register(m, (s3_row + s3_x)[:address_bits], "s4_address")),
             self.read.first.eq(register(m, _clamp(s3_before, s3_size), "s4_first")),
@@ -80,15 +80,15 @@ class Walker(wiring.Component):
 
         first, stop = registers(m, [self.read.first, self.read.stop], "span", cycles=READ_LATENCY - 1)
         size = register(m, s3_size, "size", cycles=READ_LATENCY)
-        inside = register(m, below(stop, columns) & ~below(first, columns), "inside")
-        present = register(m, below(size, columns), "present")
+        inside = register(m, thermometer_mask(stop, columns) & ~thermometer_mask(first, columns), "inside")
+        present = register(m, thermometer_mask(size, columns), "present")
         values = [Mux(inside[i], self.values[i], Mux(present[i], op.pad, 0)) for i in range(columns)]
         after_s1 = ADDRESS_LATENCY + READ_LATENCY
         m.d.comb += [
             port.eq(value) for port, value in zip(self.word.values, registers(m, values, "value"), strict=True)
         ]
         m.d.comb += [
-            self.word.valid.eq(flag(m, s1_valid, "valid", cycles=after_s1)),
+            self.word.valid.eq(delay_with_reset(m, s1_valid, "valid", cycles=after_s1)),
             self.word.line.eq(register(m, line, "line", cycles=after_s1)),
             self.word.last.eq(register(m, s1_last, "last", cycles=after_s1)),
         ]

@@ -11,10 +11,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from spikedet.spec.counts import Counts
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.host import describe
 from spikedet.spec.target import Target
-from spikedet.spec.text import read_settings
+from spikedet.support.errors import SpikedetError
+from spikedet.support.text import read_settings
+from spikedet.support.validation import describe
 
 MJ_PER_PJ = 1e-9
 ACCESS_BYTES = 8  # memory is priced per 64 bits

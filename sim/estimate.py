@@ -16,7 +16,7 @@ import onnx.inliner
 from onnx import helper
 
 from spikedet.sim.energy import MJ_PER_PJ, Prices
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 Coding = Literal["binary", "unary"]
 SYNAPTIC = {"Conv", "ConvTranspose", "Gemm", "MatMul"}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import Network, Port, Tensor
+from spikedet.support.errors import SpikedetError
 
 Floats = NDArray[np.float32]
 Values = NDArray[np.unsignedinteger[Any]]  # height × width × channels
@@ -75,13 +75,11 @@ class OutputDecoder:
 
 
 def _session(model: bytes) -> Any:
-    import onnxruntime  # slow to import, and most programs have no tail
+    # onnxruntime is slow to import, and most programs have no tail.
+    from spikedet.support.onnx_session import open_session
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # a tail is small, and idle workers would spin beside the simulator
-    options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return open_session(model, optimise=True)
     except Exception as error:  # onnxruntime's errors have no narrower base
         raise SpikedetError(f"The host's part of the program does not load ({error}). Compile it again.") from error
 

@@ -8,7 +8,6 @@ from functools import reduce
 import numpy as np
 
 from spikedet.sim import ports
-from spikedet.sim.cores import usable_cores
 from spikedet.sim.native.plan import Plan, allocate
 from spikedet.sim.ports import Floats, Values
 from spikedet.sim.timing.costs import Costs
@@ -25,6 +24,7 @@ from spikedet.spec.bounds import check_bounds
 from spikedet.spec.counts import Column, Counts
 from spikedet.spec.network import Network, Tensor
 from spikedet.spec.program import Program
+from spikedet.support.cores import usable_cores
 
 MAX_DEFAULT_THREADS = 8
 MACS_PER_THREAD = 20_000_000  # less is done before another thread has started

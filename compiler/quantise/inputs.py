@@ -8,8 +8,8 @@ from spikedet.compiler.evaluate import Values
 from spikedet.compiler.graph import Reals
 from spikedet.compiler.quantise.choose import covering
 from spikedet.compiler.quantise.code import Code
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Preprocessing
+from spikedet.support.errors import SpikedetError
 
 PIXEL = 255
 STEPS = (1, 1 / PIXEL, *(2.0**-bits for bits in range(1, 9)))

@@ -1,6 +1,6 @@
 """Turns the typed graph, node by node, into the integer network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -18,9 +18,10 @@ from spikedet.compiler.quantise.names import Names
 from spikedet.compiler.quantise.outliers import set_outliers_apart
 from spikedet.compiler.quantise.weights import Rounding, compensating, round_keeping_sum
 from spikedet.compiler.refusal import Refusals, UnsupportedError
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Preprocessing
 from spikedet.spec.network import Layer, Network, Port, Tensor
+from spikedet.support.errors import SpikedetError
+from spikedet.support.progress import Progress
 
 FEWEST_WEIGHT_BITS = 4
 FEWEST_MEMBRANE_BITS = 12
@@ -33,7 +34,7 @@ class Settings:
     window: int
     preprocessing: Preprocessing | None
     frames: Sequence[Values]
-    progress: Callable[[str, int, int], None]
+    progress: Progress
 
 
 @dataclass

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from spikedet.compiler.evaluate import Values, evaluate, read_by, under_taps
 from spikedet.compiler.graph import Graph, Link, Node, Reals
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import Pair
+from spikedet.support.errors import SpikedetError
 
 BLOCK = 288  # inputs whose covariance is kept together
 PATCHES = 16_384  # sampled for each link over all frames
@@ -97,7 +97,7 @@ class Statistics:
     patches: dict[Link, Patches]
 
 
-def gather(graph: Graph, frames: Sequence[Values], narrow: set[Node], step: Callable[[int], None]) -> Statistics:
+def gather(graph: Graph, frames: Sequence[Values], narrow: set[Node], step: Callable[[int], object]) -> Statistics:
     """`narrow` nodes are those whose range will be a compromise, and so need a histogram."""
     nodes = graph.nodes()
     spreads = {node: Spread(node.channels) for node in nodes}

@@ -12,8 +12,8 @@ from onnxscript import optimizer
 from spikedet.compiler.read.operators import READERS
 from spikedet.compiler.read.qonnx import expand_quant
 from spikedet.compiler.runtime import IR_VERSION
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import MAX_SIDE, Pair
+from spikedet.support.errors import SpikedetError
 
 OLDEST_OPSET = 7  # before it, broadcasting had other rules
 NEWEST_OPSET = 23  # later ones add only data types to the operators that we read, and onnxruntime lags behind them

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from spikedet.compiler import runtime
 from spikedet.compiler.graph import Output
 from spikedet.compiler.read.importer import Imported, captured, node_name
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 OLDEST_OPSET = 11  # that of the integer model, which the tail joins
 FLOAT = onnx.TensorProto.FLOAT

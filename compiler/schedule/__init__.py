@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from spikedet.compiler.schedule.assembler import Assembler
 from spikedet.compiler.schedule.fusion import fuse
+from spikedet.compiler.schedule.keep_on_chip import keep_on_chip
 from spikedet.compiler.schedule.memory import MemoryMap
-from spikedet.compiler.schedule.residents import keep_on_chip
 from spikedet.compiler.schedule.stages import find_stages
 from spikedet.spec.network import Network
 from spikedet.spec.program import Schedule

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple, TypeVar
 
-from spikedet.spec.alignment import round_up
+from spikedet.support.alignment import round_up
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from spikedet.compiler.schedule.allocation import RingCache
 from spikedet.compiler.schedule.memory import MemoryMap, View
-from spikedet.compiler.schedule.passes import Group, Pass
+from spikedet.compiler.schedule.split_layers import Group, Pass
 from spikedet.compiler.schedule.stages import Rectangle, Stage, Writer
 from spikedet.spec import isa
-from spikedet.spec.alignment import round_up
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.isa import Op
 from spikedet.spec.network import Network, Tensor
 from spikedet.spec.program import WORK, Placement, Scan, Schedule
 from spikedet.spec.target import PAGE_BYTES
+from spikedet.support.alignment import round_up
+from spikedet.support.errors import SpikedetError
 
 MAX_INSTRUCTIONS = 4_000_000
 ADDRESS_MASK = (1 << isa.ADDRESS_BITS) - 1

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from spikedet.compiler.schedule.allocation import Claim, allocate
-from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Network, Tensor
 from spikedet.spec.target import Target
+from spikedet.support.alignment import round_up
 
 
 class View(NamedTuple):

@@ -8,11 +8,11 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from spikedet.compiler.schedule.passes import Group, alignment_slack, cut_layer, reach
-from spikedet.spec.errors import SpikedetError
+from spikedet.compiler.schedule.split_layers import Group, alignment_slack, cut_layer, reach
 from spikedet.spec.network import Layer, Network, Pair, Tensor
 from spikedet.spec.program import Scan
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
 
 Rectangle = tuple[range, range]  # rows, columns
 

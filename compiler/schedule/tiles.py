@@ -9,12 +9,12 @@ from itertools import product
 from spikedet.compiler.schedule.allocation import RingCache
 from spikedet.compiler.schedule.assembler import Assembler
 from spikedet.compiler.schedule.memory import MemoryMap, View
-from spikedet.compiler.schedule.passes import alignment_slack
+from spikedet.compiler.schedule.split_layers import alignment_slack
 from spikedet.compiler.schedule.stages import Footprint, Rectangle, Stage
-from spikedet.spec.alignment import round_up
 from spikedet.spec.isa import Op
 from spikedet.spec.network import Pair, Tensor
 from spikedet.spec.program import Scan
+from spikedet.support.alignment import round_up
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from spikedet.hw.board.top import TOP, design
 from spikedet.hw.synthesis import FLOWS, netlist_folder, route, synthesize
 from spikedet.hw.yowasp import require, run_tool
 from spikedet.spec.board import Board
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.files import replacing
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import replacing
 
 BITSTREAM_FILE, TARGET_FILE, WORK_FOLDER = "spikedet.bit", "target.toml", "spikedet-build"
 MAX_SEED = 2**31 - 1

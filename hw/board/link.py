@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import axi
 from spikedet.hw.board.memory import WORD_PORT
-from spikedet.hw.pipeline import flag, named_registers, register, registers, tree
+from spikedet.hw.pipeline import delay_with_reset, named_registers, register, registers, tree
 from spikedet.hw.queue import Queue
 from spikedet.spec import link
 from spikedet.spec.link import CRC_BYTES, WORD_BYTES, Operation
@@ -177,8 +177,8 @@ class Link(wiring.Component):
             with m.State("SEND_CRC"), after(CRC_BYTES, spoken, self.to_send.ready):
                 m.next = "HUNT"
 
-        chosen = [(flag(m, wanted, "loading"), value) for wanted, value in loads]
-        any_chosen = flag(m, Cat(wanted for wanted, _ in loads).any(), "any_chosen")
+        chosen = [(delay_with_reset(m, wanted, "loading"), value) for wanted, value in loads]
+        any_chosen = delay_with_reset(m, Cat(wanted for wanted, _ in loads).any(), "any_chosen")
         with m.If(moved):
             m.d.sync += word.eq(Cat(word[8:], symbol.byte))
         with m.Elif(any_chosen):

@@ -8,7 +8,7 @@ from typing import Any
 
 from amaranth import ClockSignal, Instance
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 VCO_MHZ = 600  # the middle of its range, 400 to 800
 MIN_COMPARISON_MHZ = 3.125

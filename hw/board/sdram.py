@@ -10,7 +10,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from spikedet.hw.pipeline import flag, log2, register, select
+from spikedet.hw.pipeline import delay_with_reset, log2, register, select
 from spikedet.spec.board import SDRAM_BANKS, SDRAM_BYTES, SdramChip
 
 WORD_BITS = 8 * SDRAM_BYTES
@@ -109,13 +109,13 @@ class Sdram(wiring.Component):
         it is open and rests after use, which takes longer than tRAS, tRC and tRRD ask."""
         chip, request = self.chip, self.requests.payload
         command, address, activating, refreshing = Signal(3), Signal(chip.row_bits), Signal(), Signal()
-        refresh_due, warmed_up = self._refresh_clock(m, flag(m, refreshing, "refreshed"))
+        refresh_due, warmed_up = self._refresh_clock(m, delay_with_reset(m, refreshing, "refreshed"))
 
         is_open = Signal(SDRAM_BANKS)
         rows = [Signal(chip.row_bits, name=f"row{bank}", reset_less=True) for bank in range(SDRAM_BANKS)]
         wanted = register(m, 1 << request.address.bank, "wanted")
         same_row = register(m, Cat(row == request.address.row for row in rows), "same_row")
-        activated = flag(m, activating, "activated")
+        activated = delay_with_reset(m, activating, "activated")
         for bank, row in enumerate(rows):
             with m.If(activated & wanted[bank]):
                 m.d.sync += [row.eq(request.address.row), is_open[bank].eq(1)]
@@ -191,9 +191,9 @@ class Sdram(wiring.Component):
         period = math.floor(self.chip.refi_ns * self.clock_mhz / 1000)
         silent = -(-self._cycles(self.chip.power_up_ns) // period)
         phase, ticks, due = Signal(range(period)), Signal(range(silent + POWER_UP_REFRESHES + 1)), Signal()
-        tick = flag(m, phase == period - 2, "tick")
-        powered = flag(m, ticks >= silent, "powered")
-        warmed_up = flag(m, ticks == silent + POWER_UP_REFRESHES, "warmed_up")
+        tick = delay_with_reset(m, phase == period - 2, "tick")
+        powered = delay_with_reset(m, ticks >= silent, "powered")
+        warmed_up = delay_with_reset(m, ticks == silent + POWER_UP_REFRESHES, "warmed_up")
         m.d.sync += [phase.eq(Mux(tick, 0, phase + 1)), due.eq(tick & powered | due & ~refreshed)]
         with m.If(tick & ~warmed_up):
             m.d.sync += ticks.eq(ticks + 1)
@@ -231,6 +231,6 @@ class Sdram(wiring.Component):
         m.d.sync += received.eq(Cat(received[WORD_BITS:], self.pins.dq_i))
         m.d.comb += [
             self.read_data.eq(received),
-            self.read_valid.eq(flag(m, reading << current.tag, "read", cycles=READ_CYCLES)),
+            self.read_valid.eq(delay_with_reset(m, reading << current.tag, "read", cycles=READ_CYCLES)),
             self.read_last.eq(register(m, last, "read_last", cycles=READ_CYCLES)),
         ]

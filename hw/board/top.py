@@ -15,13 +15,13 @@ from amaranth.lib.cdc import FFSynchronizer
 
 from spikedet.hw.board import sdram, system
 from spikedet.hw.board.pll import Pll
-from spikedet.hw.cache import cached_folder
 from spikedet.hw.verilog import block_verilog, convert, generator_sources
 from spikedet.hw.yowasp import require_package
 from spikedet.spec import link
 from spikedet.spec.board import Board
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.target import Target
+from spikedet.support.cache import cached_folder
+from spikedet.support.errors import SpikedetError
 
 TOP = "spikedet_board"
 MIN_MHZ, MAX_MHZ = 25, 100  # the link needs the first, and the SDRAM's read window the second

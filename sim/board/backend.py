@@ -16,11 +16,11 @@ from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import registers
 from spikedet.spec.board import find_board
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.image import raw_image
 from spikedet.spec.link import WORD_BYTES
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Placement, Program
+from spikedet.support.errors import SpikedetError
 
 SIMULATED = "sim:"  # and a board's name, as a port
 

@@ -7,11 +7,11 @@ from spikedet.sim.board.link import Link, Request, SerialPort
 from spikedet.sim.rtl.harness import Progress
 from spikedet.spec import link, registers
 from spikedet.spec.board import SDRAM_BYTES
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.image import raw_image
 from spikedet.spec.link import WORD_BYTES, Operation
 from spikedet.spec.program import Program
 from spikedet.spec.registers import STATUS_MEANINGS, Register, Status
+from spikedet.support.errors import SpikedetError
 
 CHUNK_BYTES = 2048  # of one request
 LEFT_OVER_SECONDS = 10  # that an earlier host's frame may still take

@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol
 import serial
 
 from spikedet.spec import link
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.link import CRC_BYTES, WORD_BYTES, Operation
+from spikedet.support.errors import SpikedetError
 
 TIMEOUT_SECONDS = 0.25
 ATTEMPTS = 6  # in a row with no progress

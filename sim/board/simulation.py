@@ -11,8 +11,8 @@ from spikedet.hw.board.top import TOP, design
 from spikedet.sim.rtl import verilator
 from spikedet.spec import link
 from spikedet.spec.board import Board, SdramChip
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
 
 FASTEST_CYCLES_PER_BIT = 4
 SILENCE_CYCLES = 12_000  # stands for a port's time-out; the longest request takes 10,000 cycles to answer

@@ -14,8 +14,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from spikedet.sim.native.compiler import Compiled, compile_code
 from spikedet.sim.native.language import WORD, Code, Value, Variable
-from spikedet.spec.alignment import round_up
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.alignment import round_up
+from spikedet.support.errors import SpikedetError
 
 LINE_BYTES = 64
 SLACK_BYTES = 512  # on both sides of every array, since kernels read whole vectors

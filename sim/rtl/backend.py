@@ -10,9 +10,9 @@ from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import registers
 from spikedet.spec.counts import Counts
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Program
+from spikedet.support.errors import SpikedetError
 
 CYCLES_BEFORE = 500  # of a difference, in the waveform that is suggested
 CYCLES_AFTER = 50

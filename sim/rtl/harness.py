@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from spikedet.hw.verilog import block_verilog, module_name, without_initial_values
 from spikedet.sim.rtl import verilator
 from spikedet.spec import registers
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.files import replacing
 from spikedet.spec.registers import Register, Status
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import replacing
 
 BASE = 0x1FFF_D000  # soon carries into the high address bits
 MAX_WAVEFORM_CYCLES = 200_000

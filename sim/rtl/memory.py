@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.ports import Values, from_bytes, to_bytes
-from spikedet.spec.alignment import round_up
 from spikedet.spec.image import raw_image
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Placement, Program
 from spikedet.spec.target import PAGE_BYTES
+from spikedet.support.alignment import round_up
 
 
 def memory_image(program: Program, values: Mapping[Tensor, Values], seed: int = 1) -> NDArray[np.uint8]:

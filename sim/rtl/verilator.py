@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from spikedet.hw.cache import cache_root, cached_folder
-from spikedet.sim.cores import usable_cores
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.cache import cache_root, cached_folder
+from spikedet.support.cores import usable_cores
+from spikedet.support.errors import SpikedetError
 
 PACKAGE = "verilator >=5.036,<5.053"  # cocotb needs the first; the last is the newest that was tried
 PREFIX_VARIABLE = "SPIKEDET_VERILATOR"

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from spikedet.sim.columns import Columns
 from spikedet.sim.native.plan import LINE_BYTES, Plan
 from spikedet.sim.timing import kernels
-from spikedet.spec.alignment import round_up
 from spikedet.spec.counts import Column
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Program, Scan
 from spikedet.spec.target import NIBBLE_STEPS
+from spikedet.support.alignment import round_up
 
 
 class _Axis(NamedTuple):

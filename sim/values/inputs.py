@@ -10,8 +10,8 @@ from spikedet.sim.native.language import Value, Variable, joined
 from spikedet.sim.native.plan import LINE_BYTES, Band, Plan
 from spikedet.sim.ports import Floats
 from spikedet.sim.values.firing import unstage
-from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Port
+from spikedet.support.alignment import round_up
 
 LANES = 16
 MOST_INTERLEAVED = 4  # bytes of a pixel that are put together in registers; more are stored one by one

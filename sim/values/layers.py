@@ -11,8 +11,8 @@ from spikedet.sim.values import firing, sums
 from spikedet.sim.values.passes import Pass, Reading
 from spikedet.sim.values.products import LANE_BYTES, Products
 from spikedet.sim.values.weights import pack_dense, pack_lanewise, per_output
-from spikedet.spec.alignment import round_up
 from spikedet.spec.network import MAX_LEFT_SHIFT, Gate, Layer, Tensor, Term
+from spikedet.support.alignment import round_up
 
 LIGHT_BAND_BYTES = 2**16  # of sums
 HEAVY_BAND_BYTES = 2**17  # each band reads all the weights, so many weights call for larger bands

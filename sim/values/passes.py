@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.values.products import LANE_BYTES, Method, Products
-from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Layer, Pair, Tensor, Term
+from spikedet.support.alignment import round_up
 
 MOST_WEIGHT = 2**15 - 1
 NO_SHIFT = 40  # of an output whose weights are all zero: above every real one

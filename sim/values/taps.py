@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from spikedet.sim.native.language import Value, Variable
 from spikedet.sim.native.plan import Band, Plan
 from spikedet.sim.values.products import LANE_BYTES, Method, Products
-from spikedet.spec.alignment import round_up
 from spikedet.spec.counts import Column
 from spikedet.spec.network import Layer, Pair, Tensor, Term
+from spikedet.support.alignment import round_up
 
 
 class Meeting(NamedTuple):

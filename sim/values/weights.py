@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from spikedet.sim.native.plan import allocate
 from spikedet.sim.values.products import LANE_BYTES
 from spikedet.sim.values.sums import paired_channels
-from spikedet.spec.alignment import round_up
 from spikedet.spec.network import Pair, Term
+from spikedet.support.alignment import round_up
 
 
 class Packed(NamedTuple):

@@ -6,18 +6,18 @@ Each verb of the command line is a function here. They load on first use, so tha
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 if TYPE_CHECKING:
-    from spikedet.api.compiling import compile
-    from spikedet.api.demonstration import demo
-    from spikedet.api.estimating import energy
-    from spikedet.api.exploring import explore
+    from spikedet.api.compile import compile
+    from spikedet.api.demo import demo
+    from spikedet.api.energy import energy
+    from spikedet.api.eval import eval
+    from spikedet.api.explore import explore
     from spikedet.api.hardware import bitstream, synth, verilog
-    from spikedet.api.inspecting import inspect
-    from spikedet.api.running import run
-    from spikedet.api.scoring import eval
-    from spikedet.api.simulating import simulate_events
+    from spikedet.api.inspect import inspect
+    from spikedet.api.run import run
+    from spikedet.api.simulate_events import simulate_events
     from spikedet.api.training import export, train
 
 __all__ = [
@@ -39,15 +39,15 @@ __all__ = [
 
 _HOMES = {
     "bitstream": "hardware",
-    "compile": "compiling",
-    "demo": "demonstration",
-    "energy": "estimating",
-    "eval": "scoring",
-    "explore": "exploring",
+    "compile": "compile",
+    "demo": "demo",
+    "energy": "energy",
+    "eval": "eval",
+    "explore": "explore",
     "export": "training",
-    "inspect": "inspecting",
-    "run": "running",
-    "simulate_events": "simulating",
+    "inspect": "inspect",
+    "run": "run",
+    "simulate_events": "simulate_events",
     "synth": "hardware",
     "train": "training",
     "verilog": "hardware",

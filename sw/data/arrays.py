@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 
 def map_npy(path: Path) -> np.ndarray:

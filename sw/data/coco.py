@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.host import describe
-from spikedet.spec.text import read_text
+from spikedet.support.errors import SpikedetError
+from spikedet.support.text import read_text
+from spikedet.support.validation import describe
 from spikedet.sw.data import pixel_labels
 from spikedet.sw.data.config import Text
 from spikedet.sw.data.dataset import Label, Sample, parse_all, sample_or_fault

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import yaml
 from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationError, field_validator
 
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.host import describe
-from spikedet.spec.text import legible, read_text
+from spikedet.support.errors import SpikedetError
+from spikedet.support.text import legible, read_text
+from spikedet.support.validation import describe
 from spikedet.sw.data.dataset import read_lines
 from spikedet.sw.data.layout import written_path
 from spikedet.sw.data.yolo import MAX_CLASSES

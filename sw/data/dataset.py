@@ -9,8 +9,8 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.text import legible, read_text
+from spikedet.support.errors import SpikedetError
+from spikedet.support.text import legible, read_text
 from spikedet.sw.data.images import UnreadableImage
 from spikedet.sw.data.layout import label_file
 

@@ -7,8 +7,8 @@ import cv2
 import imagesize
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Intensity
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.layout import files_under
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})

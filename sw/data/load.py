@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data import coco, config, voc, yolo
 from spikedet.sw.data.dataset import Dataset, Mistakes, Sample, read_lines
 from spikedet.sw.data.images import UnreadableImage, list_images, note_left_out, read_image

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import imagesize
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.dataset import Label, Sample, parse_all
 from spikedet.sw.data.images import image_size
 

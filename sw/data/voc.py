@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.text import legible, read_bytes, read_text
+from spikedet.support.errors import SpikedetError
+from spikedet.support.text import legible, read_bytes, read_text
 from spikedet.sw.data import pixel_labels
 from spikedet.sw.data.dataset import Label, Sample, parse_all, sample_or_fault
 from spikedet.sw.data.layout import label_file

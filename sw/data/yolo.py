@@ -7,8 +7,8 @@ from functools import partial
 from itertools import dropwhile
 from pathlib import Path
 
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.text import read_text
+from spikedet.support.errors import SpikedetError
+from spikedet.support.text import read_text
 from spikedet.sw.data.dataset import Label, Sample, parse_all, sample_or_fault
 from spikedet.sw.data.images import image_size
 from spikedet.sw.data.layout import label_file

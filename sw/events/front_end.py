@@ -8,8 +8,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import KERNEL_SHAPE, POLARITIES, EventInput, Synapses
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.events.aggregation import GatedNeurons, aggregate, rails
 
 WINDOW = 8  # time steps of the spike trains that the detector is given

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.text import read_bytes
+from spikedet.support.errors import SpikedetError
+from spikedet.support.text import read_bytes
 from spikedet.sw.data import Sample, pixel_labels, voc, yolo
 from spikedet.sw.data.arrays import map_npy
 from spikedet.sw.data.dataset import Label, parse_all

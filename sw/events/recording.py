@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 CHUNK = 2**16  # events or words at a time, which stay in the cache
 MAX_SIDE = 2**14  # the most that any of the formats can address

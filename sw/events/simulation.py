@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.files import replacing
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import replacing
 from spikedet.sw.data import Dataset, read_image
 from spikedet.sw.events.formats import BOX_FILE_ENDING
 from spikedet.sw.events.formats.prophesee import simulated_dat
@@ -19,7 +19,7 @@ MAX_SIDE = 2**13
 
 
 def simulate_dataset(
-    dataset: Dataset, folder: Path, sensor: Sensor, seed: int, on_image: Callable[[int, int], None]
+    dataset: Dataset, folder: Path, sensor: Sensor, seed: int, on_image: Callable[[int, int], object]
 ) -> int:
     """Write a recording and a box file for each image, and return the number of events. Each sensor fits its image."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import EventInput
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.events import protocol
 from spikedet.sw.events.datasets import read_counts
 from spikedet.sw.events.front_end import Work, to_pixels

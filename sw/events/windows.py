@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import POLARITIES, EventInput
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.events.recording import Events, Recording, Size
 
 LATE_US = 10_000  # how much later in the file than its time an event may come

@@ -8,8 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.host import Host, Preprocessing, describe
+from spikedet.spec.host import Host, Preprocessing
+from spikedet.support.errors import SpikedetError
+from spikedet.support.validation import describe
 from spikedet.sw.data.dataset import read_lines
 from spikedet.sw.host.detector import Decoder
 

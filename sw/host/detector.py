@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host, Preprocessing
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.images import read_image
 from spikedet.sw.host import frames, head, seams
 from spikedet.sw.host.boxes import Detections, area, clip, nms

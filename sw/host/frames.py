@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Preprocessing
+from spikedet.support.errors import SpikedetError
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Head
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.host.boxes import Detections
 
 

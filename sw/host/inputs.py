@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Preprocessing
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.arrays import map_npy
 from spikedet.sw.data.images import list_images, read_image
 from spikedet.sw.host.frames import to_frame, views

@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from spikedet.spec.files import replacing
+from spikedet.support.files import replacing
 
 
 @contextmanager

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import METADATA_KEY, Host
+from spikedet.support.errors import SpikedetError
+from spikedet.support.onnx_session import open_session
 
 FLOAT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
 
@@ -16,10 +16,8 @@ class FloatModel:
 
     def __init__(self, path: Path | str, size: tuple[int, int] | None = None, content: bytes | None = None) -> None:
         self.path = path
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
         try:
-            self.session = onnxruntime.InferenceSession(content or path, options, ["CPUExecutionProvider"])
+            self.session = open_session(content or Path(path), optimise=True, threads=0)
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise SpikedetError(f"onnxruntime cannot load {path}: {error}") from error
         inputs = self.session.get_inputs()

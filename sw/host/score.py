@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data import Sample
 from spikedet.sw.host.boxes import Detections, corner_and_size
 from spikedet.sw.host.detector import Detector

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.nn.attention import Attention, AttentionBlock, Pooling
 from spikedet.sw.nn.head import DetectionHead
 from spikedet.sw.nn.layers import Aggregation, C3k, Residual, SpikingConv

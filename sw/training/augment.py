@@ -11,7 +11,7 @@ import torch
 
 from spikedet.sw.data import Sample
 from spikedet.sw.host.boxes import area, intersection
-from spikedet.sw.training.focus import FocusPicker
+from spikedet.sw.training.crop_sampler import FocusPicker
 from spikedet.sw.training.framing import Framing, resized
 from spikedet.sw.training.images import Images
 from spikedet.sw.training.loss import Targets

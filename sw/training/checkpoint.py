@@ -11,10 +11,11 @@ import torch
 from pydantic import Field, ValidationError
 from torch import Tensor, nn
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import MAX_SLICES, POLARITIES
-from spikedet.spec.files import replacing
-from spikedet.spec.host import Head, Host, Level, describe
+from spikedet.spec.host import Head, Host, Level
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import replacing
+from spikedet.support.validation import describe
 from spikedet.sw.host import Detector
 from spikedet.sw.nn.detector import SpikeDet
 from spikedet.sw.nn.front_ends import EventDetector

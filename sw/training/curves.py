@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from spikedet.spec.files import replacing
+from spikedet.support.files import replacing
 from spikedet.sw.training.checkpoint import Epoch
 
 

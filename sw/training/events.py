@@ -9,16 +9,16 @@ import numpy as np
 from pydantic import ValidationError
 from torch import Tensor
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import POLARITIES, EventInput
-from spikedet.spec.host import describe
+from spikedet.support.errors import SpikedetError
+from spikedet.support.validation import describe
 from spikedet.sw.data import Sample
 from spikedet.sw.events.datasets import read_counts, timed
 from spikedet.sw.events.front_end import as_picture
 from spikedet.sw.events.windows import SLIVER
 from spikedet.sw.training import images
 from spikedet.sw.training.augment import Pictures
-from spikedet.sw.training.focus import FocusPicker
+from spikedet.sw.training.crop_sampler import FocusPicker
 from spikedet.sw.training.framing import Framing, fits_a_crop, native_framing
 from spikedet.sw.training.recipes import Recipe
 

@@ -10,9 +10,9 @@ import onnx
 import torch
 from torch import nn
 
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.files import replacing
 from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import replacing
 from spikedet.sw.training.checkpoint import Checkpoint, core_and_host, output_names
 
 OPSET = 18

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spikedet.spec.alignment import round_up
 from spikedet.spec.events import POLARITIES, EventInput
 from spikedet.spec.host import Preprocessing
+from spikedet.support.alignment import round_up
 from spikedet.sw.data import Sample, read_image
 from spikedet.sw.host.boxes import area
 from spikedet.sw.training.recipes import Recipe

@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import FrontEndName
 from spikedet.spec.neuron import MAX_WINDOW
+from spikedet.support.errors import SpikedetError
+from spikedet.support.validation import describe
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
@@ -120,9 +121,7 @@ def make_recipe(preset: str, **changes: Any) -> Recipe:
     try:
         recipe = Recipe(**PRESETS[preset] | changes)
     except ValidationError as error:
-        problem = error.errors()[0]
-        rule = problem["msg"].replace("Input should", "it must")
-        raise SpikedetError(f"{problem['loc'][0]} cannot be {problem['input']!r}: {rule}.") from error
+        raise SpikedetError(f"That recipe cannot be: {describe(error)}.") from error
     if recipe.neuron == "relu" and recipe.spike_budget:
         raise SpikedetError("The ReLU twin has no spikes to budget. Set spike_budget to 0.")
     return recipe

@@ -10,8 +10,8 @@ from lightning.fabric import Fabric
 from lightning.fabric.accelerators import MPSAccelerator
 from torch import nn
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data import Dataset, load_dataset
 from spikedet.sw.events.datasets import holds_recordings, load_recordings, timed
 from spikedet.sw.events.source import Benchmark
@@ -29,9 +29,9 @@ from spikedet.sw.training.curves import write_curves
 from spikedet.sw.training.events import EventPictures, event_framing
 from spikedet.sw.training.export import export
 from spikedet.sw.training.framing import choose_framing
+from spikedet.sw.training.initial_weights import data_digest, earlier_run, inherited_keys, starting_network
 from spikedet.sw.training.recipes import make_recipe
 from spikedet.sw.training.rounding import round_weights
-from spikedet.sw.training.start import data_digest, earlier_run, inherited_keys, starting_network
 from spikedet.sw.training.trainer import Trainer, best_precision, keep_freed_memory
 
 

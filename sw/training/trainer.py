@@ -1,7 +1,6 @@
 """The training loop, on Lightning Fabric, which supplies devices, mixed precision and DDP."""
 
 import ctypes
-import os
 import platform
 import time
 from collections import defaultdict
@@ -13,7 +12,8 @@ import torch
 from lightning.fabric import Fabric
 from torch import Tensor, nn
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.cores import usable_cores
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.nn.budget import SpikeBudget, count_spikes
 from spikedet.sw.training.augment import Pictures, collate
 from spikedet.sw.training.checkpoint import Epoch
@@ -109,7 +109,7 @@ class Trainer:
             for part in range(self.passes)
         ]
         on_cpu = self.fabric.device.type == "cpu"  # where the network needs every core, and loading is a small part
-        workers = 0 if on_cpu else min(MOST_WORKERS, (os.cpu_count() or 1) // ranks)
+        workers = 0 if on_cpu else min(MOST_WORKERS, usable_cores() // ranks)
         return torch.utils.data.DataLoader(
             self.pictures,
             batch_sampler=numbers,

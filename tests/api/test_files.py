@@ -16,9 +16,9 @@ import pytest
 
 import spikedet
 from spikedet.api import trial
-from spikedet.sim.report.video import video_stream
-from spikedet.spec.files import SCRATCH_PREFIX
+from spikedet.report.video import video_stream
 from spikedet.spec.program_file import load_program, save_program
+from spikedet.support.files import SCRATCH_PREFIX
 from tests.sw.data.test_load import coco
 
 EARLIER = b"earlier"

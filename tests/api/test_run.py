@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 
 import spikedet
-from spikedet.sim.report.glossary import si
+from spikedet.report.formatting import si
 
 DENSE_MACS = 4 * 6 * (64 + 8 + 1)
 DECODER = "import numpy as np\ndef decode(outputs): return np.array([[1, 2, 3, 4]]), np.array([[0.1, 0.9]])"
@@ -84,7 +84,7 @@ def test_reports_keep_names_as_text_and_need_no_network(command, program, folder
 
 
 def test_a_report_of_many_frames_keeps_evenly_spread_rows(program, folder, monkeypatch):
-    monkeypatch.setattr("spikedet.sim.report.page.MOST_ROWS", 4)
+    monkeypatch.setattr("spikedet.report.page.MOST_ROWS", 4)
     frames = np.zeros((11, 1, 32, 48), np.float32)
     frames[5] = 1  # the busiest is one that is dropped
     np.save("x.npy", frames)

@@ -12,9 +12,9 @@ from spikedet.hw.verilog import block_verilog, module_name
 from spikedet.sim.rtl import verilator
 from spikedet.sim.rtl.harness import harness_source
 from spikedet.sim.simulator import Simulator
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.image import c_header, raw_image
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
 from tests.board.rig import TARGET, detector_network, frame
 from tests.hw.programs import program_for
 

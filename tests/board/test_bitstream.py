@@ -14,8 +14,8 @@ from spikedet.hw.board.top import TOP, board_target, design
 from spikedet.hw.synthesis import Synthesis
 from spikedet.hw.yowasp import run_tool
 from spikedet.spec.board import BOARDS
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.target import Target, load_target
+from spikedet.support.errors import SpikedetError
 from tests.board.rig import BOARD, TARGET
 
 

@@ -15,11 +15,11 @@ from spikedet.cli import main
 from spikedet.sim.board import link, simulation
 from spikedet.sim.board.backend import BoardRunner
 from spikedet.sim.simulator import Simulator
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Head, Host, Level
 from spikedet.spec.image import raw_image
 from spikedet.spec.link import BAUD
 from spikedet.spec.program_file import save_program
+from spikedet.support.errors import SpikedetError
 from tests.board.rig import BINS, TARGET, NoisyPort, detector_network, frame
 from tests.hw.programs import program_for, random_program
 from tests.networks import random_inputs

@@ -10,8 +10,8 @@ from spikedet.sim.board.driver import Driver
 from spikedet.sim.board.link import BATCH, Request, open_port
 from spikedet.sim.board.simulation import SimulatedBoard
 from spikedet.spec import link, registers
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.link import Operation
+from spikedet.support.errors import SpikedetError
 from tests.board.rig import BOARD, TARGET, NoisyPort
 
 FAULTS = {

@@ -14,9 +14,9 @@ from spikedet.sim.ports import encode_inputs, to_bytes
 from spikedet.sim.rtl.memory import memory_image
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import registers
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.link import Operation
 from spikedet.spec.registers import Status
+from spikedet.support.errors import SpikedetError
 from tests.board.rig import BOARD, TARGET, detector_network, frame
 from tests.hw.programs import program_for
 

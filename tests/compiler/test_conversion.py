@@ -13,7 +13,7 @@ from spikedet.compiler.lower import lower
 from spikedet.compiler.quantise.statistics import in_blocks
 from spikedet.compiler.quantise.weights import compensating, round_keeping_sum
 from spikedet.compiler.read.clean import clean
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from tests.onnx_graphs import Sketch, decibels, pixels, run, run_float, run_integer
 from tests.random_graphs import relu_sketch
 

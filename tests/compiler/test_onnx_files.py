@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from spikedet.compiler.lower import lower
 from spikedet.compiler.read.operators import page
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from tests.onnx_graphs import Sketch, decibels, pixels, run_float, run_integer
 
 FRAMES = pixels((3, 8, 8))

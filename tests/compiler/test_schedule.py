@@ -7,11 +7,11 @@ from spikedet.compiler.schedule import fusion, schedule
 from spikedet.sim.ports import encode_inputs
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import isa
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.isa import Op
 from spikedet.spec.network import Layer, Network, Port, Tensor, Term
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
 from tests.machine import execute
 from tests.networks import random_inputs, random_network, random_target
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings, strategies
 
 from spikedet.compiler.lower import lower
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host, Preprocessing
+from spikedet.support.errors import SpikedetError
 from tests.onnx_graphs import Sketch, decibels, pixels, run_float, run_integer
 from tests.random_graphs import spiking_sketch
 

@@ -18,10 +18,10 @@ from spikedet.sim.native import plan
 from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import program_file
-from spikedet.spec.alignment import round_up
 from spikedet.spec.image import c_header
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
+from spikedet.support.alignment import round_up
 from tests.fuzz.mutations import damage_json, damaged_array, places
 from tests.networks import random_network
 

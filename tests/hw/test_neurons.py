@@ -7,9 +7,9 @@ from math import floor
 import pytest
 
 from spikedet.hw.verilog import block_verilog, module_name
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.neuron import Neuron
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
 from tests.hw.kit import cycle, reset, simulate, stalls
 
 ONE, LEAST, MOST = 256, -(2**15), 2**15 - 1

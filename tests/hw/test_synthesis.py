@@ -3,8 +3,8 @@ import pytest
 from spikedet.hw import yowasp
 from spikedet.hw.synthesis import FLOWS, synthesize
 from spikedet.hw.verilog import block_verilog, module_name
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
 
 # One of each resource that is counted, and 16 kbit of RAM.
 KNOWN = """

@@ -9,8 +9,8 @@ from spikedet.hw.verilog import Block, block_verilog, module_name, without_initi
 from spikedet.hw.yowasp import run_tool
 from spikedet.sim.rtl.verilator import toolchain
 from spikedet.spec import registers
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
 from tests.hw.programs import TINY
 
 SINGLE = Target(lanes=16, neurons=16, bus_bytes=16, burst_beats=1, sram_kib=8)  # many indices have no bits at all

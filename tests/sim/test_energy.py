@@ -5,8 +5,8 @@ import pytest
 
 from spikedet.sim.energy import Cost, Prices, load_prices
 from spikedet.spec.counts import Counts
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
 
 
 def picojoules(**counted):

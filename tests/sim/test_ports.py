@@ -3,8 +3,8 @@ import pytest
 from onnx import parser
 
 from spikedet.sim import ports
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import Network, Port, Tensor
+from spikedet.support.errors import SpikedetError
 
 TENSOR = Tensor("t", 1, 3, 2, 300)
 PORT = Port("x", (1, 2, 1, 3), TENSOR, np.float32([0.5, -2]), np.float32([0, 10]))

@@ -11,11 +11,11 @@ from spikedet.sim.ports import decode, encode_inputs
 from spikedet.sim.simulator import Simulator, default_threads
 from spikedet.sim.values import layers
 from spikedet.spec.counts import Counts
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import Layer, Tensor, Term
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
 from spikedet.spec.timing import END_CYCLES
+from spikedet.support.errors import SpikedetError
 from tests.networks import network_of, random_inputs, random_network, random_target
 from tests.reference import interpret, place
 from tests.stepping import step_through

@@ -1,7 +1,7 @@
 import pytest
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Head, Host, Level, Preprocessing
+from spikedet.support.errors import SpikedetError
 
 
 def test_round_trip():

@@ -5,13 +5,13 @@ import pytest
 
 from spikedet.api.accelerator import open_program
 from spikedet.compiler.schedule import schedule
+from spikedet.report.listing import listing
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import program_file
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.listing import listing
 from spikedet.spec.program import Program
 from spikedet.spec.program_file import load_program, save_program
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
 from tests.networks import random_inputs, random_network
 
 

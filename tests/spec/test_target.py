@@ -1,7 +1,7 @@
 import pytest
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.target import NAMED_TARGETS, Target, load_target
+from spikedet.support.errors import SpikedetError
 
 
 def loaded(tmp_path, content):

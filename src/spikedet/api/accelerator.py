@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from spikedet.api.common import File, Progress, note_default_preprocessing, valid_text
+from spikedet.api.common import note_default_preprocessing, valid_text
+from spikedet.report.results import Detection, Frame
 from spikedet.sim.energy import Cost, Prices
-from spikedet.sim.report.results import Detection, Frame
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Head, Host
 from spikedet.spec.network import Network
 from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.spec.program import Program, Schedule
 from spikedet.spec.program_file import load_program
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import File
+from spikedet.support.progress import Progress
 from spikedet.sw.host import Detections, Detector
 from spikedet.sw.host.head import confident
 

@@ -1,21 +1,13 @@
 """What several verbs share."""
 
-import importlib.util
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from spikedet.spec.errors import SpikedetError
-
-File = Path | str
-Progress = Callable[[str, float, float | None], None]
-"""Told what is being done, how much of it is done, and how much there is, if that is known."""
-
-
-def no_progress(task: str, done: float, total: float | None) -> None:
-    pass
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import File
 
 
 def check_destinations(destinations: Iterable[File | None], sources: Iterable[object] = ()) -> None:
@@ -80,8 +72,3 @@ def model_kind(model: File) -> str:
 def note_default_preprocessing(model: object) -> None:
     message = "%s does not state its preprocessing, so images are letterboxed, in RGB, and divided by 255."
     logging.getLogger(__name__).warning(message, model)
-
-
-def need_pytorch(work: str) -> None:
-    if not all(map(importlib.util.find_spec, ("torch", "lightning"))):
-        raise SpikedetError(f"{work} needs PyTorch. Install spikedet with its `train` extra: pip install '.[train]'")

@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from spikedet.api.accelerator import Accelerator
-from spikedet.api.common import File, Progress, valid_text
+from spikedet.api.common import valid_text
 from spikedet.api.recordings import Playback, settle_window
-from spikedet.sim.report.results import Frame
-from spikedet.sim.report.video import check_video
-from spikedet.spec.errors import SpikedetError
+from spikedet.report.results import Frame
+from spikedet.report.video import check_video
 from spikedet.spec.host import Host
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import File
+from spikedet.support.progress import Progress
 from spikedet.sw.events.formats import named_as_recording
 from spikedet.sw.host import Detector
 from spikedet.sw.host.inputs import count_frames, holds_frames, image_shape, read_frames

@@ -3,15 +3,16 @@
 import dataclasses
 from pathlib import Path
 
-from spikedet.api.common import File, Progress, check_destinations, no_progress
+from spikedet.api.common import check_destinations
 from spikedet.hw.board.bitstream import BITSTREAM_FILE, TARGET_FILE, Bitstream, build_bitstream
 from spikedet.hw.board.top import board_target
 from spikedet.hw.synthesis import Family, Synthesis, synthesize
 from spikedet.hw.verilog import Block, block_verilog, module_name
-from spikedet.sim.report.files import write_json
+from spikedet.report.files import write_json
 from spikedet.spec.board import find_board
-from spikedet.spec.files import replacing
 from spikedet.spec.target import Target, load_target
+from spikedet.support.files import File, replacing
+from spikedet.support.progress import Progress, no_progress
 
 
 def verilog(

@@ -9,12 +9,13 @@ import numpy as np
 from pydantic import ValidationError
 
 from spikedet.api.accelerator import Accelerator
-from spikedet.api.common import File
+from spikedet.report.results import EventWindow, Frame
 from spikedet.sim.energy import MJ_PER_PJ
-from spikedet.sim.report.results import EventWindow, Frame
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import EventInput
-from spikedet.spec.host import Host, Preprocessing, describe
+from spikedet.spec.host import Host, Preprocessing
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import File
+from spikedet.support.validation import describe
 from spikedet.sw.data.arrays import map_npy
 from spikedet.sw.events.formats import list_recordings, open_recording
 from spikedet.sw.events.recording import Recording

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from spikedet.api.accelerator import Accelerator
-from spikedet.api.common import File
-from spikedet.sim.report.files import write_csv
-from spikedet.sim.report.results import Frame, Summary
+from spikedet.report.files import write_csv
+from spikedet.report.results import Frame, Summary
+from spikedet.support.files import File
 from spikedet.sw.host import Detector
 
 
@@ -29,7 +29,7 @@ class Reports:
         on_host = tuple(accelerator.host_work(detector, images))
         self.summary = Summary(accelerator.program.target, accelerator.backend, on_host, detector.decodes)
         if html:
-            from spikedet.sim.report.page import Page
+            from spikedet.report.page import Page
 
             name = Path(program).name if isinstance(program, File) else "A program"
             self.page = Page(f"{name} on the spikedet core", remarks)

@@ -16,9 +16,9 @@ import cv2
 import numpy as np
 from pydantic import BaseModel
 
-from spikedet.hw.cache import CACHE_VARIABLE, cache_root
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.files import replacing
+from spikedet.support.cache import CACHE_VARIABLE, cache_root
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import replacing
 
 MAX_READ_BYTES = 2**24  # a larger file is known by its place, size and times
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from spikedet.api.common import File, Progress, check_destinations, need_pytorch, no_progress
-from spikedet.sim.report.files import write_json
+from spikedet.api.common import check_destinations
+from spikedet.report.files import write_json
+from spikedet.support.extras import need_pytorch
+from spikedet.support.files import File
+from spikedet.support.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from torch.nn import Module

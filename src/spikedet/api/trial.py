@@ -12,16 +12,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spikedet.api.accelerator import Accelerator, host_of
-from spikedet.api.common import Progress, model_kind, need_pytorch
+from spikedet.api.common import model_kind
 from spikedet.api.recordings import settle_window
 from spikedet.api.resuming import Shelf, fingerprint
 from spikedet.api.workers import Result, Workers
+from spikedet.report.results import Detection, EventWindow, Frame
 from spikedet.sim.energy import COLUMNS, Cost, Prices
-from spikedet.sim.report.results import Detection, EventWindow, Frame
 from spikedet.spec.counts import Counts
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Host
 from spikedet.spec.program import Program
+from spikedet.support.errors import SpikedetError
+from spikedet.support.extras import need_pytorch
+from spikedet.support.progress import Progress
 from spikedet.sw.data import Sample
 from spikedet.sw.data.dataset import Mistakes
 from spikedet.sw.data.images import UnreadableImage

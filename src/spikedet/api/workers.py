@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from spikedet.api.resuming import Shelf, code_fingerprint
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 MAX_DEFAULT_PROCESSES, MAX_PROCESSES = 16, 1024
 WORTH_PROCESSES_SECONDS = 8  # less work is done here before they have repaid their start

@@ -9,7 +9,7 @@ from typing import NoReturn
 from cyclopts import CycloptsError
 
 from spikedet.cli.verbs import app
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 MISTAKE = 2
 BROKEN_PIPE = 141
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str) -> NoReturn:
-    from spikedet.sim.report.glossary import printable
+    from spikedet.report.formatting import printable
 
     print("error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     sys.exit(MISTAKE)

@@ -10,7 +10,7 @@ import spikedet
 from spikedet.cli import options
 from spikedet.cli.options import AS_THE_MODEL_SAYS, AS_TRAINED, EVENTS, FILES, Preprocess, Slicing
 from spikedet.cli.screen import scores_text, show, show_next, show_written, working
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 
 def demo(image: Path | None = None, *, output: options.Folder = Path("demo"), json: options.Json = None) -> None:
@@ -20,7 +20,7 @@ def demo(image: Path | None = None, *, output: options.Folder = Path("demo"), js
         image: Your own radar image, in place of a synthetic scene.
         output: The folder for the model, its program, the picture, the report and the Verilog.
     """
-    from spikedet.sim.report import terminal
+    from spikedet.report import terminal
 
     with working() as progress:
         result = spikedet.demo(output, image=image, json=json, progress=progress)
@@ -68,7 +68,7 @@ def run(
         waveform_cycles: The stretch that the waveform covers.
         confidence: The least score of a detection.
     """
-    from spikedet.sim.report import terminal
+    from spikedet.report import terminal
 
     with working() as progress:
         result = spikedet.run(
@@ -136,7 +136,7 @@ def eval(
         noise: Add random events, another scene's background, or to each sample one of the two.
         noise_level: Random events for each real one.
     """
-    from spikedet.sim.report import terminal
+    from spikedet.report import terminal
 
     with working() as progress:
         result = spikedet.eval(
@@ -199,7 +199,7 @@ def energy(
         stem: How pixels are charged. Unless stated: as spikes in binary coding, as MACs in unary.
         latex: The table for a paper.
     """
-    from spikedet.sim.report import paper_table
+    from spikedet.report import paper_table
 
     with working() as progress:
         estimate = spikedet.energy(

@@ -9,7 +9,7 @@ import spikedet
 from spikedet.cli import options
 from spikedet.cli.options import AS_THE_MODEL_SAYS, Preprocess
 from spikedet.cli.screen import scores_text, show, show_next, show_written, working
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 
 def train(
@@ -117,7 +117,7 @@ def compile(
         integer_onnx: The compiled network in standard ONNX, which onnxruntime runs to the same outputs.
         image: The program as raw memory, such as model.bin, with the C header model.h beside it.
     """
-    from spikedet.sim.report.glossary import si
+    from spikedet.report.formatting import si
 
     with working() as progress:
         compiled = spikedet.compile(

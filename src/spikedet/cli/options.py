@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 FILES = Group("Files to write", sort_key=1)
 IMAGES = Group("Images, in place of what the model states: (pixel / divisor - mean) / std", sort_key=2)

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from spikedet.api.common import Progress
-from spikedet.sim.report.glossary import printable
+from spikedet.report.formatting import printable
+from spikedet.support.progress import Progress
 
 QUIET_SECONDS = 10  # between lines of progress, where standard error is a file or a pipe
 PIPE_COLUMNS = 120

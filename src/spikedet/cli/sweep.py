@@ -9,7 +9,7 @@ import spikedet
 from spikedet.cli import options
 from spikedet.cli.options import AS_THE_MODEL_SAYS, Preprocess
 from spikedet.cli.screen import show, show_next, show_written, working
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 SWEEP = Group("What to sweep", sort_key=-1)
 CHOICE = Group("Which point to choose", sort_key=0)
@@ -69,7 +69,7 @@ def explore(
         output: The chosen point as a target file.
         calibrate: As for `compile`; a ReLU network needs it.
     """
-    from spikedet.sim.report import front
+    from spikedet.report import front
 
     axes = {"lanes": lanes, "sram_kib": sram_kib, "bandwidth": bandwidth, "latency": latency, "windows": windows}
     stated: dict[str, Any] = {name: _numbers(name, words) for name, words in axes.items() if words is not None}

@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 SDRAM_BYTES = 2  # of a chip's data pins
 SDRAM_BANKS = 4

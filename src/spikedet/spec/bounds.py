@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from spikedet.spec import isa
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import MAX_CEILING, MAX_SIDE, Layer, Network, Tensor, Term
 from spikedet.spec.program import Program, Scan
+from spikedet.support.errors import SpikedetError
 
 MAX_VALUES = 2**30  # of a tensor
 MAX_ORIGIN = 4 * MAX_SIDE  # a side, with room for margins that several paddings made

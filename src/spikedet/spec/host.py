@@ -7,8 +7,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.events import EventInput
+from spikedet.support.errors import SpikedetError
+from spikedet.support.validation import describe
 
 METADATA_KEY = "spikedet.host"
 
@@ -96,9 +97,3 @@ class Host(_Frozen):
                 f"The description of the input and head in {source} is damaged or from a newer spikedet "
                 f"({describe(error)}). Export the model again, or upgrade."
             ) from error
-
-
-def describe(error: ValidationError) -> str:
-    """pydantic's first few complaints on one line."""
-    complaints = ((".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")) for e in error.errors()[:5])
-    return "; ".join(f"{key}: {message}" if key else message for key, message in complaints)

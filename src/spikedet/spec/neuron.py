@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 MAX_WINDOW = 10
 MAX_LEAK_SHIFT = 4

@@ -20,11 +20,11 @@ from safetensors.numpy import save
 from spikedet.spec import isa
 from spikedet.spec.bounds import enforce
 from spikedet.spec.consistency import network_rules, schedule_rules
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.files import replacing
 from spikedet.spec.network import Gate, Layer, Network, Port, Tensor, Term
 from spikedet.spec.program import WORK, Placement, Program, Scan, Schedule
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import replacing
 
 FORMAT_VERSION = 1  # of the file and the network in it
 SCHEDULE_REVISION = 1  # raise it when an instruction, a weight block or a `Scan` changes its meaning but not its layout

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import difflib
 import zlib
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from spikedet.spec.board import BOARDS
-from spikedet.spec.errors import SpikedetError
-from spikedet.spec.text import read_settings
+from spikedet.support.errors import SpikedetError
+from spikedet.support.text import read_settings
+from spikedet.support.validation import validated
 
 PAGE_BYTES = 4096  # no AXI burst crosses a multiple of this
 SUM_BYTES = 4
@@ -163,19 +163,4 @@ def load_target(target: Target | Path | str) -> Target:
     keys = read_settings(Path(target), "a target file", "`lanes = 64`")
     if switches := [key for key, value in keys.items() if isinstance(value, bool)]:
         raise SpikedetError(f"{target}: {switches[0]} is true or false, but every key takes a number.")
-    try:
-        return Target.model_validate(keys)
-    except ValidationError as error:
-        raise SpikedetError(f"{target}: {_explain(error)}.") from error
-
-
-def _explain(error: ValidationError) -> str:
-    first = error.errors()[0]
-    cause = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    if not first["loc"]:
-        return cause
-    key = str(first["loc"][0])
-    if first["type"] != "extra_forbidden":
-        return f"{key} is {first['input']!r} but {cause}"
-    known = difflib.get_close_matches(key, Target.model_fields) or Target.model_fields
-    return f"unknown key {key!r}. Use one of: {', '.join(known)}"
+    return validated(Target, keys, target)

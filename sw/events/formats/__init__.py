@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.layout import files_under
 from spikedet.sw.events.formats import aedat4, arrays, caltech, hdf5, prophesee
 from spikedet.sw.events.recording import Recording

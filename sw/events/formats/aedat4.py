@@ -14,7 +14,7 @@ import numpy as np
 from flatbuffers.number_types import Int32Flags, Int64Flags
 from flatbuffers.table import Table
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.events.recording import CUT_OFF, LATEST_US, Events, Recording, checked_size
 
 MAGIC = b"#!AER-DAT4.0\r\n"

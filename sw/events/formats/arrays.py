@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.arrays import map_npy
 from spikedet.sw.events.recording import CHUNK, LATEST_US, MAX_SIDE, Events, Recording, Size, checked_size, table_chunks
 

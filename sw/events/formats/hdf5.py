@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.events.formats.arrays import EXPECTED, column_names, from_columns, is_table, size_among, table_columns
 from spikedet.sw.events.recording import Recording
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.events.recording import CHUNK, CUT_OFF, Events, Recording, Size, Unwrapper, checked_size, table_chunks
 
 HEADER_BYTES = 2**16

@@ -12,10 +12,10 @@ from spikedet.sim.rtl.harness import Waveform, run_core
 from spikedet.sim.rtl.memory import memory_image
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import isa, registers
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.network import Layer, Network, Port, Tensor, Term
 from spikedet.spec.registers import Status
 from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
 from tests.hw.programs import TINY, program_for, random_program
 from tests.networks import random_inputs
 

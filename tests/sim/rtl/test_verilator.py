@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from spikedet.sim.rtl import verilator
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 MAIN = """
 #include "Vtop.h"

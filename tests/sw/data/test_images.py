@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Intensity
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data import read_image
 from spikedet.sw.data.images import image_size
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data import load_dataset, read_image
 
 BOX = [20, 10, 60, 30]  # in an image 100 wide and 50 high

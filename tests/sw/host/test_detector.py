@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import Head, Host, Level, Preprocessing
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.host import Detections, Detector, nms, to_frame
 from spikedet.sw.host.boxes import MAX_DETECTIONS, iou
 

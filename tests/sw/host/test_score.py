@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.dataset import Label, Sample
 from spikedet.sw.host import Detections, mean_average_precision
 

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from spikedet.nn import DSSA, SpikeDet
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 
 @pytest.mark.parametrize(("scale", "published"), [("s", 9.5e6), ("m", 21.8e6), ("l", 31.8e6), ("x", 71.0e6)])

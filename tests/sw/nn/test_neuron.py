@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from spikedet.nn import LIF, TELIF, SpikeDet, StreamingTELIF, TimeStepped, replace_neurons, spike_train, train_value
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 
 
 @pytest.mark.parametrize("with_gradient", [False, True])

@@ -4,7 +4,7 @@ import pytest
 from spikedet.sw.data import Sample, load_dataset
 from spikedet.sw.training import images
 from spikedet.sw.training.augment import Picture, Pictures, with_mirrored_objects
-from spikedet.sw.training.focus import FocusPicker, clutter
+from spikedet.sw.training.crop_sampler import FocusPicker, clutter
 from spikedet.sw.training.framing import choose_framing
 from spikedet.sw.training.recipes import make_recipe
 

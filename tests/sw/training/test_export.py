@@ -8,8 +8,8 @@ from torch import nn
 
 import spikedet
 from spikedet.nn import DSSA, Aggregation, C3k, SpikeDet, SpikingConv
-from spikedet.spec.errors import SpikedetError
 from spikedet.spec.host import METADATA_KEY, Host
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.training.checkpoint import load_detector
 from spikedet.sw.training.export import export
 

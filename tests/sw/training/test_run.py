@@ -10,7 +10,7 @@ from torch import nn
 
 import spikedet
 from spikedet.nn import DetectionHead, SpikingConv
-from spikedet.spec.errors import SpikedetError
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.data import load_dataset
 from spikedet.sw.host import evaluate
 from spikedet.sw.training import run, trainer

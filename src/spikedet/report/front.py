@@ -1,0 +1,116 @@
+"""A sweep's Pareto front, as an HTML page and as a table for a terminal."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.console import Group
+
+from spikedet.hw.area import CHECKED
+from spikedet.report.design_space import OBJECTIVES, Exploration, Point, unbeaten
+from spikedet.report.files import to_csv
+from spikedet.report.formatting import digits
+from spikedet.report.page import data_url, write_html
+from spikedet.report.terminal import table
+
+ROWS_LISTED = 24
+LEFT, RIGHT, TOP, BOTTOM = 52, 400, 12, 250  # of a plot, in the units of its picture
+
+COLUMNS: dict[str, Callable[[Point], str]] = {
+    "Lanes": lambda point: str(point.target.lanes),
+    "KiB": lambda point: str(point.target.sram_kib),
+    "B/cycle": lambda point: str(point.target.dram_bytes_per_cycle),
+    "Latency": lambda point: str(point.target.dram_latency),
+    "Window": lambda point: str(point.window),
+    "Frames/s": lambda point: digits(point.fps),
+    "mJ": lambda point: digits(point.total_mj),
+    "LUTs": lambda point: _doubt(point) + f"{round(point.area.luts, -2):,}",
+    "Block RAMs": lambda point: _doubt(point) + str(point.area.block_rams),
+    "mAP50": lambda point: f"{100 * point.map50:.1f}",
+    "mAP50:95": lambda point: f"{100 * point.map50_95:.1f}",
+}
+# Each objective's name on an axis, and the factor from its cost to the figure shown.
+AXES = {
+    "fps": ("Frames a second", -1),
+    "energy": ("Total energy, mJ", 1),
+    "luts": ("LUTs, thousands", 1e-3),
+    "block-rams": ("Block RAMs", 1),
+    "map": ("mAP50:95", -100),
+}
+PLOTS = (("fps", "energy"), ("energy", "map"), ("fps", "luts"), ("fps", "block-rams"))
+
+
+def _doubt(point: Point) -> str:
+    return "" if point.area.checked else "≈"
+
+
+def method(result: Exploration) -> str:
+    ranges = ", ".join(f"{key} {least} to {most}" for key, (least, most) in CHECKED.items())
+    beyond = f" ≈ marks areas outside the range in which that was checked: {ranges}, in block RAM."
+    return (
+        f"mAP is of all {result.images:,} validation images. Cycles are counted, and energy is modelled, on "
+        f"{result.costed_tiles:,} of their {result.tiles:,} frames or tiles, evenly spread, and are given for a whole "
+        f"image at {result.points[0].target.clock_mhz:g} MHz (assumed). Area is a model of Yosys's counts for an ECP5."
+    ) + ("" if all(point.area.checked for point in result.points) else beyond)
+
+
+def render(result: Exploration) -> Group:
+    """The points of the front that are nearest to the chosen one in frame rate."""
+    middle = result.front.index(result.chosen) if result.chosen else 0
+    first = max(0, min(middle - ROWS_LISTED // 2, len(result.front) - ROWS_LISTED))
+    listed = result.front[first : first + ROWS_LISTED]
+    title = f"{len(result.front):,} of {len(result.points):,} points are on the Pareto front"
+    if len(listed) < len(result.front):
+        title += f"; --report and --json have more than these {len(listed)}"
+    rows = (["*" if point is result.chosen else "", *(cell(point) for cell in COLUMNS.values())] for point in listed)
+    return table(title, ["", *COLUMNS], rows)
+
+
+def write_page(path: Path | str, model: str, result: Exploration) -> None:
+    rows = result.to_json()["points"]
+    write_html(
+        path,
+        "front.html",
+        title=f"The design space of {model}",
+        result=result,
+        front=set(result.front),
+        method=method(result),
+        columns=COLUMNS,
+        windows=sorted({point.window for point in result.points}, reverse=True),
+        plots=[_plot(result.points, *names) for names in PLOTS],
+        frame={"left": LEFT, "right": RIGHT, "top": TOP, "bottom": BOTTOM},
+        csv=data_url("text/csv;charset=utf-8", to_csv(rows).encode()),
+        toml=result.chosen and data_url("application/toml", result.chosen.target_file().encode()),
+    )
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    ticks: dict[str, float]  # each label's place
+    places: list[float]  # of each point
+
+    @classmethod
+    def of(cls, objective: str, points: Sequence[Point], start: float, end: float) -> "Axis":
+        name, factor = AXES[objective]
+        values = [factor * OBJECTIVES[objective](point) for point in points]
+        span = max(max(values) - min(values), max(values) / 50) or 1
+        unit = 10 ** math.floor(math.log10(span / 5))
+        step = next(unit * multiple for multiple in (1, 2, 5, 10) if unit * multiple * 6 >= span)
+        first = math.floor(min(values) / step)
+        last = max(math.ceil(max(values) / step), first + 1)
+
+        def place(steps: float) -> float:
+            return round(start + (end - start) * (steps - first) / (last - first), 1)
+
+        ticks = {f"{steps * step:g}": place(steps) for steps in range(first, last + 1)}
+        return cls(name, ticks, [place(value / step) for value in values])
+
+
+def _plot(points: Sequence[Point], across: str, up: str) -> dict[str, Any]:
+    x, y = Axis.of(across, points, LEFT, RIGHT), Axis.of(up, points, BOTTOM, TOP)
+    best = unbeaten([(OBJECTIVES[across](point), OBJECTIVES[up](point)) for point in points])
+    line = sorted((x.places[number], y.places[number]) for number, on_line in enumerate(best) if on_line)
+    return {"x": x, "y": y, "line": " ".join(f"{a},{b}" for a, b in line)}

@@ -1,0 +1,1 @@
+"""Plumbing that every layer may use: errors, files, text, the cache, parallel work and progress."""
