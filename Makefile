@@ -30,5 +30,5 @@ clean:
 
 .venv/.dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	@echo "Installing spikedet with PyTorch and the development tools into .venv; the first time takes some minutes."
-	$(INSTALL) '.[train,fpga,dev]'
+	$(INSTALL) '.[train,events,fpga,dev]'
 	touch $@ .venv/.base

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -53,11 +53,14 @@ class Sample:
         return cls(path, width, height, boxes[single], classes[single], boxes[crowd], classes[crowd])
 
 
+SampleKind = TypeVar("SampleKind", bound=Sample, covariant=True)
+
+
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(Generic[SampleKind]):
     names: tuple[str, ...]
-    train: Sequence[Sample] = ()
-    val: Sequence[Sample] = ()
+    train: Sequence[SampleKind] = ()
+    val: Sequence[SampleKind] = ()
     skipped: Mapping[Path, str] = field(default_factory=dict)  # each image that could not be read, and why
     described_by: tuple[Path, ...] = ()  # its `data.yaml`, JSON files and lists
 
@@ -66,7 +69,7 @@ class Dataset:
         for path in dict.fromkeys(sample.path for sample in (*self.train, *self.val)):
             yield from filter(None, (path, label_file(path, ".txt"), label_file(path, ".xml")))
 
-    def val_for(self, names: Sequence[str]) -> Sequence[Sample]:
+    def val_for(self, names: Sequence[str]) -> Sequence[SampleKind]:
         """The validation split in the class numbers of a model with these names: by name, else by position."""
         if tuple(names) == self.names:  # which may repeat a name
             return self.val

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.data import coco, config, voc, yolo
@@ -22,8 +22,9 @@ SPLITS = ("train", "val", "test")
 LIST_NAMES = ("test", "trainval", "train", "valid", "val")  # a later list overrules an earlier one
 YAML = (".yaml", ".yml")
 DATASET_SUFFIXES = (*YAML, ".json")
-Splits = tuple[tuple[str, ...], dict[str, list[Sample]]]
-Described = tuple[Splits, list[Path]]  # with the files that told the splits and the names
+Kind = TypeVar("Kind", bound=Sample)
+Splits = tuple[tuple[str, ...], dict[str, list[Kind]]]
+Described = tuple[Splits[Kind], list[Path]]  # with the files that told the splits and the names
 Source = TypeVar("Source")
 log = logging.getLogger(__name__)
 
@@ -32,32 +33,36 @@ class Unlabelled(SpikedetError):
     """There are images, but no label files."""
 
 
-class Medium(NamedTuple):
-    """What a dataset is made of: images, unless stated."""
+class Medium(NamedTuple, Generic[Kind]):
+    """What a dataset is made of, and how its labels are read."""
 
     plural: str
     list_files: Callable[[Path], list[Path]]
-    read_labels: Callable[[Path, dict[str, list[Path]], tuple[str, ...]], Splits]
+    read_labels: Callable[[Path, dict[str, list[Path]], tuple[str, ...]], Splits[Kind]]
+    read_coco: Callable[[Mapping[str, Path]], Splits[Kind]] | None = None
 
 
 def load_dataset(
-    path: Path | str, splits: Sequence[str] = ("train", "val"), medium: Medium | None = None, *, decode: bool = False
-) -> Dataset:
+    path: Path | str, splits: Sequence[str] = ("train", "val"), *, decode: bool = False
+) -> Dataset[Sample]:
     """Read a `data.yaml`, a COCO JSON file or a folder, and check every label of the given splits.
 
     Images whose headers are damaged are set aside. With `decode`, so are those that are damaged further in.
     """
-    path, medium = Path(path).absolute(), medium or IMAGES
+    return load(Path(path).absolute(), splits, IMAGES, decode)
+
+
+def load(path: Path, splits: Sequence[str], medium: Medium[Kind], decode: bool = False) -> Dataset[Kind]:
     if not path.exists():
         raise SpikedetError(f"There is no dataset at {path}. Give a data.yaml, a COCO JSON file or a folder.")
     if path.is_dir():
         (names, samples), described_by = _from_folder(path, splits, medium)
     elif path.suffix.lower() in YAML:
         (names, samples), described_by = _from_yaml(path, splits, medium)
-    elif path.suffix.lower() == ".json" and medium is IMAGES:
+    elif path.suffix.lower() == ".json" and medium.read_coco:
         siblings = _with_siblings(path)
         with _choosing(path, siblings, splits) as chosen:
-            (names, samples), described_by = coco.read(chosen), list(siblings.values())
+            (names, samples), described_by = medium.read_coco(chosen), list(siblings.values())
     else:
         raise SpikedetError(f"{path} is not a dataset of {medium.plural}. Give {_ways(medium)}.")
     samples, skipped = _readable(samples, decode)
@@ -70,7 +75,7 @@ def load_dataset(
     return Dataset(names, samples.get("train", ()), samples.get("val", ()), skipped, tuple(described_by))
 
 
-def _readable(samples: dict[str, list[Sample]], decode: bool) -> tuple[dict[str, list[Sample]], dict[Path, str]]:
+def _readable(samples: dict[str, list[Kind]], decode: bool) -> tuple[dict[str, list[Kind]], dict[Path, str]]:
     if decode:
         with ThreadPoolExecutor(DECODING_THREADS) as pool:
             samples = {split: list(pool.map(_decoded, found)) for split, found in samples.items()}
@@ -82,7 +87,7 @@ def _readable(samples: dict[str, list[Sample]], decode: bool) -> tuple[dict[str,
     return {split: [sample for sample in found if not sample.fault] for split, found in samples.items()}, skipped
 
 
-def _decoded(sample: Sample) -> Sample:
+def _decoded(sample: Kind) -> Kind:
     try:
         read_image(sample.path, 1)
     except UnreadableImage as error:
@@ -127,7 +132,7 @@ def _with_siblings(file: Path) -> dict[str | None, Path]:
     return {**found, "val": file} if coco.split_of_file(file) == "test" else found
 
 
-def _from_yaml(file: Path, splits: Sequence[str], medium: Medium) -> Described:
+def _from_yaml(file: Path, splits: Sequence[str], medium: Medium[Kind]) -> Described[Kind]:
     described = config.read_config(file)
     entries: dict[str | None, list[str]] = {s: getattr(described, s) for s in SPLITS if getattr(described, s)}
     root = file.parent / described.path
@@ -142,21 +147,21 @@ def _from_yaml(file: Path, splits: Sequence[str], medium: Medium) -> Described:
     return medium.read_labels(file, images, names), [file, *chain(*places.values())]
 
 
-def _from_folder(folder: Path, splits: Sequence[str], medium: Medium) -> Described:
+def _from_folder(folder: Path, splits: Sequence[str], medium: Medium[Kind]) -> Described[Kind]:
     yamls = named_like(folder, *(f"*{suffix}" for suffix in YAML))
     if yamls := [file for file in yamls if file.stem.lower() in ("data", "dataset")] or yamls:
         return _from_yaml(_only(folder, yamls), splits, medium)
     images = medium.list_files(folder)
     if not images:
         raise SpikedetError(f"There are no {medium.plural} in {folder}. Give {_ways(medium)}.")
-    jsons = coco.files_in(folder) if medium is IMAGES else []
-    if jsons and not _label_suffix(images):
+    jsons = coco.files_in(folder)
+    if medium.read_coco and jsons and not _label_suffix(images):
         by_split = {
             split: [f for f in jsons if coco.split_of_file(f) == split] for split in map(coco.split_of_file, jsons)
         }
         with _choosing(folder, by_split, splits) as chosen:
             files = {split: _only(folder, candidates) for split, candidates in chosen.items()}
-            return coco.read(files), [*files.values(), *filter(coco.split_of_file, jsons)]
+            return medium.read_coco(files), [*files.values(), *filter(coco.split_of_file, jsons)]
     name_files = named_like(folder, *NAME_FILES)[:1]
     names = tuple(name for file in name_files for name in read_lines(file))
     lists = named_like(folder, *(f"{home}{name}.txt" for name in LIST_NAMES for home in ("", "**/ImageSets/Main/")))
@@ -188,7 +193,7 @@ def _label_suffix(images: list[Path]) -> str | None:
     return next((suffix for image in images for suffix in (".txt", ".xml") if label_file(image, suffix)), None)
 
 
-def _read_labels(source: Path, images: dict[str, list[Path]], names: tuple[str, ...]) -> Splits:
+def _read_labels(source: Path, images: dict[str, list[Path]], names: tuple[str, ...]) -> Splits[Sample]:
     for split, files in images.items():
         if files and not _label_suffix(files):
             raise Unlabelled(
@@ -204,4 +209,4 @@ def _read_labels(source: Path, images: dict[str, list[Path]], names: tuple[str, 
     return names or tuple(map(str, range(highest + 1))), samples
 
 
-IMAGES = Medium("images", list_images, _read_labels)
+IMAGES = Medium("images", list_images, _read_labels, coco.read)

@@ -10,7 +10,7 @@ import numpy as np
 
 from spikedet.spec.events import EventInput
 from spikedet.sw.data import Dataset, Sample, config, list_images
-from spikedet.sw.data.load import YAML, Medium, load_dataset
+from spikedet.sw.data.load import YAML, Medium, load
 from spikedet.sw.events.formats import list_recordings, open_recording
 from spikedet.sw.events.labels import EventSample, label_file, read_labels
 from spikedet.sw.events.windows import count_slices, windows
@@ -22,9 +22,9 @@ def _list(folder: Path) -> list[Path]:
     return [path for path in list_recordings(folder) if path.parent.name != CALTECH_BACKGROUND]
 
 
-def load_recordings(path: Path | str, splits: Sequence[str] = ("train", "val")) -> Dataset:
-    """Like `load_dataset`, for a folder or a `data.yaml` of recordings. The samples are `EventSample`s."""
-    dataset = load_dataset(path, splits, Medium("event recordings", _list, read_labels))
+def load_recordings(path: Path | str, splits: Sequence[str] = ("train", "val")) -> Dataset[EventSample]:
+    """Like `load_dataset`, for a folder or a `data.yaml` of recordings."""
+    dataset = load(Path(path).absolute(), splits, Medium("event recordings", _list, read_labels))
     labels = map(label_file, dict.fromkeys(sample.path for sample in (*dataset.train, *dataset.val)))
     return replace(dataset, described_by=(*dataset.described_by, *filter(None, labels)))
 

@@ -12,7 +12,7 @@ from spikedet.spec.events import KERNEL_SHAPE, POLARITIES, EventInput, Synapses
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.events.aggregation import GatedNeurons, aggregate, rails
 
-WINDOW = 8  # time steps of the spike trains that the detector is given
+TIME_STEPS = 8  # of the spike trains that the detector is given
 FAN_OUT = KERNEL_SHAPE[0] * KERNEL_SHAPE[2] * KERNEL_SHAPE[3]
 
 OnStep = Callable[[int, np.ndarray, np.ndarray, np.ndarray], None]
@@ -54,7 +54,7 @@ def to_pixels(settings: EventInput, counts: np.ndarray) -> tuple[np.ndarray, Wor
         return as_picture(counts), Work()
     fired: list[list[int]] = [[] for _ in range(settings.layers)]
     maps = represent(settings, counts, lambda layer, r, f, spikes: fired[layer].append(int(np.count_nonzero(spikes))))
-    levels = np.floor(np.stack(rails(settings, maps)) + 0.5).clip(0, 2**WINDOW - 1)
+    levels = np.floor(np.stack(rails(settings, maps)) + 0.5).clip(0, 2**TIME_STEPS - 1)
     inputs = settings.layers * int(counts.sum()) + sum(sum(steps[:-1]) for steps in fired)  # no one reads the last
     area = counts[0, 0].size
     work = Work(

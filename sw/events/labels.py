@@ -62,7 +62,7 @@ def _label_places(recording: Path) -> Iterator[Path]:
                 yield root.with_name(name) / recording.relative_to(root).with_suffix(suffix)
 
 
-def read_labels(source: Path, recordings: dict[str, list[Path]], names: tuple[str, ...]) -> Splits:
+def read_labels(source: Path, recordings: dict[str, list[Path]], names: tuple[str, ...]) -> Splits[EventSample]:
     """A box file gives a sample for each of its times. Other labels hold at a recording's last event."""
     files = {path: label_file(path) for paths in recordings.values() for path in paths}
     for split, paths in recordings.items():
@@ -102,10 +102,10 @@ def _samples(recording: Recording, file: Path | None, size: Size, names: tuple[s
     if kind == ".npy" and size[0] <= GEN1_SIZE[0] and size[1] <= GEN1_SIZE[1]:
         size = GEN1_SIZE
     size = recording.stated_size or size
-    timed: dict[int, list[Label]] = {}
+    instants: dict[int, list[Label]] = {}
     labels: list[Label] = []
     if file and kind == ".npy":
-        timed = _read_boxes(file, class_count)
+        instants = _read_boxes(file, class_count)
     elif file and kind == ".xml":
         stated, placed = voc.read_labels(file, names)
         size = checked_size(file, *stated) if all(stated) else size
@@ -125,7 +125,7 @@ def _samples(recording: Recording, file: Path | None, size: Size, names: tuple[s
             gen1=kind == ".npy" and size == GEN1_SIZE and not recording.simulated,
         )
 
-    return [sample(*instant) for instant in sorted((timed or {recording.summary.last_us: labels}).items())]
+    return [sample(*instant) for instant in sorted((instants or {recording.summary.last_us: labels}).items())]
 
 
 def _read_boxes(file: Path, class_count: int) -> dict[int, list[Label]]:
@@ -134,7 +134,7 @@ def _read_boxes(file: Path, class_count: int) -> dict[int, list[Label]]:
     keys = ("t" if "t" in fields else "ts", *BOX_FIELDS)
     if table.ndim != 1 or not all(key in fields and table.dtype[key].kind in "iuf" for key in keys):
         raise SpikedetError(f"{file} is not a box file, which has the fields t (or ts), {', '.join(BOX_FIELDS)}.")
-    timed: dict[int, list[Label]] = {}
+    instants: dict[int, list[Label]] = {}
     for row, values in enumerate(zip(*(table[key].tolist() for key in keys), strict=True)):
         time, category, x, y, width, height = values
         if not np.isfinite(np.array(values, float)).all() or abs(time) >= LATEST_US:
@@ -143,8 +143,8 @@ def _read_boxes(file: Path, class_count: int) -> dict[int, list[Label]]:
             raise SpikedetError(f"{file}, row {row}: class {category} is not one of 0 to {class_count - 1}.")
         if time % 1:
             raise SpikedetError(f"{file}, row {row}: the time {time} is a fraction. Give whole microseconds.")
-        timed.setdefault(int(time), []).append(Label(int(category), x, y, x + width, y + height))
-    return timed
+        instants.setdefault(int(time), []).append(Label(int(category), x, y, x + width, y + height))
+    return instants
 
 
 def box_table(sample: Sample, time_us: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A labelled dataset of images becomes one of simulated recordings, in Gen1's layout."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import yaml
 
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
+from spikedet.support.progress import Progress
 from spikedet.sw.data import Dataset, read_image
 from spikedet.sw.events.formats import BOX_FILE_ENDING
 from spikedet.sw.events.formats.prophesee import simulated_dat
@@ -18,9 +18,7 @@ MAX_PIXELS = 2**24
 MAX_SIDE = 2**13
 
 
-def simulate_dataset(
-    dataset: Dataset, folder: Path, sensor: Sensor, seed: int, on_image: Callable[[int, int], object]
-) -> int:
+def simulate_dataset(dataset: Dataset, folder: Path, sensor: Sensor, seed: int, progress: Progress) -> int:
     """Write a recording and a box file for each image, and return the number of events. Each sensor fits its image."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SpikedetError(f"{folder} is not an empty folder. Choose another, or remove it.")
@@ -31,7 +29,7 @@ def simulate_dataset(
     total = 0
     with replacing(folder) as scratch:
         for done, (split, number, sample) in enumerate(jobs):
-            on_image(done, len(jobs))
+            progress("Recording", done, len(jobs))
             rng = np.random.default_rng([seed, split == "val", number])
             events = record(read_image(sample.path, 1)[..., 0], sensor, Glide.draw(sensor, rng), rng)
             total += len(events)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from spikedet.spec.events import KERNEL_SHAPE, POLARITIES, EventInput, Synapses
 from spikedet.sw.events.aggregation import GatedNeurons, aggregate, rails
-from spikedet.sw.events.front_end import WINDOW
+from spikedet.sw.events.front_end import TIME_STEPS
 from spikedet.sw.nn.neuron import TELIF
 from spikedet.sw.nn.streaming import fire
 
@@ -46,7 +46,7 @@ class EventFrontEnd(nn.Module):
         super().__init__()
         self.settings = settings
         self.synapses = nn.ModuleList(GateSynapses() for _ in range(settings.layers))
-        self.output = TELIF(WINDOW)
+        self.output = TELIF(TIME_STEPS)
 
     @property
     def layers(self) -> list[GateSynapses]:

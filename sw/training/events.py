@@ -12,9 +12,9 @@ from torch import Tensor
 from spikedet.spec.events import POLARITIES, EventInput
 from spikedet.support.errors import SpikedetError
 from spikedet.support.validation import describe
-from spikedet.sw.data import Sample
-from spikedet.sw.events.datasets import read_counts, timed
+from spikedet.sw.events.datasets import read_counts
 from spikedet.sw.events.front_end import as_picture
+from spikedet.sw.events.labels import EventSample
 from spikedet.sw.events.windows import SLIVER
 from spikedet.sw.training import images
 from spikedet.sw.training.augment import Pictures
@@ -25,24 +25,24 @@ from spikedet.sw.training.recipes import Recipe
 PAPER_WINDOW_MS = 240
 
 
-def event_input(samples: Sequence[Sample], recipe: Recipe) -> EventInput:
+def event_input(samples: Sequence[EventSample], recipe: Recipe) -> EventInput:
     """What the recipe leaves open is as in the papers, but the window is no longer than the recordings."""
     front_end = recipe.front_end or "counts"
-    history_ms = max(1, math.ceil(max(sample.history_us for sample in timed(samples)) / 1000 - SLIVER))
+    history_ms = max(1, math.ceil(max(sample.history_us for sample in samples) / 1000 - SLIVER))
     fused = {"coarse_slices": recipe.coarse_slices, "slots": recipe.slots} if front_end == "sda-mtf" else {}
     try:
         return EventInput(
             front_end=front_end,
             window_us=round(1000 * (recipe.window_ms or min(PAPER_WINDOW_MS, history_ms))),
             slices=recipe.slices or (4 if front_end == "counts" else 12),
-            simulated=any(sample.simulated for sample in timed(samples)),
+            simulated=any(sample.simulated for sample in samples),
             **fused,  # type: ignore[arg-type]
         )
     except ValidationError as error:
         raise SpikedetError(f"That front end cannot be: {describe(error)}.") from error
 
 
-def event_framing(samples: Sequence[Sample], recipe: Recipe) -> Framing:
+def event_framing(samples: Sequence[EventSample], recipe: Recipe) -> Framing:
     """Counts are never resized. Pictures are crops, or whole frames where objects are too large for crops."""
     events = event_input(samples, recipe)
     framing = native_framing(samples, recipe, events.channels)
@@ -58,8 +58,8 @@ def event_framing(samples: Sequence[Sample], recipe: Recipe) -> Framing:
 class Counts:
     """Each sample's slices as height × width × channels. Those beyond the memory for images are read on each use."""
 
-    def __init__(self, samples: Sequence[Sample], slicing: EventInput) -> None:
-        self.samples, self.slicing = timed(samples), slicing
+    def __init__(self, samples: Sequence[EventSample], slicing: EventInput) -> None:
+        self.samples, self.slicing = samples, slicing
         sizes = np.cumsum([sample.width * sample.height * POLARITIES * slicing.slices for sample in samples])
         fitting = self.samples[: int(sizes.searchsorted(images.MEMORY_BYTES))]
         self.kept = [np.ascontiguousarray(as_picture(counts)) for counts in read_counts(fitting, slicing)]
@@ -73,6 +73,7 @@ class Counts:
 class EventPictures(Pictures):
     """The same crops, mosaics, flips and zooms as of images, with every count kept whole."""
 
+    samples: Sequence[EventSample]
     interpolation = cv2.INTER_NEAREST
 
     def _load(self) -> tuple[Counts, FocusPicker]:

@@ -13,7 +13,8 @@ from torch import nn
 from spikedet.spec.host import Host
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.data import Dataset, load_dataset
-from spikedet.sw.events.datasets import holds_recordings, load_recordings, timed
+from spikedet.sw.events.datasets import holds_recordings, load_recordings
+from spikedet.sw.events.labels import EventSample
 from spikedet.sw.events.source import Benchmark
 from spikedet.sw.host import Detector, Scores, evaluate
 from spikedet.sw.training.augment import Pictures
@@ -77,10 +78,11 @@ def train(
         )
 
     of_events = recipe.front_end is not None or holds_recordings(data)
-    dataset = load_recordings(data) if of_events else load_dataset(data, decode=True)
+    recordings = load_recordings(data) if of_events else None
+    dataset = recordings or load_dataset(data, decode=True)
     if not any(len(sample.boxes) for sample in dataset.train):
         raise SpikedetError(f"The training split of {data} has no labelled object. Check where its labels are.")
-    framing = (event_framing if of_events else choose_framing)(dataset.train, recipe)
+    framing = event_framing(recordings.train, recipe) if recordings else choose_framing(dataset.train, recipe)
     torch.manual_seed(recipe.seed)
     network = starting_network(own_network, start, recipe, dataset.names, framing)
     head = describe_head(core_and_host(network, Host())[0], framing.shape[0], framing.side, len(dataset.names))
@@ -140,7 +142,8 @@ def _find_device(device: str, devices: int, nodes: int) -> str:
 
 
 def _validate(detector: Detector, dataset: Dataset) -> Scores | None:
-    benchmark = Benchmark.of(timed(dataset.val)) if detector.host.events else None
+    instants = [sample for sample in dataset.val if isinstance(sample, EventSample)]
+    benchmark = Benchmark.of(instants) if instants else None
     if not any(len(sample.boxes) for sample in (benchmark.samples if benchmark else dataset.val)):
         return None
     return benchmark.score(detector) if benchmark else evaluate(detector, dataset.val)

@@ -26,4 +26,4 @@ def simulate_events(data: File, output: File, *, seed: int = 0, progress: Progre
     if seed < 0:
         raise SpikedetError(f"The seed is at least 0, not {seed}.")
     dataset = load_dataset(data, decode=True)
-    return simulate_dataset(dataset, Path(output), camera, seed, lambda done, total: progress("Recording", done, total))
+    return simulate_dataset(dataset, Path(output), camera, seed, progress)

@@ -4,15 +4,24 @@ from collections.abc import Callable
 from pathlib import Path
 
 from spikedet.support.errors import SpikedetError
+from spikedet.support.extras import need_extra
 from spikedet.sw.data.layout import files_under
-from spikedet.sw.events.formats import aedat4, arrays, caltech, hdf5, prophesee
+from spikedet.sw.events.formats import arrays, caltech, hdf5, prophesee
 from spikedet.sw.events.recording import Recording
+
+
+def _open_aedat4(path: Path) -> Recording:
+    need_extra(f"Reading {path}", "events", "cramjam and FlatBuffers", "cramjam", "flatbuffers")
+    from spikedet.sw.events.formats.aedat4 import open_aedat4
+
+    return open_aedat4(path)
+
 
 READERS: dict[str, Callable[[Path], Recording]] = {
     ".dat": prophesee.open_dat,
     ".raw": prophesee.open_raw,
-    ".aedat4": aedat4.open_aedat4,
-    ".aedat": aedat4.open_aedat4,
+    ".aedat4": _open_aedat4,
+    ".aedat": _open_aedat4,
     ".bin": caltech.open_bin,
     ".h5": hdf5.open_hdf5,
     ".hdf5": hdf5.open_hdf5,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from spikedet.support.errors import SpikedetError
+from spikedet.support.extras import need_extra
 from spikedet.sw.events.formats.arrays import EXPECTED, column_names, from_columns, is_table, size_among, table_columns
 from spikedet.sw.events.recording import Recording
 
@@ -30,6 +31,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def open_hdf5(path: Path) -> Recording:
+    need_extra(f"Reading {path}", "events", "h5py", "h5py")
     with _opened(path) as file:
         datasets = _datasets(file)
         sources = _sources(datasets)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from spikedet.support.errors import SpikedetError
+from spikedet.support.extras import need_extra
 from spikedet.sw.events.recording import CHUNK, CUT_OFF, Events, Recording, Size, Unwrapper, checked_size, table_chunks
 
 HEADER_BYTES = 2**16
@@ -85,6 +86,8 @@ def open_raw(path: Path) -> Recording:
             f"The header of {path} states {stated}. A .raw recording has the line `% evt 2.0` or `% evt 3.0`; "
             "convert others to DAT with the camera's tools."
         )
+    if encoding == "EVT3":
+        need_extra(f"Reading {path}", "events", "the evt3 decoder", "evt3")
     word_bytes, decode = (4, _evt2) if encoding == "EVT2" else (2, _evt3)
 
     def blocks() -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """Each format is written here from its specification, one word at a time."""
 
 import struct
+import sys
 
 import aedat
 import cramjam
@@ -245,3 +246,11 @@ def test_real_aedat4_cut_off(shared_data, tmp_path):
     assert 0 < len(rows) < 111_954
     assert rows == rows_of(whole)[: len(rows)]
     assert "cut off" in str(open_recording(cut).summary)
+
+
+@pytest.mark.parametrize(("name", "module"), [("a.aedat4", "cramjam"), ("a.h5", "h5py"), ("a.raw", "evt3")])
+def test_a_missing_decoder_is_named_with_its_extra(tmp_path, monkeypatch, name, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    (tmp_path / name).write_bytes(b"% evt 3.0\n% end\n\0\0")
+    with pytest.raises(SpikedetError, match=rf"{name} needs .*{module}.*\[events\]"):
+        open_recording(tmp_path / name)
