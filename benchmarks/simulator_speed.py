@@ -19,8 +19,8 @@ import torch
 import workloads
 from processes import command
 
+from spikedet.sim.kernels.simd import available
 from spikedet.sim.simulator import Simulator
-from spikedet.sim.values.products import available
 from spikedet.spec.host import Host, Preprocessing
 from spikedet.spec.program_file import load_program
 from spikedet.sw.host.inputs import all_frames, list_inputs
@@ -134,7 +134,7 @@ def main():
         workloads.chain(folder / "toy.onnx", 4, (1, 64, 64))
         columns["Toy"] = measure(folder / "toy.onnx", photos, [], folder, threads, 50 * arguments.frames)
 
-    print(f"Threads: {threads}. Products: {available()[0].name}. onnxruntime {onnxruntime.__version__}.\n")
+    print(f"Threads: {threads}. Kernels: {available()[0].name}. onnxruntime {onnxruntime.__version__}.\n")
     print("| |", " | ".join(columns), "|\n" + "|---" * (1 + len(columns)) + "|")
     for row in columns["Shipped"]:
         print(f"| {row} |", " | ".join(column.get(row, "") for column in columns.values()), "|")

@@ -8,7 +8,8 @@ from functools import reduce
 import numpy as np
 
 from spikedet.sim import ports
-from spikedet.sim.native.plan import Plan, allocate
+from spikedet.sim.kernels.plan import Plan, allocate
+from spikedet.sim.kernels.simd import SimdKernels, available
 from spikedet.sim.ports import Floats, Values
 from spikedet.sim.timing.costs import Costs
 from spikedet.sim.timing.decoding import decode
@@ -18,8 +19,7 @@ from spikedet.sim.values.inputs import InputPlanner
 from spikedet.sim.values.layers import LayerPlanner
 from spikedet.sim.values.outputs import OutputPlanner
 from spikedet.sim.values.passes import passes_of
-from spikedet.sim.values.products import Products, available
-from spikedet.sim.values.taps import plan_meeting
+from spikedet.sim.values.taps import plan_coverage
 from spikedet.spec.bounds import check_bounds
 from spikedet.spec.counts import Column, Counts
 from spikedet.spec.network import Network, Tensor
@@ -39,12 +39,12 @@ class Result:
 
 
 class Simulator:
-    """Built once for a program; runs one frame at a time. Results do not depend on `threads` or `products`."""
+    """Runs a program one frame at a time. Its results do not depend on `threads` or `simd`."""
 
-    def __init__(self, program: Program, threads: int | None = None, products: Products | None = None) -> None:
+    def __init__(self, program: Program, threads: int | None = None, simd: SimdKernels | None = None) -> None:
         check_bounds(program)
         network = self._network = program.network
-        self._products, self._names = products or available()[0], network.layer_names
+        self._simd, self._names = simd or available()[0], network.layer_names
         self._memory = {
             tensor: allocate((tensor.height, tensor.width, tensor.pixel_bytes), np.uint8) for tensor in network.tensors
         }
@@ -74,18 +74,18 @@ class Simulator:
         layers, inputs = self._network.layers, {port.tensor for port in self._network.inputs}
         last_writers = {layer.output: layer for layer in layers}
         for layer, start in zip(layers, self._activity.layer_starts, strict=True):
-            passes = passes_of(layer, self._products, inputs)
-            LayerPlanner(self._plan, self._memory, self._products, layer, passes, free).add(8 * start)
+            passes = passes_of(layer, self._simd, inputs)
+            LayerPlanner(self._plan, self._memory, self._simd, layer, passes, free).add(8 * start)
             if last_writers[layer.output] is layer:
                 self._plan_counting(layer.output)
 
     def _plan_counting(self, complete: Tensor) -> None:
         self._scans.add(complete, self._memory[complete])
-        for meeting, place in self._activity.uneven[complete]:
-            plan_meeting(self._plan, self._products, meeting, self._memory[complete], 8 * place)
+        for coverage, place in self._activity.uneven[complete]:
+            plan_coverage(self._plan, self._simd, coverage, self._memory[complete], 8 * place)
 
     def run(self, inputs: Mapping[str, Floats], trace: bool = False) -> Result:
-        """One frame. `trace` adds every integer tensor and the time at which each instruction issues."""
+        """Run one frame. `trace` adds every integer tensor and the time at which each instruction issues."""
         for tally in self._tallies:
             tally[:] = 0
         for each in self._inputs:
@@ -106,7 +106,7 @@ class Simulator:
 
 
 def default_threads(network: Network) -> int:
-    """One for each core that this process may use, within OMP_NUM_THREADS, and fewer for a small network."""
+    """Take one thread for each usable core, within OMP_NUM_THREADS, and fewer for a small network."""
     setting = os.environ.get("OMP_NUM_THREADS", "")
     limit = int(setting) if setting.isdecimal() else MAX_DEFAULT_THREADS
     return max(1, min(usable_cores(), limit, sum(layer.dense_macs for layer in network.layers) // MACS_PER_THREAD))

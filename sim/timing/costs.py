@@ -3,8 +3,8 @@
 import numpy as np
 
 from spikedet.sim.columns import Columns, add_by
+from spikedet.sim.kernels.cycles import TOTALS
 from spikedet.sim.timing.decoding import Decoded
-from spikedet.sim.timing.kernels import TOTALS
 from spikedet.sim.timing.sequencer import Sequencer
 from spikedet.sim.timing.traffic import fixed_events
 from spikedet.spec.counts import Column
@@ -49,7 +49,7 @@ class Costs:
         return self._sequencer.issue_cycles(self._busy + position_cycles)
 
     def counts(self, position_cycles: Column, tally: Column, lanewise_ops: Column) -> Columns:
-        """Named as in `Counts`."""
+        """Return columns that are named as in `Counts`."""
         target = self._target
         array, at_positions, spikes = tally.reshape(-1, len(TOTALS)).T
         ac_ops = lanewise_ops + self._add_up(spikes * self._width)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.columns import Columns
-from spikedet.sim.native.plan import LINE_BYTES, Plan
-from spikedet.sim.timing import kernels
+from spikedet.sim.kernels import cycles
+from spikedet.sim.kernels.plan import LINE_BYTES, Plan
 from spikedet.spec.counts import Column
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Program, Scan
@@ -39,7 +39,7 @@ class _Axis(NamedTuple):
 class ScanPlanner:
     """Each scan is costed once a frame for all its COMPUTEs, with scratch memory from `free` on.
 
-    A COMPUTE's `kernels.TOTALS` are added to 64-bit counts at its place in `tallies`, in scratch memory.
+    A COMPUTE's `cycles.TOTALS` are added to 64-bit counts at its place in `tallies`, in scratch memory.
     """
 
     def __init__(self, plan: Plan, program: Program, computes: Columns, tallies: Column, free: int) -> None:
@@ -47,7 +47,7 @@ class ScanPlanner:
         dense = np.flatnonzero(computes["lanewise"] == 0)
         order = dense[np.argsort(computes["scan"][dense], kind="stable")]
         fields = computes | {"tally": tallies, "number": np.arange(len(tallies))}
-        self._rectangles = np.stack([fields[name][order] for name in kernels.RECTANGLE], axis=1)
+        self._rectangles = np.stack([fields[name][order] for name in cycles.RECTANGLE], axis=1)
         self.position_cycles = np.zeros(len(tallies), np.int64)  # in the last frame, of each COMPUTE
         scans, firsts = np.unique(computes["scan"][order], return_index=True)
         heights = np.maximum.reduceat((computes["y"] + computes["rows"])[order], firsts).tolist()
@@ -69,62 +69,44 @@ class ScanPlanner:
         first_x, step_x = scan.origin[1] * pixel_bytes + scan.first_byte, across.step * pixel_bytes
         line_bytes = (across.runs - 1) * step_x + scan.run_bytes
         inside = rows[:, max(first_x, 0) : max(first_x + line_bytes, 0)]
-        read_bytes = line_bytes + -across.runs % kernels.RUNS * step_x
+        read_bytes = line_bytes + -across.runs % cycles.RUNS * step_x
         runs = self._free
         line = runs + _room(8 * down.runs * across.runs)
         after_line = line + _room(max(8 * across.runs, read_bytes))
         one_to_one = scan.taps == (1, 1) and (down.runs, across.runs) == (height, width)
-        positions = runs if one_to_one else after_line
+        run_map = cycles.CostMap(runs, down.runs, across.runs)
+        positions = cycles.CostMap(runs if one_to_one else after_line, height, width)
+        last_start = stored.ctypes.data + stored.size - read_bytes
         cost_runs = self._plan.call(
-            kernels.cost_runs,
-            runs=runs,
-            rows=down.runs,
-            runs_in_row=across.runs,
-            line=line,
-            line_bytes=line_bytes,
-            before=min(max(-first_x, 0), line_bytes),
-            inside_bytes=inside.shape[1],
-            source=inside,
-            last_start=stored.ctypes.data + stored.size - read_bytes,
-            height=scan.source.height,
-            row_bytes=scan.source.width * pixel_bytes,
-            first_y=scan.origin[0],
-            step_y=down.step,
-            step_x=step_x,
-            run_bytes=scan.run_bytes,
-            pad=scan.pad,
-            masks=kernels.BYTE_MASKS,
+            cycles.cost_runs,
+            source=cycles.ScannedRows(inside, last_start, scan.source.height, scan.source.width * pixel_bytes),
+            grid=cycles.RunGrid(scan.origin[0], down.step, step_x, scan.run_bytes),
+            line=cycles.PaddedLine(line, line_bytes, min(max(-first_x, 0), line_bytes), inside.shape[1], scan.pad),
+            runs=run_map,
+            masks=cycles.BYTE_MASKS,
             columns=self._target.columns,
             ports=self._target.ports,
             high_nibbles=scan.source.window > NIBBLE_STEPS,
         )
         cost_positions = self._plan.call(
-            kernels.cost_positions,
-            runs=runs,
-            runs_in_row=across.runs,
+            cycles.cost_positions,
+            runs=run_map,
+            down=cycles.AxisTaps(scan.taps[0], down.stride, down.dilation),
+            across=cycles.AxisTaps(scan.taps[1], across.stride, across.dilation),
             line=line,
             positions=positions,
-            height=height,
-            width=width,
-            taps_y=scan.taps[0],
-            taps_x=scan.taps[1],
-            stride_y=down.stride,
-            stride_x=across.stride,
-            dilation_y=down.dilation,
-            dilation_x=across.dilation,
         )
         cost_rectangles = self._plan.call(
-            kernels.cost_rectangles,
+            cycles.cost_rectangles,
             positions=positions,
-            width=width,
             rectangles=self._rectangles,
             position_cycles=self.position_cycles,
-            masks=kernels.PLACE_MASKS,
+            masks=cycles.PLACE_MASKS,
         )
         calls = [cost_runs, cost_rectangles] if one_to_one else [cost_runs, cost_positions, cost_rectangles]
         self._plan.add(calls, [records], after_line + 8 * height * width * (not one_to_one), awaited=False)
 
 
 def _room(size: int) -> int:
-    """With the excess of a last vector."""
-    return round_up(size + 8 * max(kernels.RUNS, kernels.MAP_LANES), LINE_BYTES)
+    """Add room for the excess of a last vector."""
+    return round_up(size + 8 * max(cycles.RUNS, cycles.MAP_LANES), LINE_BYTES)

@@ -46,6 +46,6 @@ class Sequencer:
         return self._earliest + np.cumsum(waits)
 
     def memory_cycles(self, busy: Column) -> Column:
-        """For each layer, the time of its instructions that no COMPUTE hides."""
+        """Return for each layer the time of its instructions that no COMPUTE hides."""
         hidden = np.minimum(np.maximum(busy[self._owners] - self._starts, 0), self._lengths)
         return self._fixed - add_by(self._shaded_layers, hidden, len(self._fixed))

@@ -11,7 +11,7 @@ from spikedet.spec.target import SUM_BYTES, Target
 
 
 def fixed_events(target: Target, decoded: Decoded, layers: int) -> Columns:
-    """Named as in `Counts`. The weight rows that the array reads come on top."""
+    """Return columns that are named as in `Counts`. The weight rows that the array reads come on top."""
     instructions, computes = decoded
     op, moved = instructions["op"], instructions["beats"] * target.bus_bytes
     transfers = {
@@ -33,7 +33,7 @@ def fixed_events(target: Target, decoded: Decoded, layers: int) -> Columns:
 
 
 def _scanned_bytes(target: Target, computes: Columns) -> Column:
-    """Those that lie inside the tensor, since padding is not read."""
+    """Count the bytes that lie inside the tensor, since padding is not read."""
     run_bytes = (computes["words"] - 1) * target.columns + computes["tail_bytes"]
     rows = _inside(np.ones_like(run_bytes), *(computes[name] for name in _DOWN))
     return rows * _inside(run_bytes, *(computes[name] for name in _ACROSS))
@@ -46,7 +46,7 @@ _ACROSS = ("first_x", "step_x", "row_length", "tap_x", "taps_x", "row_bytes")
 def _inside(
     length: Column, first: Column, step: Column, count: Column, tap_step: Column, taps: Column, limit: Column
 ) -> Column:
-    """Along one axis: how much lies from 0 to `limit`, of the runs at `first + position·step + tap·tap_step`."""
+    """Measure how much of the runs at `first + position·step + tap·tap_step` lies from 0 to `limit`."""
     inside = length * count * taps
     at_edge = np.flatnonzero((first < 0) | (first + (count - 1) * step + (taps - 1) * tap_step + length > limit))
     owners, tap = ragged(taps[at_edge])
@@ -54,7 +54,7 @@ def _inside(
     start = first[each] + tap * tap_step[each]
 
     def beyond(offset: Column) -> Column:
-        """Of these runs, how much lies from 0 on if the first starts at `offset`."""
+        """Measure how much of these runs lies from 0 on if the first starts at `offset`."""
         ends = _positive_sum(offset + length[each], step[each], count[each])
         return ends - _positive_sum(offset, step[each], count[each])
 
@@ -64,6 +64,6 @@ def _inside(
 
 
 def _positive_sum(first: Column, step: Column, count: Column) -> Column:
-    """Σ max(first + n·step, 0) over n below `count`."""
+    """Return Σ max(first + n·step, 0) over n below `count`."""
     negative = np.where(step > 0, np.clip(-(first // np.maximum(step, 1)), 0, count), count * (first < 0))
     return (count - negative) * (2 * first + (negative + count - 1) * step) // 2

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.columns import add_by, name_numbers
-from spikedet.sim.values.taps import Meeting, meetings
+from spikedet.sim.values.taps import TapCoverage, tap_coverages
 from spikedet.spec.counts import Column
 from spikedet.spec.network import Network, Tensor, Term
 
@@ -17,14 +17,14 @@ Span = tuple[int, int, int, float]  # a layer name's number; a start and a stop 
 
 
 class Activity:
-    """Works from a tally of the spikes in each channel of each input and layer, and then in each uneven meeting."""
+    """Works from a tally of the spikes in each channel of each input and layer, and then in each uneven coverage."""
 
     def __init__(self, network: Network) -> None:
         writers = [(port.tensor, 0, port.tensor.channels) for port in network.inputs]
         writers += [(layer.output, layer.first_channel, layer.channels) for layer in network.layers]
         *starts, self.tally_length = accumulate((channels for _, _, channels in writers), initial=0)
         self.input_starts, self.layer_starts = starts[: len(network.inputs)], starts[len(network.inputs) :]
-        self.uneven: dict[Tensor, list[tuple[Meeting, int]]] = defaultdict(list)  # each with its place in the tally
+        self.uneven: dict[Tensor, list[tuple[TapCoverage, int]]] = defaultdict(list)  # each with its place in the tally
         self._parts = defaultdict(list)
         for (tensor, first, channels), start in zip(writers, starts, strict=True):
             self._parts[tensor].append((first, channels, start))
@@ -48,26 +48,26 @@ class Activity:
                 # The paper charges a term its MACs for each input value, times that value's spikes.
                 macs = term.tap_weights.size * layer.size[0] * layer.size[1]
                 charged += self._spans(name, term, macs / (term.source.height * term.source.width * term.channels))
-            for meeting in meetings(layer):
-                self._pad_spikes[name] += meeting.pad_spikes
-                met += self._met(name, meeting)
+            for coverage in tap_coverages(layer):
+                self._pad_spikes[name] += coverage.pad_spikes
+                met += self._met(name, coverage)
         self._fired, self._charged, self._met_by = _Sums(fired, np.int64), _Sums(charged, float), _Sums(met, np.int64)
 
-    def _met(self, name: int, meeting: Meeting) -> list[Span]:
-        if (hits := meeting.everywhere) is not None:
-            return list(self._spans(name, meeting, hits))
-        self.uneven[meeting.source].append((meeting, self.tally_length))
+    def _met(self, name: int, coverage: TapCoverage) -> list[Span]:
+        if (hits := coverage.everywhere) is not None:
+            return list(self._spans(name, coverage, hits))
+        self.uneven[coverage.source].append((coverage, self.tally_length))
         self.tally_length += 1
         return [(name, self.tally_length - 1, self.tally_length, 1)]
 
-    def _spans(self, name: int, reader: Term | Meeting, factor: float) -> Iterator[Span]:
+    def _spans(self, name: int, reader: Term | TapCoverage, factor: float) -> Iterator[Span]:
         for first, channels, start in self._parts[reader.source]:
             low, high = reader.first_channel - first, reader.first_channel + reader.channels - first
             if max(low, 0) < min(high, channels):
                 yield name, start + max(low, 0), start + min(high, channels), factor
 
     def counts(self, tally: Column) -> tuple[dict[str, NDArray[Any]], Column]:
-        """Some named as in `Counts`, and the accumulates of lanewise work."""
+        """Return some columns, named as in `Counts`, and the accumulates of lanewise work."""
         running = np.zeros(len(tally) + 1, np.int64)
         tally.cumsum(out=running[1:])
         counts = {name: column.copy() for name, column in self._fixed.items()}

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.values.products import LANE_BYTES, Method, Products
+from spikedet.sim.kernels.simd import LANE_BYTES, Method, SimdKernels
 from spikedet.spec.network import Layer, Pair, Tensor, Term
 from spikedet.support.alignment import round_up
 
 MOST_WEIGHT = 2**15 - 1
 NO_SHIFT = 40  # of an output whose weights are all zero: above every real one
 PASSES_TRIED = 4  # the latest, which keeps planning linear in the terms
-PASS_COST = 6  # of gathering a window and of adding to the sums, in the units of `Method.cost`
+PASS_COST = 6  # of gathering a patch and of adding to the sums, in the units of `Method.cost`
 UPPER_DIGIT_SHARE = 0.2  # of bands that need a byte's upper digit, guessed: most spike trains are short
 
 
@@ -46,7 +46,7 @@ class Part(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """Its readings lie side by side in one window, as if they were the channels of one tensor."""
+    """Its readings lie side by side in one patch, as if they were the channels of one tensor."""
 
     parts: tuple[Part, ...]
     method: Method
@@ -55,7 +55,7 @@ class Pass(NamedTuple):
 
     @property
     def term(self) -> Term:
-        """The first; all have its kernel, stride, dilation and groups."""
+        """Return the first term. All have its kernel, stride, dilation and groups."""
         return self.parts[0].term
 
     @property
@@ -63,7 +63,7 @@ class Pass(NamedTuple):
         return list(dict.fromkeys(part.reading for part in self.parts))
 
     def weights(self) -> NDArray[np.int8] | NDArray[np.int16]:
-        """Outputs × inputs per group × kernel."""
+        """Return the weights as outputs × inputs per group × kernel."""
         if self.method.item_bytes == 1:
             return self.term.tap_weights
         sums = dict.fromkeys(self.readings, np.zeros((), np.int16))
@@ -73,13 +73,13 @@ class Pass(NamedTuple):
         return np.concatenate(list(sums.values()), axis=1)
 
 
-def passes_of(layer: Layer, products: Products, inputs: Container[Tensor]) -> list[Pass]:
+def passes_of(layer: Layer, simd: SimdKernels, inputs: Container[Tensor]) -> list[Pass]:
     """The network's `inputs` are taken to fill their range."""
     dense = [term for term in layer.terms if not term.depthwise]
-    lanewise = _in_words([term for term in layer.terms if term.depthwise], layer.size, products.words)
-    ways = [_in_words(dense, layer.size, products.words)]
-    if products.bytes:
-        ways.append([Pass((part,), products.bytes, part.shifts, {}) for term in dense for part in _parts(term, 1)])
+    lanewise = _in_words([term for term in layer.terms if term.depthwise], layer.size, simd.words)
+    ways = [_in_words(dense, layer.size, simd.words)]
+    if simd.bytes:
+        ways.append([Pass((part,), simd.bytes, part.shifts, {}) for term in dense for part in _parts(term, 1)])
     return min(ways, key=lambda passes: sum(_cost(each, inputs) for each in passes)) + lanewise
 
 
@@ -116,7 +116,7 @@ def _merged(passes: list[Pass], size: Pair | None) -> list[Pass]:
     kept: list[Pass] = []
     for new in passes:
         for index in range(max(len(kept) - PASSES_TRIED, 0), len(kept)):
-            if _can_share_window(kept[index], new, size) and (both := _joined(kept[index], new)):
+            if _can_share_patch(kept[index], new, size) and (both := _joined(kept[index], new)):
                 kept[index] = both
                 break
         else:
@@ -124,7 +124,7 @@ def _merged(passes: list[Pass], size: Pair | None) -> list[Pass]:
     return kept
 
 
-def _can_share_window(first: Pass, second: Pass, size: Pair | None) -> bool:
+def _can_share_patch(first: Pass, second: Pass, size: Pair | None) -> bool:
     if len({(term.kernel, term.stride, term.dilation, term.groups) for term in (first.term, second.term)}) > 1:
         return False
     if first.bounds.keys() == second.bounds.keys():
@@ -133,14 +133,14 @@ def _can_share_window(first: Pass, second: Pass, size: Pair | None) -> bool:
 
 
 def _is_pointwise(term: Term, size: Pair) -> bool:
-    """Dense, with one tap that never meets padding."""
+    """Say whether the term is dense, with one tap that never meets padding."""
     axes = zip(term.origin, size, term.stride, (term.source.height, term.source.width), strict=True)
     inside = all(origin >= 0 and origin + (count - 1) * stride < side for origin, count, stride, side in axes)
     return inside and term.kernel == (1, 1) and term.groups == 1 and not term.depthwise
 
 
 def _joined(first: Pass, second: Pass) -> Pass | None:
-    """If their weights, brought to one shift for each output, fit 16 bits."""
+    """Join two passes if their weights, brought to one shift for each output, fit 16 bits."""
     shifts, bounds = np.minimum(first.shifts, second.shifts), dict(first.bounds)
     for reading, bound in second.bounds.items():
         bounds[reading] = bounds.get(reading, 0) + bound

@@ -1,25 +1,25 @@
-"""A pass's weights in the order in which `accumulate` reads them, with the place of each input in the window."""
+"""A pass's weights in the order in which `accumulate` reads them, with the place of each input in the patch."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.native.plan import allocate
-from spikedet.sim.values.products import LANE_BYTES
-from spikedet.sim.values.sums import paired_channels
+from spikedet.sim.kernels.plan import allocate
+from spikedet.sim.kernels.simd import LANE_BYTES
+from spikedet.sim.kernels.sums import paired_channels
 from spikedet.spec.network import Pair, Term
 from spikedet.support.alignment import round_up
 
 
 class Packed(NamedTuple):
     weights: NDArray[np.int32]  # blocks × steps × outputs of a block, each a lane of several weights
-    taps: NDArray[np.int64]  # offsets in the window: one for each step if dense, and two if lanewise
+    taps: NDArray[np.int64]  # offsets in the patch: one for each step if dense, and two if lanewise
     block_starts: NDArray[np.int64]
 
 
 def pack_lanewise(weights: NDArray[Any], term: Term, steps: Pair, block: int) -> Packed:
-    """`steps` are the bytes of a row and of a pixel of the window."""
+    """`steps` are the bytes of a row and of a pixel of the patch."""
     pairs = _padded(weights.reshape(len(weights), -1), 1, 2).view(np.int32)
     packed = _aligned(_in_blocks(pairs, block)[:, paired_channels(block)].transpose(0, 2, 1))
     taps = np.resize(_tap_offsets(term, term.kernel, steps), 2 * pairs.shape[1])  # a maximum may meet a tap twice
@@ -39,7 +39,7 @@ def pack_dense(weights: NDArray[Any], term: Term, steps: Pair, block: int, batch
 
 
 def _ungrouped(weights: NDArray[Any], groups: int, block: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """Outputs × kernel × inputs, where a block reads the inputs of all its groups; and each block's first input."""
+    """Widen the weights so that a block reads the inputs of all its groups, and give each block's first input."""
     outputs, *kernel, members = weights.shape
     starts = np.arange(outputs, dtype=np.int64) // (outputs // groups) * members
     block_starts = starts[::block]
@@ -75,5 +75,5 @@ def _aligned(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def per_output(values: NDArray[Any], block: int) -> NDArray[np.int32]:
-    """Wraps as the accumulators do."""
+    """Pad the values to whole blocks. They wrap to 32 bits, as the accumulators do."""
     return _padded(values.astype(np.int32), 0, block)

@@ -14,7 +14,7 @@ from spikedet.api.accelerator import open_program
 from spikedet.compiler import runtime
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.compiler.schedule import schedule
-from spikedet.sim.native import plan
+from spikedet.sim.kernels import plan
 from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import program_file

@@ -2,18 +2,19 @@
 
 import ctypes
 import inspect
+import itertools
 import math
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, get_origin
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from spikedet.sim.native.compiler import Compiled, compile_code
-from spikedet.sim.native.language import WORD, Code, Value, Variable
+from spikedet.sim.kernels.builder import WORD, KernelBuilder, Value, Variable
+from spikedet.sim.kernels.jit import Compiled, compile_kernel
 from spikedet.support.alignment import round_up
 from spikedet.support.errors import SpikedetError
 
@@ -26,11 +27,14 @@ EAGER_LOOKS = 20_000  # some microseconds, which is all that most waits take; af
 Kernel = Callable[..., None]
 Call = tuple[int, int]  # where a kernel's machine code and its arguments are
 
+Word = TypeVar("Word")
+"""A field of a group of parameters. The caller gives an integer or an array, and the kernel sees a `Value`."""
+
 
 class Band(NamedTuple):
     """A kernel's first parameter: the rows that this call is for, and the memory of the thread that runs it."""
 
-    code: Code
+    builder: KernelBuilder
     scratch: Value
     first: Value
     rows: Value
@@ -46,7 +50,7 @@ class _Task(NamedTuple):
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line and have slack around them."""
+    """Return zeros that start on a cache line and have slack around them."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size > MAX_ARRAY_BYTES:
         raise SpikedetError(
@@ -59,6 +63,8 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 
 class Plan:
+    """Calls are added in order. After `finish`, each `run` makes them all."""
+
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._kept: list[object] = []  # arrays and machine code, of which calls hold only the addresses
@@ -68,12 +74,17 @@ class Plan:
         self._scratch_bytes = 0
 
     def call(self, kernel: Kernel, **arguments: Any) -> Call:
-        """A kernel's keyword-only parameters are compiled in. The others take integers, or arrays by address."""
-        names, options = _parameters(kernel)
+        """Bind a kernel's arguments. Its keyword-only parameters are compiled in.
+
+        Each other parameter takes an integer, an array (by its address) or a named tuple of those.
+        """
+        groups, options = _parameters(kernel)
         compiled = _compile(kernel, tuple((name, arguments[name]) for name in options))
         self._kept.append(compiled)
-        words = np.array([self._word(arguments[name]) for name in names], np.int64)
-        return compiled.address, self._word(words)
+        fields = [
+            field for name, group in groups.items() for field in (arguments[name] if group else [arguments[name]])
+        ]
+        return compiled.address, self._word(np.array(list(map(self._word, fields)), np.int64))
 
     def _word(self, argument: int | NDArray[Any]) -> int:
         if not isinstance(argument, np.ndarray):
@@ -123,53 +134,56 @@ class Plan:
 
 
 @cache
-def _parameters(kernel: Kernel) -> tuple[list[str], list[str]]:
-    specification = inspect.getfullargspec(kernel)
-    return specification.args[1:], specification.kwonlyargs
+def _parameters(kernel: Kernel) -> tuple[dict[str, Any], list[str]]:
+    """Return the named tuple of each parameter after the band, or None if it is one word; and the options' names."""
+    found = inspect.getfullargspec(kernel)
+    return {name: get_origin(found.annotations[name]) for name in found.args[1:]}, found.kwonlyargs
 
 
-def record(kernel: Kernel, **options: Hashable) -> Code:
-    code = Code(kernel.__name__, 4)
-    arguments, *band = code.parameters
-    kernel(Band(code, *band), *arguments.load_words(len(_parameters(kernel)[0])), **options)
-    return code
+def record(kernel: Kernel, **options: Hashable) -> KernelBuilder:
+    builder, groups = KernelBuilder(kernel.__name__, 4), _parameters(kernel)[0].values()
+    address, *band = builder.parameters
+    words = ((address + offset).load() for offset in itertools.count(0, 8))
+    arguments = [group(*(next(words) for _ in group._fields)) if group else next(words) for group in groups]
+    kernel(Band(builder, *band), *arguments, **options)
+    return builder
 
 
 @cache
 def _compile(kernel: Kernel, options: tuple[tuple[str, Hashable], ...]) -> Compiled:
-    return compile_code(record(kernel, **dict(options)))
+    return compile_kernel(record(kernel, **dict(options)))
 
 
 @cache
 def _worker() -> tuple[Callable[..., None], Compiled]:
     """Each thread takes the next task that nobody has, so one that starts late or never holds up no other."""
-    code = Code("worker", 5)
-    tasks, calls, count, progress, scratch = code.parameters
+    builder = KernelBuilder("worker", 5)
+    tasks, calls, count, progress, scratch = builder.parameters
     taken, done = progress.pointer(WORD), (progress + 8).pointer(WORD)
 
     def take() -> Value:
-        return code.emit("atomic_rmw", "add", taken, code.constant(1).node, "monotonic")
+        return builder.emit("atomic_rmw", "add", taken, builder.constant(1).node, "monotonic")
 
     index = Variable(take())
-    with code.repeat(lambda: index < count):
+    with builder.repeat(lambda: index < count):
         fields = len(_Task._fields)
         first_call, call_count, first_row, rows, after, awaited = (tasks + index * (8 * fields)).load_words(fields)
-        looks = Variable(code.constant(0))
-        with code.repeat(lambda: code.emit("load_atomic", done, "acquire", 8) < after):
+        looks = Variable(builder.constant(0))
+        with builder.repeat(lambda: builder.emit("load_atomic", done, "acquire", 8) < after):
             looks.set(looks + 1)
-            with code.when(looks > EAGER_LOOKS):
-                code.call(code.address_of(_yield_function()))
-        for call in code.range(call_count):
+            with builder.when(looks > EAGER_LOOKS):
+                builder.call(builder.address_of(_yield_function()))
+        for call in builder.range(call_count):
             kernel, arguments = (calls + (first_call + call) * 16).load_words(2)
-            code.call(kernel, arguments, scratch, first_row, rows)
-        code.emit("atomic_rmw", "add", done, awaited.node, "release")
+            builder.call(kernel, arguments, scratch, first_row, rows)
+        builder.emit("atomic_rmw", "add", done, awaited.node, "release")
         index.set(take())
-    compiled = compile_code(code)
+    compiled = compile_kernel(builder)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(compiled.address), compiled
 
 
 def _yield_function() -> Any:
-    """The system's call that lets another thread have this core."""
+    """Return the system's call that lets another thread have this core."""
     if sys.platform == "win32":
         return ctypes.windll.kernel32.SwitchToThread
     return ctypes.CDLL(None).sched_yield

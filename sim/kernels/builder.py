@@ -1,7 +1,7 @@
 """A thin layer over llvmlite, so that a kernel reads like a loop over NumPy vectors.
 
 A kernel's Python runs once and records instructions. Plain `for` and `if` are therefore unrolled or decided at that
-time, while `code.range` and `code.when` become loops and branches. Addresses are 64-bit integers.
+time, while `builder.range` and `builder.when` become loops and branches. Addresses are 64-bit integers.
 """
 
 from __future__ import annotations
@@ -25,18 +25,18 @@ def _float32(lanes: int | None) -> ir.Type:
 
 
 def _operator(instruction: str) -> Callable[[Value, Value | int], Value]:
-    return lambda self, other: self.code.emit(instruction, self.node, self.like(other).node)
+    return lambda self, other: self.builder.emit(instruction, self.node, self.like(other).node)
 
 
 def _comparison(sign: str) -> Callable[[Value, Value | int], Value]:
-    return lambda self, other: self.code.emit("icmp_signed", sign, self.node, self.like(other).node)
+    return lambda self, other: self.builder.emit("icmp_signed", sign, self.node, self.like(other).node)
 
 
 class Value:
     """A two's complement integer, or a vector of them. An operator's right side takes the type of its left."""
 
-    def __init__(self, code: Code, node: ir.Value) -> None:
-        self.code, self._node = code, node
+    def __init__(self, builder: KernelBuilder, node: ir.Value) -> None:
+        self.builder, self._node = builder, node
 
     @property
     def node(self) -> ir.Value:
@@ -60,36 +60,36 @@ class Value:
 
     def like(self, other: Value | int) -> Value:
         if not isinstance(other, Value):
-            return self.code.constant(other, self.bits, self.lanes)
+            return self.builder.constant(other, self.bits, self.lanes)
         other = other.resize(self.bits)
         return other.spread(self.lanes) if self.lanes and not other.lanes else other
 
     def resize(self, bits: int, signed: bool = False) -> Value:
         instruction = "trunc" if bits < self.bits else "sext" if signed else "zext"
-        return self.code.emit(instruction, self.node, integer(bits, self.lanes))
+        return self.builder.emit(instruction, self.node, integer(bits, self.lanes))
 
     def view(self, bits: int) -> Value:
-        """The same bits, as a vector of lanes this wide."""
-        return self.code.emit("bitcast", self.node, integer(bits, self.bits * (self.lanes or 1) // bits))
+        """Reinterpret the same bits as a vector of lanes this wide."""
+        return self.builder.emit("bitcast", self.node, integer(bits, self.bits * (self.lanes or 1) // bits))
 
     def spread(self, lanes: int) -> Value:
         return self.view(self.bits).take([0] * lanes)
 
     def take(self, indices: Iterable[int], following: Value | None = None) -> Value:
-        """Lanes of this vector, and of one that follows it."""
-        chosen = self.code.vector(list(indices), 32)
-        return self.code.emit("shuffle_vector", self.node, (following or self).node, chosen.node)
+        """Pick lanes by number from this vector and from one that follows it."""
+        chosen = self.builder.vector(list(indices), 32)
+        return self.builder.emit("shuffle_vector", self.node, (following or self).node, chosen.node)
 
     def lane(self, index: int) -> Value:
-        return self.code.emit("extract_element", self.node, self.code.constant(index).node)
+        return self.builder.emit("extract_element", self.node, self.builder.constant(index).node)
 
     def as_floats(self) -> Real:
-        """The same 32 bits."""
-        return Real(self.code, self.code.builder.bitcast(self.node, _float32(self.lanes)))
+        """Reinterpret the same 32 bits as floats."""
+        return Real(self.builder, self.builder.emitter.bitcast(self.node, _float32(self.lanes)))
 
     def to_floats(self) -> Real:
-        """The same numbers."""
-        return Real(self.code, self.code.builder.sitofp(self.node, _float32(self.lanes)))
+        """Convert the numbers to floats."""
+        return Real(self.builder, self.builder.emitter.sitofp(self.node, _float32(self.lanes)))
 
     def maximum(self, other: Value | int) -> Value:
         return self._intrinsic("smax", self.type, self.like(other))
@@ -101,63 +101,63 @@ class Value:
         return self._intrinsic("ctpop", self.type)
 
     def reduce(self, operation: str) -> Value:
-        """One number from all lanes, by `add`, `or` or `smax`."""
+        """Combine all lanes into one number, by `add`, `or` or `smax`."""
         return self._intrinsic(f"vector.reduce.{operation}", integer(self.bits))
 
     def where(self, condition: Value, otherwise: Value | int) -> Value:
-        return self.code.emit("select", condition.node, self.node, self.like(otherwise).node)
+        return self.builder.emit("select", condition.node, self.node, self.like(otherwise).node)
 
     def load(self, bits: int = 64, lanes: int | None = None) -> Value:
         kind = integer(bits, lanes)
-        return Value(self.code, self.code.builder.load(self.pointer(kind), align=1))
+        return Value(self.builder, self.builder.emitter.load(self.pointer(kind), align=1))
 
     def load_where(self, condition: Value, bits: int) -> Value:
-        """The other lanes are 0, and their memory is not touched."""
-        code, lanes = self.code, condition.lanes
-        kind, zeros = integer(bits, lanes), code.constant(0, bits, lanes)
-        arguments = Value(code, self.pointer(kind)), code.constant(1, 32), condition, zeros
-        return code.intrinsic(f"llvm.masked.load.v{lanes}i{bits}.p0", kind, *arguments)
+        """Load the lanes in which `condition` holds. The others are 0, and their memory is not touched."""
+        builder, lanes = self.builder, condition.lanes
+        kind, zeros = integer(bits, lanes), builder.constant(0, bits, lanes)
+        arguments = Value(builder, self.pointer(kind)), builder.constant(1, 32), condition, zeros
+        return builder.intrinsic(f"llvm.masked.load.v{lanes}i{bits}.p0", kind, *arguments)
 
     def load_words(self, count: int) -> list[Value]:
         return [(self + 8 * index).load() for index in range(count)]
 
     def store(self, value: Value | Real) -> None:
-        self.code.builder.store(value.node, self.pointer(value.type), align=1)
+        self.builder.emitter.store(value.node, self.pointer(value.type), align=1)
 
     def increase(self, amount: Value) -> None:
         """Add to the 64-bit counts at this address."""
         self.store(self.load(64, amount.lanes) + amount)
 
     def pointer(self, kind: ir.Type) -> ir.Value:
-        return self.code.builder.inttoptr(self.node, kind.as_pointer())
+        return self.builder.emitter.inttoptr(self.node, kind.as_pointer())
 
     def _intrinsic(self, name: str, result: ir.Type, *others: Value) -> Value:
         suffix = f"v{self.lanes}i{self.bits}" if self.lanes else f"i{self.bits}"
-        return self.code.intrinsic(f"llvm.{name}.{suffix}", result, self, *others)
+        return self.builder.intrinsic(f"llvm.{name}.{suffix}", result, self, *others)
 
 
 def _real_operator(instruction: str) -> Callable[[Real, Real], Real]:
-    return lambda self, other: Real(self.code, getattr(self.code.builder, instruction)(self.node, other.node))
+    return lambda self, other: Real(self.builder, getattr(self.builder.emitter, instruction)(self.node, other.node))
 
 
 class Real:
     """A float32, or a vector of them. Each operation rounds as NumPy's does."""
 
-    def __init__(self, code: Code, node: ir.Value) -> None:
-        self.code, self.node, self.type = code, node, node.type
+    def __init__(self, builder: KernelBuilder, node: ir.Value) -> None:
+        self.builder, self.node, self.type = builder, node, node.type
 
     __add__, __sub__, __mul__, __truediv__ = map(_real_operator, ("fadd", "fsub", "fmul", "fdiv"))
 
     def floor_within(self, ceiling: Value) -> Value:
-        """As integers from 0 to `ceiling`, whose type they take. NaN gives 0."""
-        builder, node = self.code.builder, self.node
+        """Round down to integers from 0 to `ceiling`, whose type they take. NaN gives 0."""
+        emitter, node = self.builder.emitter, self.node
         for sign, limit in ((">", ceiling.like(0).to_floats().node), ("<", ceiling.to_floats().node)):
-            node = builder.select(builder.fcmp_ordered(sign, node, limit), node, limit)
-        return self.code.emit("fptosi", node, ceiling.type)
+            node = emitter.select(emitter.fcmp_ordered(sign, node, limit), node, limit)
+        return self.builder.emit("fptosi", node, ceiling.type)
 
 
 def joined(vectors: Sequence[Value]) -> Value:
-    """Vectors of one length, end to end."""
+    """Put vectors of one length end to end."""
     whole, lanes = vectors[0], vectors[0].lanes or 1
     for count, vector in enumerate(vectors[1:], 1):
         whole = whole.take(range((count + 1) * lanes), vector.take([*range(lanes)] * count))
@@ -168,31 +168,31 @@ class Variable(Value):
     """A value that loops and branches can change."""
 
     def __init__(self, start: Value) -> None:
-        super().__init__(start.code, start.node)
-        self._slot = self.code.entry.alloca(start.type)
+        super().__init__(start.builder, start.node)
+        self._slot = self.builder.entry.alloca(start.type)
         self.set(start)
 
     @property
     def node(self) -> ir.Value:
-        return self.code.builder.load(self._slot)
+        return self.builder.emitter.load(self._slot)
 
     def set(self, value: Value) -> None:
-        self.code.builder.store(value.node, self._slot)
+        self.builder.emitter.store(value.node, self._slot)
 
 
-class Code:
-    """One function of 64-bit parameters, as it is being recorded."""
+class KernelBuilder:
+    """Records the instructions of one function, whose parameters are 64-bit integers."""
 
     def __init__(self, name: str, parameters: int) -> None:
         self.module = ir.Module(name)
         self.function = ir.Function(self.module, _signature(parameters), name)
         entry, body = self.function.append_basic_block(), self.function.append_basic_block()
-        self.entry, self.builder = ir.IRBuilder(entry), ir.IRBuilder(body)
+        self.entry, self.emitter = ir.IRBuilder(entry), ir.IRBuilder(body)
         self.entry.position_before(self.entry.branch(body))
         self.parameters = [Value(self, argument) for argument in self.function.args]
 
     def emit(self, instruction: str, *operands: object) -> Value:
-        return Value(self, getattr(self.builder, instruction)(*operands))
+        return Value(self, getattr(self.emitter, instruction)(*operands))
 
     def constant(self, value: int, bits: int = 64, lanes: int | None = None) -> Value:
         return self.vector([value] * lanes, bits) if lanes else Value(self, ir.Constant(integer(bits), value))
@@ -207,25 +207,25 @@ class Code:
         return self.emit("call", function, [each.node for each in arguments])
 
     def address_of(self, function: Any) -> Value:
-        """Of a C function, from ctypes."""
+        """Return the address of a C function that ctypes has loaded."""
         return self.constant(ctypes.cast(function, ctypes.c_void_p).value or 0)
 
     def call(self, address: Value, *arguments: Value) -> None:
-        self.builder.call(address.pointer(_signature(len(arguments))), [each.node for each in arguments])
+        self.emitter.call(address.pointer(_signature(len(arguments))), [each.node for each in arguments])
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
-        with self.builder.if_then(condition.node):
+        with self.emitter.if_then(condition.node):
             yield
 
     @contextmanager
     def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
         body, after = self.function.append_basic_block(), self.function.append_basic_block()
-        self.builder.cbranch(condition().node, body, after)
-        self.builder.position_at_end(body)
+        self.emitter.cbranch(condition().node, body, after)
+        self.emitter.position_at_end(body)
         yield
-        self.builder.cbranch(condition().node, body, after)
-        self.builder.position_at_end(after)
+        self.emitter.cbranch(condition().node, body, after)
+        self.emitter.position_at_end(after)
 
     def range(self, stop: Value, step: Value | int = 1) -> Iterator[Value]:
         index = Variable(self.constant(0))
@@ -234,7 +234,7 @@ class Code:
             index.set(index + step)
 
     def finish(self) -> str:
-        self.builder.ret_void()
+        self.emitter.ret_void()
         return str(self.module)
 
 

@@ -9,22 +9,22 @@ import pytest
 from llvmlite import binding as llvm
 
 from spikedet.compiler.schedule import schedule
-from spikedet.sim.native import plan
-from spikedet.sim.native.compiler import Compiled, optimise
-from spikedet.sim.native.language import Code
-from spikedet.sim.native.plan import record
+from spikedet.sim.kernels import plan
+from spikedet.sim.kernels.builder import KernelBuilder
+from spikedet.sim.kernels.jit import Compiled, optimise
+from spikedet.sim.kernels.plan import record
+from spikedet.sim.kernels.simd import FASTEST_FIRST, available
+from spikedet.sim.kernels.sums import TileShape, accumulate
 from spikedet.sim.ports import encode_inputs
 from spikedet.sim.simulator import Simulator
 from spikedet.sim.values.passes import passes_of
-from spikedet.sim.values.products import FASTEST_FIRST, available
-from spikedet.sim.values.sums import accumulate
 from spikedet.spec.network import MAX_CEILING, Layer, Tensor, Term
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
 from tests.networks import network_of, random_inputs, random_network
 from tests.reference import interpret
 
-BY_NAME = {products.name: products for products in FASTEST_FIRST}
+BY_NAME = {simd.name: simd for simd in FASTEST_FIRST}
 
 needs_x86 = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="needs LLVM for x86")
 
@@ -48,9 +48,9 @@ def vpdpwssd(total, first, second):
 
 
 @pytest.fixture(params=BY_NAME)
-def products(request, monkeypatch):
+def simd(request, monkeypatch):
     """Where this machine lacks VNNI, the real kernels run with its two instructions written out."""
-    chosen, intrinsic = BY_NAME[request.param], Code.intrinsic
+    chosen, intrinsic = BY_NAME[request.param], KernelBuilder.intrinsic
     if chosen in available():
         return chosen
     if BY_NAME["avx2"] not in available():
@@ -62,12 +62,12 @@ def products(request, monkeypatch):
                 return definition(*arguments)
         return intrinsic(code, name, result, *arguments)
 
-    monkeypatch.setattr(Code, "intrinsic", written_out)
+    monkeypatch.setattr(KernelBuilder, "intrinsic", written_out)
     return chosen
 
 
-def assert_equal_to_interpreter(network, inputs, products):
-    result = Simulator(Program(network, Target(), schedule(network, Target())), products=products).run(inputs, True)
+def assert_equal_to_interpreter(network, inputs, simd):
+    result = Simulator(Program(network, Target(), schedule(network, Target())), simd=simd).run(inputs, True)
     tensors, accumulates = interpret(network, encode_inputs(network, inputs))
     for tensor, values in tensors.items():
         np.testing.assert_array_equal(result.tensors[tensor], values, tensor.name)
@@ -75,24 +75,24 @@ def assert_equal_to_interpreter(network, inputs, products):
 
 
 @pytest.mark.parametrize("seed", range(100, 104))
-def test_random_networks(products, seed):
+def test_random_networks(simd, seed):
     network = random_network(seed)
-    assert_equal_to_interpreter(network, random_inputs(network, seed), products)
+    assert_equal_to_interpreter(network, random_inputs(network, seed), simd)
 
 
 @pytest.mark.parametrize(("ceiling", "value"), [(31, 31), (255, 32), (255, 255), (2**15 - 1,) * 2, (2**15,) * 2])
-def test_the_greatest_products_do_not_saturate(products, ceiling, value):
+def test_the_greatest_products_do_not_saturate(simd, ceiling, value):
     channels = 200 if ceiling <= 255 else 2
     source, output = Tensor("x", 1, 2, channels, ceiling), Tensor("y", 1, 2, 2, MAX_CEILING)
     weights = np.empty((2, channels, 1, 1), np.int8)
     weights[0], weights[1] = -128, 127
     no_shifts = np.zeros(2, np.uint8)
     layer = Layer("y", output, (1, 2), (Term(source, weights, no_shifts),), np.array([2**23 + 9, 0]), no_shifts)
-    assert_equal_to_interpreter(network_of(layer), {"x": np.full((channels, 1, 2), value, np.float32)}, products)
+    assert_equal_to_interpreter(network_of(layer), {"x": np.full((channels, 1, 2), value, np.float32)}, simd)
 
 
 @pytest.mark.parametrize(("shift", "passes"), [(7, 1), (8, 2)])
-def test_digits_and_pieces_share_a_pass_while_their_weights_fit_a_word(products, shift, passes):
+def test_digits_and_pieces_share_a_pass_while_their_weights_fit_a_word(simd, shift, passes):
     """As in a converted ShuffleNet: slices of several tensors, each with two digits of weights."""
     rng, outputs = np.random.default_rng(0), 40
     wide, narrow = Tensor("a", 3, 5, 20, 2047), Tensor("b", 3, 5, 7, 255)
@@ -103,8 +103,8 @@ def test_digits_and_pieces_share_a_pass_while_their_weights_fit_a_word(products,
         terms.append(Term(source, weights, np.full(outputs, left, np.uint8), first_channel=first))
     output = Tensor("y", 3, 5, outputs, MAX_CEILING)
     layer = Layer("y", output, (3, 5), tuple(terms), np.full(outputs, 2**27), np.full(outputs, 4, np.uint8))
-    assert len(passes_of(layer, products._replace(bytes=None), ())) == passes
-    assert_equal_to_interpreter(network_of(layer), random_inputs(network_of(layer), 1), products)
+    assert len(passes_of(layer, simd._replace(bytes=None), ())) == passes
+    assert_equal_to_interpreter(network_of(layer), random_inputs(network_of(layer), 1), simd)
 
 
 @needs_x86
@@ -119,7 +119,7 @@ def test_every_kernel_of_a_network_compiles_for_processors_with_vnni(name, cpu, 
 
     monkeypatch.setattr(plan, "_compile", cross_compile)
     network = random_network(100)
-    Simulator(Program(network, Target(), schedule(network, Target())), products=BY_NAME[name])
+    Simulator(Program(network, Target(), schedule(network, Target())), simd=BY_NAME[name])
     assert any("vpdp" in assembly for assembly in assemblies)
 
 
@@ -133,7 +133,7 @@ def test_vnni_kernels_compile_to_one_instruction_for_each_vector_of_sums(name, c
     machine = machine_for(cpu)
     method, lanes = getattr(BY_NAME[name], items), BY_NAME[name].lanes
     positions = method.positions[2]
-    code = record(accumulate, operation="dense", method=method, lanes=lanes, vectors=3, tile_positions=positions)
+    code = record(accumulate, operation="dense", method=method, shape=TileShape(lanes, 3, positions))
     assembly = machine.emit_assembly(optimise(code, machine))
     products = re.findall(rf"{instruction}\s.*, (%{register}\d+), %{register}\d+\n", assembly)
     assert len(products) == 3 * positions

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from spikedet.sim.native.compiler import host_features
-from spikedet.sim.native.language import Value, integer
+from spikedet.sim.kernels.builder import Value, integer
+from spikedet.sim.kernels.jit import host_features
 
 LANE_BYTES = 4  # of a sum, and so of the inputs that meet in it: four bytes or two 16-bit words
 
@@ -25,7 +25,7 @@ class Method(NamedTuple):
 
 
 def _clamp(totals: Value, ceiling: Value) -> list[Value]:
-    """Each byte of the clamped values. The lanes of `ceiling` are wide enough for them."""
+    """Return each byte of the clamped values. The lanes of `ceiling` are wide enough for them."""
     if ceiling.bits < totals.bits:  # narrowing with fixed limits is one instruction
         values = totals.maximum(0).minimum(2**ceiling.bits - 1).resize(ceiling.bits).minimum(ceiling, signed=False)
     else:
@@ -33,7 +33,9 @@ def _clamp(totals: Value, ceiling: Value) -> list[Value]:
     return [(values >> bit).resize(8) for bit in range(0, min(ceiling.bits, 24), 8)]
 
 
-class Products(NamedTuple):
+class SimdKernels(NamedTuple):
+    """The operations that the kernels use on one kind of processor."""
+
     name: str
     needs: frozenset[str]  # LLVM's names for processor features
     lanes: int  # sums in a vector
@@ -43,11 +45,11 @@ class Products(NamedTuple):
 
 
 def _vnni(instruction: str) -> Callable[[Value, Value, Value], Value]:
-    """The instructions without a final `s`, which wrap. Of bytes, the first factor is the unsigned one."""
+    """Use the instructions without a final `s`, which wrap. With bytes, the first factor is the unsigned one."""
 
     def add(total: Value, inputs: Value, weights: Value) -> Value:
         name = f"llvm.x86.avx512.{instruction}.{total.bits * (total.lanes or 1)}"
-        return total.code.intrinsic(name, total.type, total, inputs, weights)
+        return total.builder.intrinsic(name, total.type, total, inputs, weights)
 
     return add
 
@@ -57,13 +59,13 @@ def _vnni_methods(*positions: int) -> tuple[Method, Method]:
 
 
 def _avx2_words(total: Value, inputs: Value, weights: Value) -> Value:
-    pairs = total.code.intrinsic("llvm.x86.avx2.pmadd.wd", total.type, inputs.view(16), weights.view(16))
+    pairs = total.builder.intrinsic("llvm.x86.avx2.pmadd.wd", total.type, inputs.view(16), weights.view(16))
     return _pinned(total + pairs)
 
 
 def _avx2_bytes(partial: Value, inputs: Value, weights: Value) -> Value:
-    """Adds in 16 bits. A batch of four puts 8 products into a lane, and 8 × 31 × 128 is below 2¹⁵."""
-    pairs = partial.code.intrinsic("llvm.x86.avx2.pmadd.ub.sw", integer(16, 16), inputs.view(8), weights.view(8))
+    """Add in 16 bits. A batch of four puts 8 products into a lane, and 8 × 31 × 128 is below 2¹⁵."""
+    pairs = partial.builder.intrinsic("llvm.x86.avx2.pmadd.ub.sw", integer(16, 16), inputs.view(8), weights.view(8))
     return _pinned((partial.view(16) + pairs).view(32))
 
 
@@ -72,13 +74,13 @@ def _avx2_settle(total: Value, partial: Value) -> Value:
 
 
 def _avx2_clamp(totals: Value, ceiling: Value) -> list[Value]:
-    """Of 32 sums. Packing mixes up the two halves of a vector, which LLVM would undo after every step."""
+    """Clamp 32 sums. Packing mixes up the two halves of a vector, which LLVM would undo after every step."""
     if ceiling.bits == totals.bits:
         return _clamp(totals, ceiling)
 
     def pack(instruction: str, first: Value, second: Value) -> Value:
         narrow = integer(first.bits // 2, 512 // first.bits)
-        return first.code.intrinsic(f"llvm.x86.avx2.{instruction}", narrow, first, second)
+        return first.builder.intrinsic(f"llvm.x86.avx2.{instruction}", narrow, first, second)
 
     a, b, c, d = (totals.take(range(first, first + 8)) for first in range(0, 32, 8))
     if ceiling.bits == 8:
@@ -90,8 +92,8 @@ def _avx2_clamp(totals: Value, ceiling: Value) -> list[Value]:
 
 
 def _pinned(vector: Value) -> Value:
-    """The same vector, through an empty x86 instruction. LLVM would reorder the additions and run out of registers."""
-    return vector.code.emit("asm", ir.FunctionType(vector.type, [vector.type]), "", "=x,0", [vector.node], False)
+    """Pass a vector through an empty instruction, or LLVM would reorder the additions and run out of registers."""
+    return vector.builder.emit("asm", ir.FunctionType(vector.type, [vector.type]), "", "=x,0", [vector.node], False)
 
 
 def _portable(total: Value, inputs: Value, weights: Value) -> Value:
@@ -99,9 +101,9 @@ def _portable(total: Value, inputs: Value, weights: Value) -> Value:
 
 
 FASTEST_FIRST = (
-    Products("avx512-vnni", frozenset({"avx512vnni", "avx512bw", "avx512vl"}), 16, *_vnni_methods(8, 8, 6)),
-    Products("avx-vnni", frozenset({"avxvnni"}), 8, *_vnni_methods(8, 6, 4), _avx2_clamp),
-    Products(
+    SimdKernels("avx512-vnni", frozenset({"avx512vnni", "avx512bw", "avx512vl"}), 16, *_vnni_methods(8, 8, 6)),
+    SimdKernels("avx-vnni", frozenset({"avxvnni"}), 8, *_vnni_methods(8, 6, 4), _avx2_clamp),
+    SimdKernels(
         "avx2",
         frozenset({"avx2"}),
         8,
@@ -109,12 +111,12 @@ FASTEST_FIRST = (
         Method(_avx2_bytes, 1, 5, (6, 4), 1.1, _avx2_settle, 4),
         _avx2_clamp,
     ),
-    Products("portable", frozenset(), 4, Method(_portable, 2, 15, (8, 4))),
+    SimdKernels("portable", frozenset(), 4, Method(_portable, 2, 15, (8, 4))),
 )
 
 
 @cache
-def available() -> tuple[Products, ...]:
-    """Those that this processor can run, fastest first."""
+def available() -> tuple[SimdKernels, ...]:
+    """Return the kinds that this processor can run, fastest first."""
     features = host_features()
-    return tuple(products for products in FASTEST_FIRST if products.needs <= features)
+    return tuple(simd for simd in FASTEST_FIRST if simd.needs <= features)

@@ -1,0 +1,100 @@
+"""The kernels that write a band of a tensor and count its spikes.
+
+Parameters named `stage` and `tally` are offsets into the thread's scratch memory.
+"""
+
+import ctypes
+from collections.abc import Callable
+from typing import Generic, NamedTuple
+
+from spikedet.sim.kernels.builder import Value, Variable
+from spikedet.sim.kernels.plan import Band, Word
+from spikedet.sim.kernels.sums import Sums
+
+FIRE_LANES = 32
+
+
+class Neurons(NamedTuple, Generic[Word]):
+    channels: Word
+    shifts: Word
+    ceiling: Word
+
+
+class Destination(NamedTuple, Generic[Word]):
+    address: Word
+    row_step: Word
+    pixel_step: Word
+    byte_step: Word  # from one byte of a value to the next
+
+
+class Pieces(NamedTuple, Generic[Word]):
+    """A staged row has so many pieces, each with `planes` runs of `length` bytes."""
+
+    in_row: Word
+    planes: Word
+    length: Word
+
+
+def fire(
+    band: Band,
+    sums: Sums[Value],
+    neurons: Neurons[Value],
+    output: Destination[Value],
+    stage: Value,
+    tally: Value,
+    *,
+    value_bytes: int,
+    clamp: Callable[[Value, Value], list[Value]],
+) -> None:
+    """Write the neurons' values, and add each channel's spikes to the tally.
+
+    No byte of another layer or band may be written, so the last vector of channels overlaps the one before it.
+    With fewer channels than a vector, each covers the last one's excess. That needs a `stage` in place of the output,
+    unless the whole output is written in order.
+    """
+    builder, lanes = band.builder, FIRE_LANES
+    stretch = 255 // (8 * value_bytes)  # so many positions' spikes fit a byte
+    ceilings = neurons.ceiling.resize(32 if value_bytes == 3 else 8 * value_bytes).spread(lanes)
+    top = (band.scratch + stage).where(stage > 0, output.address + band.first * output.row_step)
+    row_length = (band.rows * sums.width).where(
+        output.row_step <= sums.width * output.pixel_step, sums.width
+    )  # rows without a gap are as one
+    numbers = builder.vector(range(lanes), 8)
+    for start in builder.range(neurons.channels, lanes):
+        channel = start.minimum(neurons.channels - lanes).maximum(0)
+        shift = (neurons.shifts + channel * 4).load(32, lanes)
+        spikes = Variable(builder.constant(0, 32, lanes))
+        origin, row_start = Variable(band.scratch + sums.start + channel * 4), Variable(top + channel)
+        for _ in builder.range(band.rows * sums.width, row_length):
+            destination = Variable(row_start)
+            for left in builder.range(row_length, stretch):
+                few = Variable(builder.constant(0, 8, lanes))
+                for _ in builder.range((row_length - left).minimum(stretch)):
+                    for byte, values in enumerate(clamp(origin.load(32, lanes) >> shift, ceilings)):
+                        (destination + output.byte_step * byte).store(values)
+                        few.set(few + values.bit_count())
+                    origin.set(origin + sums.step)
+                    destination.set(destination + output.pixel_step)
+                spikes.set(spikes + few)
+            row_start.set(row_start + output.row_step)
+        fresh = ((numbers >= start - channel) & (numbers < (neurons.channels - channel).minimum(lanes))).resize(
+            32, signed=True
+        )
+        (band.scratch + tally + channel * 8).increase(spikes & fresh)
+
+
+def unstage(band: Band, stage: Value, output: Destination[Value], pieces: Pieces[Value]) -> None:
+    """Copy the stage's consecutive runs to their places in the output, and no byte more."""
+    builder = band.builder
+    origin = Variable(band.scratch + stage)
+    for row in builder.range(band.rows):
+        for piece in builder.range(pieces.in_row):
+            for plane in builder.range(pieces.planes):
+                destination = (
+                    output.address
+                    + (band.first + row) * output.row_step
+                    + piece * output.pixel_step
+                    + plane * output.byte_step
+                )
+                builder.call(builder.address_of(ctypes.memmove), destination, origin, pieces.length)
+                origin.set(origin + pieces.length)

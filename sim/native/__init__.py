@@ -1,1 +1,0 @@
-"""Vector kernels written in Python, compiled by LLVM for this processor, and run on threads."""
