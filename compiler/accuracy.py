@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from spikedet.compiler import runtime
-from spikedet.compiler.evaluate import Values, column, convolve, evaluate
-from spikedet.compiler.graph import Graph, Node, Window
+from spikedet.compiler import onnx_run
+from spikedet.compiler.evaluate import FeatureMap, column, convolve, evaluate
+from spikedet.compiler.graph import ConvGeometry, Graph, Node
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.compiler.quantise.network import Quantiser
 from spikedet.compiler.quantise.statistics import Statistics
@@ -28,9 +28,9 @@ def decibels(expected: Sequence[NDArray], actual: Sequence[NDArray]) -> float:
     return round(float(np.clip(ratio, -BEST_DB, BEST_DB)), 1)
 
 
-def output_errors(source: onnx.ModelProto, network: Network, frames: Sequence[Values]) -> dict[str, float]:
+def output_errors(source: onnx.ModelProto, network: Network, frames: Sequence[FeatureMap]) -> dict[str, float]:
     """Each output's signal to error ratio, with both models run by onnxruntime. Empty if it cannot run the source."""
-    integer = runtime.session(integer_onnx(network))
+    integer = onnx_run.session(integer_onnx(network))
     try:
         actual = [integer.run(None, {network.inputs[0].name: frame}) for frame in frames]
     except Exception as error:
@@ -38,7 +38,7 @@ def output_errors(source: onnx.ModelProto, network: Network, frames: Sequence[Va
             f"the host cannot run the nodes after the last layer: {error} End the model before them."
         ) from error
     try:
-        reference = runtime.session(source)
+        reference = onnx_run.session(source)
         expected = [reference.run(None, {network.inputs[0].name: frame}) for frame in frames]
     except Exception:  # onnxruntime's errors share no base
         return {}
@@ -49,14 +49,14 @@ def output_errors(source: onnx.ModelProto, network: Network, frames: Sequence[Va
     }
 
 
-def layer_errors(quantiser: Quantiser, statistics: Statistics, frame: Values) -> dict[Node, float]:
+def layer_errors(quantiser: Quantiser, statistics: Statistics, frame: FeatureMap) -> dict[Node, float]:
     """The ratio at the core's outputs when just one layer is rounded, for those that disturb their readers most."""
     graph, own, rounded = quantiser.graph, {}, {}
     for node, _, values in evaluate(graph, frame):
         if node in quantiser.layers and not node.maximum:
             rounded[node] = _as_the_core_computes(quantiser, node, values)
             power = np.square(rounded[node] - values[node], dtype=float).mean(axis=(1, 2))
-            own[node] = -power @ statistics.spreads[node].influence / node.channels
+            own[node] = -power @ statistics.channels_of[node].influence / node.channels
             rounded = {each: rounded[each] for each in sorted(rounded, key=own.__getitem__)[:SUSPECTS]}
     expected = _outputs(graph, frame, {})
     errors = {node: decibels(expected, _outputs(graph, frame, {node: rounded[node]})) for node in rounded}
@@ -65,7 +65,7 @@ def layer_errors(quantiser: Quantiser, statistics: Statistics, frame: Values) ->
     }
 
 
-def worth_refining(quantiser: Quantiser, statistics: Statistics, frame: Values) -> frozenset[Node]:
+def worth_refining(quantiser: Quantiser, statistics: Statistics, frame: FeatureMap) -> frozenset[Node]:
     """The few layers that alone cause much error, but for those whose outputs have to stay single bytes."""
     nodes = quantiser.graph.nodes()
     narrow = {node.sources[-1] for node in nodes if node.maximum or node.product}
@@ -73,23 +73,25 @@ def worth_refining(quantiser: Quantiser, statistics: Statistics, frame: Values) 
     return frozenset(node for node, ratio in errors.items() if ratio < REFINED_BELOW_DB and node not in narrow)
 
 
-def _outputs(graph: Graph, frame: Values, given: Mapping[Node, Values]) -> list[Values]:
+def _outputs(graph: Graph, frame: FeatureMap, given: Mapping[Node, FeatureMap]) -> list[FeatureMap]:
     wanted = {output.node for output in graph.outputs}
     found = {node: values[node] for node, _, values in evaluate(graph, frame, given) if node in wanted}
     return [found[output.node] * column(output.gain) + column(output.offset) for output in graph.outputs]
 
 
-def _as_the_core_computes(quantiser: Quantiser, node: Node, values: Mapping[Node, Values]) -> Values:
+def _as_the_core_computes(quantiser: Quantiser, node: Node, values: Mapping[Node, FeatureMap]) -> FeatureMap:
     """A node's integer layers, run in float32 on inputs that have not been rounded."""
     stored = [(quantiser.stored[source], values[source]) for source in node.sources]
-    tensors = {each.tensor: value / column(each.code.step) + column(each.code.zero) for each, value in stored}
+    tensors = {
+        each.tensor: value / column(each.params.scale) + column(each.params.zero_point) for each, value in stored
+    }
     half = 0 if node.integer else 0.5  # the bias has dropped it if the layer only copies
     for layer in quantiser.layers[node]:
         total = column(layer.bias)
         for term in layer.terms:
             read = tensors[term.source][term.first_channel :][: term.channels]
-            window = Window(term.kernel, term.stride, term.dilation, term.origin)
-            total = total + convolve(read, term.weights, window, layer.size, term.pad) * column(2.0**term.shifts)
+            geometry = ConvGeometry(term.kernel, term.stride, term.dilation, term.origin)
+            total = total + convolve(read, term.weights, geometry, layer.size, term.pad) * column(2.0**term.shifts)
         if layer.gate:
             spikes = tensors[layer.gate.source][layer.gate.first_channel :][: layer.channels]
             total = total * spikes + column(layer.gate.offset)
@@ -98,5 +100,5 @@ def _as_the_core_computes(quantiser: Quantiser, node: Node, values: Mapping[Node
         region = result[:, layer.origin[0] :: layer.step[0], layer.origin[1] :: layer.step[1]]
         level = np.floor((total + half) / column(2.0**layer.shifts))
         region[:, : layer.size[0], : layer.size[1]] = np.clip(level, 0, output.ceiling)
-    code = quantiser.stored[node].code
-    return (tensors[quantiser.stored[node].tensor] - column(code.zero)) * column(code.step)
+    params = quantiser.stored[node].params
+    return (tensors[quantiser.stored[node].tensor] - column(params.zero_point)) * column(params.scale)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.compiler.evaluate import Values, column, evaluate
+from spikedet.compiler.evaluate import FeatureMap, column, evaluate
 from spikedet.compiler.graph import Graph, Indices, Node
 from spikedet.compiler.quantise.layers import Stored
 from spikedet.spec.network import Layer, Network, Port, Tensor, Term
@@ -20,10 +20,10 @@ MOST_FRAMES = 8
 MOST_MACS = 1e10  # of all frames together
 PIXELS = 1024  # sampled from each tensor in each frame
 
-Family = frozenset[Tensor]  # tensors that shortcuts, depthwise layers or gates tie to one order
+TiedTensors = frozenset[Tensor]  # tensors that shortcuts, depthwise layers or gates tie to one order
 
 
-def balance(network: Network, graph: Graph, stored: Mapping[Node, Stored], frames: Sequence[Values]) -> Network:
+def balance(network: Network, graph: Graph, stored: Mapping[Node, Stored], frames: Sequence[FeatureMap]) -> Network:
     """Without calibration frames, noise of mixed brightness shows most of the channels that fire readily."""
     target, families = Target(), _free_families(network)
     work = Counter[Tensor]()
@@ -34,7 +34,7 @@ def balance(network: Network, graph: Graph, stored: Mapping[Node, Stored], frame
     if not work:
         return network
     count = int(np.clip(MOST_MACS / max(sum(graph.dense_macs.values()), 1), 1, MOST_FRAMES))
-    together: dict[Family, NDArray] = {}
+    together: dict[TiedTensors, NDArray] = {}
     for tensor, spikes in _samples(graph, stored, frames[:count] or [_noise(network.inputs[0])]):
         if tensor in work:
             family = families[tensor]
@@ -44,7 +44,7 @@ def balance(network: Network, graph: Graph, stored: Mapping[Node, Stored], frame
     return replace(network, layers=tuple(_reordered(layer, by_tensor) for layer in network.layers))
 
 
-def _free_families(network: Network) -> dict[Tensor, Family]:
+def _free_families(network: Network) -> dict[Tensor, TiedTensors]:
     """Of the tensors whose order nothing fixes: not the host, a split, a concatenation or a grouped convolution."""
     families = {tensor: frozenset([tensor]) for tensor in network.tensors}
     fixed = {port.tensor for port in network.inputs + network.outputs}
@@ -62,7 +62,7 @@ def _free_families(network: Network) -> dict[Tensor, Family]:
     return {tensor: family for tensor, family in families.items() if fixed.isdisjoint(family)}
 
 
-def _noise(port: Port) -> Values:
+def _noise(port: Port) -> FeatureMap:
     tensor, rng = port.tensor, np.random.default_rng(0)
 
     def patches(side: int) -> NDArray:
@@ -74,15 +74,22 @@ def _noise(port: Port) -> Values:
 
 
 def _samples(
-    graph: Graph, stored: Mapping[Node, Stored], frames: Iterable[Values]
+    graph: Graph, stored: Mapping[Node, Stored], frames: Iterable[FeatureMap]
 ) -> Iterator[tuple[Tensor, NDArray[np.float32]]]:
     """Spikes, as channels × pixels."""
     rng = np.random.default_rng(0)
     for frame in frames:
         for node, _, values in evaluate(graph, frame):
             if node in stored:
-                tensor, code, pixels = stored[node].tensor, stored[node].code, values[node].reshape(node.channels, -1)
-                levels = pixels[:, rng.permutation(pixels.shape[1])[:PIXELS]] / code.step[:, None] + code.zero[:, None]
+                tensor, params, pixels = (
+                    stored[node].tensor,
+                    stored[node].params,
+                    values[node].reshape(node.channels, -1),
+                )
+                levels = (
+                    pixels[:, rng.permutation(pixels.shape[1])[:PIXELS]] / params.scale[:, None]
+                    + params.zero_point[:, None]
+                )
                 levels = np.clip(np.rint(levels), 0, tensor.ceiling).astype(np.uint32)
                 yield tensor, np.bitwise_count(levels).astype(np.float32)
 

@@ -22,11 +22,13 @@ def _hidden_neurons(graph: Graph) -> list[Node]:
     nodes = graph.nodes()
     after_synapses: set[Node] = set()
     for node in nodes:
-        if any(link.layer for link in node.links) or after_synapses.intersection(node.sources):
+        if any(link.source_op_name for link in node.links) or after_synapses.intersection(node.sources):
             after_synapses.add(node)
     before_synapses: set[Node] = set()
     for node in reversed(nodes):
-        before_synapses.update(node.sources if node in before_synapses else [k.source for k in node.links if k.layer])
+        before_synapses.update(
+            node.sources if node in before_synapses else [k.source for k in node.links if k.source_op_name]
+        )
     hidden = (after_synapses & before_synapses) - {output.node for output in graph.outputs}
     return [node for node in nodes if node in hidden and _fires(node)]
 

@@ -9,21 +9,21 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import helper
 
-from spikedet.compiler.graph import Graph, Link, Node, Sum, Window
-from spikedet.compiler.runtime import node_session
+from spikedet.compiler.graph import ConvGeometry, Graph, Link, Node, Sum
+from spikedet.compiler.onnx_run import node_session
 from spikedet.spec.network import Pair
 
-Values = NDArray[np.float32]
+FeatureMap = NDArray[np.float32]
 
 
 def evaluate(
-    graph: Graph, frame: Values, given: Mapping[Node, Values] | None = None
-) -> Iterator[tuple[Node, Values, Mapping[Node, Values]]]:
+    graph: Graph, frame: FeatureMap, given: Mapping[Node, FeatureMap] | None = None
+) -> Iterator[tuple[Node, FeatureMap, Mapping[Node, FeatureMap]]]:
     """Each node with its sum before rounding and clipping, and the values of itself and its sources."""
     nodes = graph.nodes()
     last_reader = {source: node for node in nodes for source in node.sources}
     known = {graph.input: frame.reshape(graph.input.channels, *graph.input.size), **(given or {})}
-    values: dict[Node, Values] = {}
+    values: dict[Node, FeatureMap] = {}
     for node in nodes:
         total = known[node] if node in known else _total(node, values)
         values[node] = np.floor(total) if node.integer else total
@@ -35,14 +35,14 @@ def evaluate(
                 del values[source]
 
 
-def column(per_channel: NDArray) -> Values:
+def column(per_channel: NDArray) -> FeatureMap:
     return per_channel.astype(np.float32)[:, None, None]
 
 
-def _total(node: Node, values: Mapping[Node, Values]) -> Values:
+def _total(node: Node, values: Mapping[Node, FeatureMap]) -> FeatureMap:
     if node.maximum:
         link = node.links[0]
-        return _over_taps(np.maximum, under_taps(read_by(link, values), link.window, node.size, -np.inf))
+        return _over_taps(np.maximum, under_taps(read_by(link, values), link.geometry, node.size, -np.inf))
     total = np.empty((node.channels, *node.size), np.float32)
     for piece in node.pieces:
         ys, xs = (slice(along.start, along.stop, along.step) for along in (piece.ys, piece.xs))
@@ -52,24 +52,24 @@ def _total(node: Node, values: Mapping[Node, Values]) -> Values:
     return total
 
 
-def read_by(link: Link, values: Mapping[Node, Values]) -> Values:
+def read_by(link: Link, values: Mapping[Node, FeatureMap]) -> FeatureMap:
     return values[link.source][link.inputs[0, 0] : link.inputs[-1, -1] + 1]
 
 
-def _sum(total: Sum, values: Mapping[Node, Values]) -> Values:
+def _sum(total: Sum, values: Mapping[Node, FeatureMap]) -> FeatureMap:
     result = column(total.bias)
     for link in total.links:
-        result = result + column(link.gain) * convolve(read_by(link, values), link.weights, link.window, total.size)
+        result = result + column(link.gain) * convolve(read_by(link, values), link.weights, link.geometry, total.size)
         if link.outside is not None:
             beyond = np.zeros((1, *link.source.size), np.float32)
-            result = result + convolve(beyond, link.outside[:, None], link.window, total.size, fill=1)
+            result = result + convolve(beyond, link.outside[:, None], link.geometry, total.size, fill=1)
     return result
 
 
-def _framed(values: Values, window: Window, size: Pair, fill: float) -> Values:
+def _framed(values: FeatureMap, geometry: ConvGeometry, size: Pair, fill: float) -> FeatureMap:
     """Just the part of the source that the window covers, padded where that is outside."""
     channels, height, width = values.shape
-    (top, bottom), (left, right) = _margins(window, size, (height, width))
+    (top, bottom), (left, right) = _margins(geometry, size, (height, width))
     if max(top, bottom, left, right) > 0:  # np.pad takes longer than a small layer's convolution
         y, x = max(top, 0), max(left, 0)
         padded = np.full((channels, y + height + max(bottom, 0), x + width + max(right, 0)), fill, values.dtype)
@@ -78,33 +78,33 @@ def _framed(values: Values, window: Window, size: Pair, fill: float) -> Values:
     return values[:, max(-top, 0) : values.shape[1] + min(bottom, 0), max(-left, 0) : values.shape[2] + min(right, 0)]
 
 
-_margins = lru_cache(maxsize=1024)(Window.margins)
+_margins = lru_cache(maxsize=1024)(ConvGeometry.margins)
 
 
-def under_taps(values: Values, window: Window, size: Pair, fill: float = 0) -> Values:
+def under_taps(values: FeatureMap, geometry: ConvGeometry, size: Pair, fill: float = 0) -> FeatureMap:
     """A view as channels × positions × taps, the last two with two axes each."""
-    framed = _framed(values, window, size, fill)
+    framed = _framed(values, geometry, size, fill)
     steps = framed.strides[1:]
-    strides = (framed.strides[0], *map(mul, steps, window.stride), *map(mul, steps, window.dilation))
-    return np.lib.stride_tricks.as_strided(framed, (len(framed), *size, *window.kernel), strides, writeable=False)
+    strides = (framed.strides[0], *map(mul, steps, geometry.stride), *map(mul, steps, geometry.dilation))
+    return np.lib.stride_tricks.as_strided(framed, (len(framed), *size, *geometry.kernel), strides, writeable=False)
 
 
-def _over_taps(combine: np.ufunc, taps: Values) -> Values:
+def _over_taps(combine: np.ufunc, taps: FeatureMap) -> FeatureMap:
     if taps.shape[4] > taps.shape[2]:
         return combine.reduce(taps, axis=(3, 4))
     return reduce(combine, (taps[..., y, x] for y, x in np.ndindex(*taps.shape[3:])))  # NumPy is slow on short axes
 
 
-def convolve(values: Values, weights: NDArray, window: Window, size: Pair, fill: float = 0) -> Values:
+def convolve(values: FeatureMap, weights: NDArray, geometry: ConvGeometry, size: Pair, fill: float = 0) -> FeatureMap:
     groups = len(values) // weights.shape[1]
     if weights.shape[1:] == (1, 1, 1) and len(weights) == groups:
-        return _over_taps(np.add, under_taps(values, window, size, fill)) * column(weights.ravel())
+        return _over_taps(np.add, under_taps(values, geometry, size, fill)) * column(weights.ravel())
     feeds = {
-        "values": np.ascontiguousarray(_framed(values, window, size, fill)[None]),
-        "weights": np.ascontiguousarray(np.broadcast_to(weights, weights.shape[:2] + window.kernel), np.float32),
+        "values": np.ascontiguousarray(_framed(values, geometry, size, fill)[None]),
+        "weights": np.ascontiguousarray(np.broadcast_to(weights, weights.shape[:2] + geometry.kernel), np.float32),
     }
-    stride = (max(window.stride[0], 1), max(window.stride[1], 1))
-    return np.broadcast_to(_convolver(groups, stride, window.dilation).run(None, feeds)[0][0], (len(weights), *size))
+    stride = (max(geometry.stride[0], 1), max(geometry.stride[1], 1))
+    return np.broadcast_to(_convolver(groups, stride, geometry.dilation).run(None, feeds)[0][0], (len(weights), *size))
 
 
 @lru_cache(maxsize=256)

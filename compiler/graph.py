@@ -17,7 +17,7 @@ Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Window:
+class ConvGeometry:
     """Position p reads, with tap t, its source at `origin + p·stride + t·dilation`."""
 
     kernel: Pair = (1, 1)
@@ -46,9 +46,9 @@ class Link:
     group: Indices
     weights: Reals  # rows × inputs per group × kernel; a kernel of 1×1 here serves every tap
     gain: Reals  # apart from the weights, so that scaling does not copy them
-    window: Window = Window()
+    geometry: ConvGeometry = ConvGeometry()
     outside: Reals | None = None  # rows × kernel: what a tap adds where it misses the source, if not nothing
-    layer: str = ""  # the convolution or linear layer of the source network, if this is one
+    source_op_name: str = ""  # the convolution or linear layer of the source network, if this is one
 
     def scaled(self, factor: Reals) -> Link:
         outside = None if self.outside is None else self.outside * factor[:, None, None]
@@ -72,10 +72,15 @@ class Link:
 
     def copies(self, size: Pair) -> bool:
         """Whether each output is just a multiple of one source channel."""
-        return self.inputs.shape[1] == 1 and self.window == Window() and self.source.size == size and not self.layer
+        return (
+            self.inputs.shape[1] == 1
+            and self.geometry == ConvGeometry()
+            and self.source.size == size
+            and not self.source_op_name
+        )
 
     def pads(self, size: Pair) -> bool:
-        return np.max(self.window.margins(size, self.source.size)) > 0
+        return np.max(self.geometry.margins(size, self.source.size)) > 0
 
     @property
     def factors(self) -> Reals:

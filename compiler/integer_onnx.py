@@ -13,7 +13,7 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
-from spikedet.compiler.runtime import make_model
+from spikedet.compiler.onnx_run import make_model
 from spikedet.spec.network import Layer, Network, Port, Tensor, Term
 
 OPSET = 11

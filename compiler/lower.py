@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from spikedet.compiler.accuracy import layer_errors, output_errors, worth_refining
 from spikedet.compiler.balance import balance
 from spikedet.compiler.clipping import LONGEST_WINDOW, SHORTEST_WINDOW, clip_windows
-from spikedet.compiler.evaluate import Values
+from spikedet.compiler.evaluate import FeatureMap
 from spikedet.compiler.graph import Graph
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.compiler.onnx_file import read_model
 from spikedet.compiler.passes import PASSES
-from spikedet.compiler.quantise.network import Quantiser, Settings
+from spikedet.compiler.quantise.network import Quantiser, QuantiserSettings
 from spikedet.compiler.read.clean import Signature, clean
 from spikedet.compiler.read.importer import import_model, node_name
 from spikedet.compiler.read.tail import build_tail
@@ -79,7 +79,7 @@ def lower(
         compared = seen[-COMPARED_FRAMES:]
         if graph.converted and len(seen) >= FEWEST_TO_HOLD_OUT:
             seen = seen[:-COMPARED_FRAMES]
-        settings = Settings(accumulator_bits, window, (host or Host()).preprocessing, seen, progress)
+        settings = QuantiserSettings(accumulator_bits, window, (host or Host()).preprocessing, seen, progress)
         quantiser, network = _quantise(graph, settings)
         network = balance(network, graph, quantiser.stored, seen)
         network = replace(network, tail=tail, tail_operators=tuple(node.op_type for node in imported.tail))
@@ -110,7 +110,7 @@ def lower(
     return Lowered(network, report, signature)
 
 
-def _quantise(graph: Graph, settings: Settings) -> tuple[Quantiser, Network]:
+def _quantise(graph: Graph, settings: QuantiserSettings) -> tuple[Quantiser, Network]:
     """A conversion at the longest window runs again, with more precision in the layers that caused most error."""
     quantiser = Quantiser(graph, settings)
     network = quantiser.run()
@@ -121,7 +121,7 @@ def _quantise(graph: Graph, settings: Settings) -> tuple[Quantiser, Network]:
     return quantiser, network
 
 
-def _calibration_frames(graph: Graph, frames: Frames) -> list[Values]:
+def _calibration_frames(graph: Graph, frames: Frames) -> list[FeatureMap]:
     """The first frames, as many as time and memory allow."""
     shape = (graph.input.channels, *graph.input.size)
     budget = (CONVERSION_MACS if graph.converted else SPIKING_MACS) / max(sum(graph.dense_macs.values()), 1)

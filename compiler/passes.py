@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from spikedet.compiler import sums
-from spikedet.compiler.graph import Graph, Indices, Link, Node, Product, Reals, Sum, Window, whole
-from spikedet.compiler.resample import Axis, resample
+from spikedet.compiler.graph import ConvGeometry, Graph, Indices, Link, Node, Product, Reals, Sum, whole
+from spikedet.compiler.resample import AxisWeights, resample
 
 MAX_POOLED = 255  # the core compares single bytes
 
@@ -71,7 +71,7 @@ def fire_before_pooling(graph: Graph) -> None:
         pool = link.source.links[0]
         before = pool.source.view(pool.picked[link.picked]).affine(link.factors, node.pieces[0].sum.bias)
         fired = replace(node, size=before.size, pieces=whole(before))
-        node.become(sums.maximum(fired.view(), pool.window, node.size, link.source.name).links[0].source)
+        node.become(sums.maximum(fired.view(), pool.geometry, node.size, link.source.name).links[0].source)
         waiting.append(fired)
 
 
@@ -90,7 +90,7 @@ def merge_twins(graph: Graph) -> None:
             continue
         link = node.links[0]
         arrays = (link.picked, link.factors, node.pieces[0].sum.bias, node.low, node.high)
-        key = (link.source, link.window, node.size, node.integer, node.maximum, *(each.tobytes() for each in arrays))
+        key = (link.source, link.geometry, node.size, node.integer, node.maximum, *(each.tobytes() for each in arrays))
         if (twin := seen.setdefault(key, node)) is not node:
             for reader in readers[node]:
                 _redirect(reader, node, twin, np.arange(node.channels))
@@ -102,7 +102,7 @@ def find_conversion(graph: Graph) -> None:
     """A network is converted if a weighted layer depends on a clipping without a rounding, such as a ReLU."""
     rectified: set[Node] = set()
     for node in graph.nodes():
-        graph.converted |= any(link.layer and link.source in rectified for link in node.links)
+        graph.converted |= any(link.source_op_name and link.source in rectified for link in node.links)
         if not node.integer and (node.clipped or any(source in rectified for source in node.sources)):
             rectified.add(node)
 
@@ -116,7 +116,7 @@ def compare_wide_values(graph: Graph) -> None:
         link = node.links[0]
         best = link.source.view(link.picked)
         for axis in (0, 1):
-            best = _running_maximum(best, link.window, axis, node)
+            best = _running_maximum(best, link.geometry, axis, node)
         node.pieces, node.maximum, node.selects = _selection(best, node.name).pieces, False, True
 
 
@@ -124,15 +124,15 @@ def _selection(total: Sum, name: str) -> Node:
     return replace(sums.make_node(name, total.size, whole(total)), selects=True)
 
 
-def _running_maximum(total: Sum, window: Window, axis: int, node: Node) -> Sum:
+def _running_maximum(total: Sum, geometry: ConvGeometry, axis: int, node: Node) -> Sum:
     view, length = total if total.is_view else _selection(total, node.name).view(), total.size[axis]
-    taps = window.reads(axis, node.size[axis])
+    taps = geometry.reads(axis, node.size[axis])
     inside = (taps >= 0) & (taps < length)
     taps = np.where(inside, taps, taps[np.arange(len(taps)), inside.argmax(axis=1)][:, None])  # a repeat never wins
     candidates = []
     for origins in taps.T:
-        axes = [Axis.unchanged(side) for side in total.size]
-        axes[axis] = Axis(origins, [np.ones(1)] * len(origins))
+        axes = [AxisWeights.unchanged(side) for side in total.size]
+        axes[axis] = AxisWeights(origins, [np.ones(1)] * len(origins))
         candidates.append(resample(view, axes[0], axes[1], node.name))
         if (copy := candidates[-1].links[0].source) is not view.links[0].source:
             copy.selects = True
@@ -188,7 +188,7 @@ def make_links_regular(graph: Graph) -> None:
         if node.maximum and not _consecutive(node.links[0].picked):
             link = node.links[0]
             node.pieces = whole(
-                sums.shifted(_copy(link.source, link.picked, node.name).view(), link.window, node.size, "")
+                sums.shifted(_copy(link.source, link.picked, node.name).view(), link.geometry, node.size, "")
             )
     for node in graph.nodes():
         node.relink(lambda link: [_regular(link)])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikedet.compiler import sums
-from spikedet.compiler.graph import Indices, Piece, Reals, Sum, Window
+from spikedet.compiler.graph import ConvGeometry, Indices, Piece, Reals, Sum
 
 LONGEST_PERIOD = 32
 MOST_PIECES = 100  # past this, rows and columns are resampled one after the other
@@ -14,7 +14,7 @@ PATTERN_STEPS = 2**12  # weights that agree to this are the same, as onnxruntime
 
 
 @dataclass(frozen=True)
-class Run:
+class PositionRun:
     """Evenly spaced positions along an axis, which read the source from `origin` on, `stride` apart."""
 
     positions: range
@@ -23,7 +23,7 @@ class Run:
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class AxisWeights:
     """For each position along an axis, where its first tap reads and the weights of its taps."""
 
     origins: Indices
@@ -31,23 +31,23 @@ class Axis:
     dilation: int = 1
 
     @classmethod
-    def unchanged(cls, length: int) -> "Axis":
+    def unchanged(cls, length: int) -> "AxisWeights":
         return cls(np.arange(length), [np.ones(1)] * length)
 
     @classmethod
-    def from_matrix(cls, matrix: Reals) -> "Axis":
+    def from_matrix(cls, matrix: Reals) -> "AxisWeights":
         """From the weight that each position (a row) gives to each source position."""
         taps = [np.flatnonzero(np.abs(row) * PATTERN_STEPS >= 0.5) for row in matrix]
         weights = [row[used[0] : used[-1] + 1] for row, used in zip(matrix, taps, strict=True)]
         return cls(np.array([used[0] for used in taps]), weights)
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[PositionRun]:
         patterns = [(np.rint(taps / np.abs(taps).max() * PATTERN_STEPS) * 1.0).tobytes() for taps in self.weights]
         totals = [round(float(taps.sum()) * PATTERN_STEPS) for taps in self.weights]
         return find_runs(self.origins, list(zip(patterns, totals, strict=True)))
 
 
-def find_runs(origins: Indices, kinds: Sequence[object]) -> list[Run]:
+def find_runs(origins: Indices, kinds: Sequence[object]) -> list[PositionRun]:
     """Few runs that cover all positions, each within one kind."""
     best = _runs_in(range(len(kinds)), origins, kinds)
     for period in range(2, LONGEST_PERIOD + 1):
@@ -58,7 +58,7 @@ def find_runs(origins: Indices, kinds: Sequence[object]) -> list[Run]:
     return best
 
 
-def _runs_in(positions: range, origins: Indices, kinds: Sequence[object]) -> list[Run]:
+def _runs_in(positions: range, origins: Indices, kinds: Sequence[object]) -> list[PositionRun]:
     runs = []
     while positions:
         first, count = positions[0], 1
@@ -67,23 +67,23 @@ def _runs_in(positions: range, origins: Indices, kinds: Sequence[object]) -> lis
             if kinds[position] != kinds[first] or origins[position] != origins[first] + count * stride:
                 break
             count += 1
-        runs.append(Run(positions[:count], int(origins[first]), stride if count > 1 else 1))
+        runs.append(PositionRun(positions[:count], int(origins[first]), stride if count > 1 else 1))
         positions = positions[count:]
     return runs
 
 
-def resample(total: Sum, rows: Axis, columns: Axis, name: str) -> Sum:
+def resample(total: Sum, rows: AxisWeights, columns: AxisWeights, name: str) -> Sum:
     """Applies one linear map to every channel's rows and another to its columns."""
     row_runs, column_runs = rows.runs(), columns.runs()
     if len(row_runs) * len(column_runs) > MOST_PIECES and min(len(row_runs), len(column_runs)) > 1:
-        taller = resample(total, rows, Axis.unchanged(total.size[1]), name)
-        return resample(taller, Axis.unchanged(taller.size[0]), columns, name)
+        taller = resample(total, rows, AxisWeights.unchanged(total.size[1]), name)
+        return resample(taller, AxisWeights.unchanged(taller.size[0]), columns, name)
     view = sums.as_view(total, name)
     pieces = []
     for down in row_runs:
         for across in column_runs:
             kernel = np.outer(rows.weights[down.positions[0]], columns.weights[across.positions[0]])
-            window = Window(
+            geometry = ConvGeometry(
                 (kernel.shape[0], kernel.shape[1]),
                 (down.stride, across.stride),
                 (rows.dilation, columns.dilation),
@@ -92,7 +92,7 @@ def resample(total: Sum, rows: Axis, columns: Axis, name: str) -> Sum:
             if (kernel == kernel[0, 0]).all():
                 kernel = kernel[:1, :1]
             weights = np.broadcast_to(kernel, (view.channels, 1, *kernel.shape))
-            part = sums.convolve(view, weights, window, (len(down.positions), len(across.positions)), name)
+            part = sums.convolve(view, weights, geometry, (len(down.positions), len(across.positions)), name)
             pieces.append(Piece(down.positions, across.positions, part))
     return assemble(pieces, name)
 

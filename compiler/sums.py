@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikedet.compiler.graph import Indices, Link, Node, Piece, Product, Reals, Sum, Window, whole
+from spikedet.compiler.graph import ConvGeometry, Indices, Link, Node, Piece, Product, Reals, Sum, whole
 from spikedet.compiler.refusal import UnsupportedError
 from spikedet.spec.network import Pair
 
@@ -65,7 +65,7 @@ def make_node(name: str, size: Pair, pieces: Sequence[Piece]) -> Node:
     if not all(piece.sum.links for piece in pieces):
         raise UnsupportedError("its result does not depend on the input. Remove it from the model.")
     filled = tuple(replace(piece, sum=_on_every_channel(piece.sum)) for piece in pieces)
-    name = next((link.layer for link in filled[0].sum.links if link.layer), name)
+    name = next((link.source_op_name for link in filled[0].sum.links if link.source_op_name), name)
     return Node.unbounded(name, filled[0].sum.channels, size, filled)
 
 
@@ -112,7 +112,14 @@ def scale_bounds(low: Reals, high: Reals, factor: Reals) -> tuple[Reals, Reals]:
 
 
 def convolve(
-    total: Sum, weights: Reals, window: Window, size: Pair, name: str, *, fill: float = 0.0, synaptic: bool = False
+    total: Sum,
+    weights: Reals,
+    geometry: ConvGeometry,
+    size: Pair,
+    name: str,
+    *,
+    fill: float = 0.0,
+    synaptic: bool = False,
 ) -> Sum:
     """The convolution of `total`, which is `fill` outside its edges. The groups follow from the weights' shape."""
     outputs, per_group = weights.shape[:2]
@@ -129,14 +136,14 @@ def convolve(
             scaled = weights * copy.factors.reshape(groups, per_group)[group][:, :, None, None]
             inputs = copy.picked.reshape(groups, per_group)
             link = Link(copy.source, np.arange(outputs), inputs, group, scaled, np.ones(outputs))
-        links.append(replace(link, window=window, layer=name if synaptic else ""))
+        links.append(replace(link, geometry=geometry, source_op_name=name if synaptic else ""))
 
     def response(level: Reals) -> Reals:
         taps = np.einsum("ocij,oc->oij", weights, level.reshape(groups, per_group)[group])
-        return np.broadcast_to(taps, (outputs, *window.kernel))
+        return np.broadcast_to(taps, (outputs, *geometry.kernel))
 
     bias = response(view.bias).sum(axis=(1, 2)) if view.bias.any() else np.zeros(outputs)
-    if (view.bias != fill).any() and np.max(window.margins(size, view.size)) > 0:
+    if (view.bias != fill).any() and np.max(geometry.margins(size, view.size)) > 0:
         outside, waiting = response(fill - view.bias), np.ones(outputs, bool)
         for index, link in enumerate(links):  # the first link of each output carries it
             links[index] = replace(link, outside=outside[link.rows] * waiting[link.rows, None, None])
@@ -172,9 +179,9 @@ def _depthwise_link(copy: Link, weights: Reals, multiplier: int) -> Link:
     return Link(copy.source, rows, copy.picked[:, None], group, weights[rows], copy.factors[group])
 
 
-def shifted(total: Sum, window: Window, size: Pair, name: str, fill: float = 0.0) -> Sum:
+def shifted(total: Sum, geometry: ConvGeometry, size: Pair, name: str, fill: float = 0.0) -> Sum:
     """Each channel summed under a window: with one tap, a crop, a padding or a broadcast."""
-    return convolve(total, np.ones((total.channels, 1, 1, 1)), window, size, name, fill=fill)
+    return convolve(total, np.ones((total.channels, 1, 1, 1)), geometry, size, name, fill=fill)
 
 
 def broadcast(total: Sum, channels: int, size: Pair, name: str) -> Sum:
@@ -182,7 +189,7 @@ def broadcast(total: Sum, channels: int, size: Pair, name: str) -> Sum:
         total = as_view(total, name).select(np.zeros(channels, np.intp))
     if total.size != size:
         stride = (int(total.size[0] == size[0]), int(total.size[1] == size[1]))
-        total = shifted(total, Window(stride=stride), size, name)
+        total = shifted(total, ConvGeometry(stride=stride), size, name)
     return total
 
 
@@ -231,7 +238,7 @@ def _clip_link(link: Link, bias: Reals, low: Reals, high: Reals, name: str) -> l
     return [(link.rows, Node(name, source.size, pieces, low, high).view())]
 
 
-def maximum(total: Sum, window: Window, size: Pair, name: str) -> Sum:
+def maximum(total: Sum, geometry: ConvGeometry, size: Pair, name: str) -> Sum:
     """The greatest value under a window; taps outside do not count."""
     view = as_view(total, name)
     if any((link.factors < 0).any() for link in view.links):
@@ -239,7 +246,7 @@ def maximum(total: Sum, window: Window, size: Pair, name: str) -> Sum:
     links = []
     for link in view.links:
         source, picked = link.source, link.picked
-        pieces = whole(shifted(source.view(picked), window, size, name))
+        pieces = whole(shifted(source.view(picked), geometry, size, name))
         node = Node(name, size, pieces, source.low[picked], source.high[picked], source.integer, maximum=True)
         links.append(replace(node.view().links[0], rows=link.rows, gain=link.factors))
     return Sum(size, view.bias, tuple(links))

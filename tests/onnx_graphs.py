@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from spikedet.compiler import runtime
+from spikedet.compiler import onnx_run
 from spikedet.compiler.lower import lower
 
 
@@ -44,7 +44,7 @@ class Sketch:
         name = f"n{len(self.nodes)}"
         names = [f"{name}_{index}" for index in range(outputs)]
         node = helper.make_node(op_type, [each.name if each else "" for each in values], names, name, **attributes)
-        samples = runtime.run_node(node, self.opset, {each.name: each.sample for each in values if each})
+        samples = onnx_run.run_node(node, self.opset, {each.name: each.sample for each in values if each})
         self.nodes.append(node)
         results = [Value(*each) for each in zip(names, samples, strict=True)]
         return results[0] if outputs == 1 else results
@@ -105,7 +105,7 @@ class Sketch:
             return helper.make_tensor_value_info(value.name, element, [batch, *value.shape[1:]])
 
         graph = helper.make_graph(self.nodes, "g", [declared(self.input)], map(declared, self.outputs), self.constants)
-        return runtime.make_model(graph, self.opset)
+        return onnx_run.make_model(graph, self.opset)
 
     def save(self, folder):
         onnx.save(self.model(), folder / "model.onnx")
@@ -122,7 +122,7 @@ def run(session, frames):
 
 
 def run_float(sketch, frames=None):
-    return run(runtime.session(sketch.model()), sketch.frames if frames is None else frames)
+    return run(onnx_run.session(sketch.model()), sketch.frames if frames is None else frames)
 
 
 def run_integer(lowered, frames):

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from spikedet.compiler.evaluate import Values
+from spikedet.compiler.evaluate import FeatureMap
 from spikedet.compiler.graph import Reals
-from spikedet.compiler.quantise.choose import covering
-from spikedet.compiler.quantise.code import Code
+from spikedet.compiler.quantise.qparams import QuantParams
+from spikedet.compiler.quantise.scales import covering
 from spikedet.spec.host import Preprocessing
 from spikedet.support.errors import SpikedetError
 
@@ -18,16 +18,16 @@ HALF_PRECISION = 0.07  # of a pixel / 255 that has been through float16
 REAL_HEADROOM = 2
 
 
-def input_code(
-    channels: int, preprocessing: Preprocessing | None, frames: Sequence[Values], converted: bool
-) -> tuple[Code, str]:
+def input_params(
+    channels: int, preprocessing: Preprocessing | None, frames: Sequence[FeatureMap], converted: bool
+) -> tuple[QuantParams, str]:
     """The code, and a few words on it."""
     levels = [_levels([frame.reshape(channels, -1)[c] for frame in frames]) for c in range(channels) if frames]
     if frames and preprocessing is None and not any(seen.any() for seen in levels):
         raise SpikedetError("the calibration frames are all zero, which tells nothing of the input. Give typical ones.")
-    for code, words, tolerance in _lattices(channels, preprocessing, levels):
-        if all(_holds(code, channel, seen, tolerance) for channel, seen in enumerate(levels)):
-            return code, words
+    for params, words, tolerance in _lattices(channels, preprocessing, levels):
+        if all(_holds(params, channel, seen, tolerance) for channel, seen in enumerate(levels)):
+            return params, words
     if not frames:
         raise SpikedetError(
             "it does not state how its input is encoded. Give --calibrate with images or with a .npy of frames, or "
@@ -39,23 +39,23 @@ def input_code(
         if converted and len(frames[0].ravel()) * len(frames) > 1e5
         else (REAL_HEADROOM, 12 if converted else 16)
     )
-    code = covering(np.full(channels, low * room), np.full(channels, high * room), 2**bits - 1, shared_zero=True)
-    return code, f"real values from {low * room:.4g} to {high * room:.4g} in {bits} steps; others saturate"
+    params = covering(np.full(channels, low * room), np.full(channels, high * room), 2**bits - 1, shared_zero=True)
+    return params, f"real values from {low * room:.4g} to {high * room:.4g} in {bits} steps; others saturate"
 
 
-def _levels(planes: list[Values]) -> Reals:
+def _levels(planes: list[FeatureMap]) -> Reals:
     return np.unique(np.concatenate([np.unique(plane) for plane in planes]))
 
 
-def _holds(code: Code, channel: int, levels: Reals, tolerance: float) -> bool:
-    integers = levels / code.step[channel] + code.zero[channel]
-    nearest = np.clip(np.rint(integers), 0, code.ceiling)
+def _holds(params: QuantParams, channel: int, levels: Reals, tolerance: float) -> bool:
+    integers = levels / params.scale[channel] + params.zero_point[channel]
+    nearest = np.clip(np.rint(integers), 0, params.qmax)
     return bool(np.abs(integers - nearest).max() <= tolerance)
 
 
 def _lattices(
     channels: int, preprocessing: Preprocessing | None, levels: list[Reals]
-) -> Iterator[tuple[Code, str, float]]:
+) -> Iterator[tuple[QuantParams, str, float]]:
     """The evenly spaced values that the input may take, the likeliest first."""
     ones = np.ones(channels)
     if preprocessing is not None:
@@ -65,17 +65,23 @@ def _lattices(
             ones / preprocessing.divisor / preprocessing.std,
             ones * preprocessing.mean * preprocessing.divisor,
         )
-        yield Code.filling(steps, zeros, PIXEL), "8-bit pixels", TOLERANCE
+        yield QuantParams.filling(steps, zeros, PIXEL), "8-bit pixels", TOLERANCE
     if not levels:
         return
     for bits in (8, 16):
-        for step in STEPS:
-            for zero in (0, 2 ** (bits - 1)):
-                code = Code.filling(ones * step, ones * zero, 2**bits - 1)
-                words = f"{'signed ' if zero else ''}{bits}-bit integers" + (f" ÷ {1 / step:.0f}" if step != 1 else "")
-                yield code, words, TOLERANCE
+        for scale in STEPS:
+            for zero_point in (0, 2 ** (bits - 1)):
+                params = QuantParams.filling(ones * scale, ones * zero_point, 2**bits - 1)
+                words = f"{'signed ' if zero_point else ''}{bits}-bit integers" + (
+                    f" ÷ {1 / scale:.0f}" if scale != 1 else ""
+                )
+                yield params, words, TOLERANCE
         if bits == 8 and all(len(seen) > 1 for seen in levels):
             low, high = np.array([(seen[0], seen[-1]) for seen in levels], float).T
             steps = (high - low) / PIXEL
             if all(len(seen) > PIXEL // 2 for seen in levels):
-                yield Code.filling(steps, -low / steps, PIXEL), "8-bit pixels, scaled and shifted", HALF_PRECISION
+                yield (
+                    QuantParams.filling(steps, -low / steps, PIXEL),
+                    "8-bit pixels, scaled and shifted",
+                    HALF_PRECISION,
+                )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from spikedet.compiler import sums
 from spikedet.compiler.graph import Indices, Link, Node, Piece, Reals
-from spikedet.compiler.quantise.code import Code, per_input, taps_per_weight, unit_weights
+from spikedet.compiler.quantise.qparams import QuantParams, per_input, taps_per_weight, unit_weights
 from spikedet.compiler.quantise.weights import NO_EXPONENT, Digit, Rounding, natural_exponents, to_digits
 from spikedet.spec.network import MAX_RIGHT_SHIFT, Gate, Layer, Tensor, Term
 
@@ -19,11 +19,11 @@ NEGLIGIBLE = 0.25  # of an output's step, with every input at its ceiling
 @dataclass(frozen=True, eq=False)
 class Stored:
     tensor: Tensor
-    code: Code
+    params: QuantParams
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class LinkInput:
     """A link, and all that is known of what it reads."""
 
     link: Link
@@ -50,9 +50,9 @@ class TooWideError(Exception):
 class _Weighed:
     """A reading's weights in steps of the output for each source integer."""
 
-    def __init__(self, reading: Reading, gain: Reals, size: tuple[int, int]) -> None:
-        self.reading, self.link, self.code = reading, reading.link, reading.source.code
-        self.weights = unit_weights(self.link, self.code, gain)
+    def __init__(self, reading: LinkInput, gain: Reals, size: tuple[int, int]) -> None:
+        self.reading, self.link, self.params = reading, reading.link, reading.source.params
+        self.weights = unit_weights(self.link, self.params, gain)
         self.flat = self.weights.reshape(len(gain), -1)
         self.taps = taps_per_weight(self.link)
         self.pad, self.missing = 0, None
@@ -61,49 +61,49 @@ class _Weighed:
 
     def _padding(self, gain: Reals) -> tuple[int, Reals | None]:
         """The integer that pads best, and what it leaves each tap outside the source short of."""
-        zero = per_input(self.link, self.code.zero)
+        zero = per_input(self.link, self.params.zero_point)
         if self.link.outside is None and not zero.any():
             return 0, None
         wanted = np.einsum("ocij,oc->oij", self.weights, zero + np.zeros(self.weights.shape[:2]))
         if self.link.outside is not None:
             wanted = wanted + self.link.outside * gain[:, None, None]
         per_unit = np.broadcast_to(self.weights.sum(axis=1), wanted.shape)
-        pad = int(np.clip(np.rint((wanted * per_unit).sum() / max((per_unit**2).sum(), 1e-300)), 0, self.code.ceiling))
+        pad = int(np.clip(np.rint((wanted * per_unit).sum() / max((per_unit**2).sum(), 1e-300)), 0, self.params.qmax))
         missing = wanted - pad * per_unit
         noise = sums.FLOAT32_NOISE * np.abs(self.weights).sum(axis=1) * max(pad, 1)
         if (np.abs(missing) <= noise).all():
             return pad, None
-        return pad, np.broadcast_to(missing, (len(gain), *self.link.window.kernel))
+        return pad, np.broadcast_to(missing, (len(gain), *self.link.geometry.kernel))
 
     def reach(self) -> tuple[Reals, Reals]:
         total, size = self.flat.sum(axis=1), np.abs(self.flat).sum(axis=1)
-        unit = self.taps * self.code.ceiling / 2
+        unit = self.taps * self.params.qmax / 2
         return (total - size) * unit, (total + size) * unit
 
     def constant(self, digits: Sequence[Digit], exact: NDArray[np.bool_]) -> Reals:
         """What the bias needs so that the rounded weights give the true sum on typical inputs."""
-        typical = self.reading.typical / self.code.step
-        if not typical.any() and not self.code.zero.any():
+        typical = self.reading.typical / self.params.scale
+        if not typical.any() and not self.params.zero_point.any():
             return np.zeros(len(self.flat))
         rounded = sum((digit.value for digit in digits), np.zeros(1)).reshape(self.weights.shape).sum(axis=(2, 3))
         error = (self.weights.sum(axis=(2, 3)) - rounded) * ~exact[:, None]
-        parts = error * per_input(self.link, typical) - rounded * per_input(self.link, self.code.zero)
+        parts = error * per_input(self.link, typical) - rounded * per_input(self.link, self.params.zero_point)
         return parts.sum(axis=1) * self.taps
 
     def term(self, digit: Digit, unit: Indices, first: bool) -> Term:
-        link, window = self.link, self.link.window
+        link, geometry = self.link, self.link.geometry
         return Term(
             self.reading.source.tensor,
             digit.weights.reshape(self.weights.shape),
             np.where(digit.exponents == NO_EXPONENT, 0, digit.exponents - unit).astype(np.uint8),
-            window.kernel,
+            geometry.kernel,
             len(link.inputs),
             int(link.inputs[0, 0]),
-            window.stride,
-            window.dilation,
-            window.origin,
+            geometry.stride,
+            geometry.dilation,
+            geometry.origin,
             self.pad,
-            synaptic=first and bool(link.layer),
+            synaptic=first and bool(link.source_op_name),
         )
 
 
@@ -113,7 +113,7 @@ class Builder:
     node: Node
     output: Stored
     gate: Stored | None
-    read: Callable[[Link], Reading]
+    read: Callable[[Link], LinkInput]
     accumulator_bits: int
 
     def build(self) -> Built:
@@ -126,23 +126,30 @@ class Builder:
 
     def _maximum(self) -> Built:
         link, channels = self.node.links[0], self.node.channels
-        window, none = link.window, np.zeros(channels, np.uint8)
+        geometry, none = link.geometry, np.zeros(channels, np.uint8)
         weights, source = np.ones((channels, 1, 1, 1), np.int8), self.read(link).source.tensor
-        geometry = (window.kernel, channels, int(link.inputs[0, 0]), window.stride, window.dilation, window.origin)
-        term = Term(source, weights, none, *geometry, synaptic=False)
+        walk = (
+            geometry.kernel,
+            channels,
+            int(link.inputs[0, 0]),
+            geometry.stride,
+            geometry.dilation,
+            geometry.origin,
+        )
+        term = Term(source, weights, none, *walk, synaptic=False)
         layer = Layer(self.name, self.output.tensor, self.node.size, (term,), none.astype(np.int64), none, maximum=True)
         return Built([layer], {}, {})
 
     def _piece(self, piece: Piece) -> Built:
         """Takes the finest unit for the sums that the accumulator allows."""
-        code, product = self.output.code, self.node.product
-        live = code.least < code.most
-        gain, start = live / code.step, code.zero + (0 if self.node.integer else 0.5)
-        start = np.where(live, start, np.rint(code.least / code.step + code.zero) + 0.5)
+        params, product = self.output.params, self.node.product
+        live = params.real_min < params.real_max
+        gain, start = live / params.scale, params.zero_point + (0 if self.node.integer else 0.5)
+        start = np.where(live, start, np.rint(params.real_min / params.scale + params.zero_point) + 0.5)
         offset, scale = None, 1
         if product and self.gate:
-            offset, start, scale = product.offset * gain + start, 0 * start, self.gate.code.ceiling
-            gain = gain * self.gate.code.step[product.channels]
+            offset, start, scale = product.offset * gain + start, 0 * start, self.gate.params.qmax
+            gain = gain * self.gate.params.scale[product.channels]
         parts = [_Weighed(self.read(link), gain, piece.sum.size) for link in piece.sum.links]
         bias = piece.sum.bias * gain + start
         least, most = np.sum([part.reach() for part in parts], axis=0)
@@ -167,7 +174,7 @@ class Builder:
             natural = natural_exponents(part.flat)
             wanted = natural - (3 if part.reading.second_digit == "always" else 0)
             error = np.exp2(np.minimum(finest - 1, natural + 7)) * np.sqrt(part.flat.shape[1]) * part.taps
-            matters = error * part.code.ceiling * scale > NEGLIGIBLE
+            matters = error * part.params.qmax * scale > NEGLIGIBLE
             short = ~is_exact & matters & (finest > wanted)
             if short.any():
                 lost[part.link] = int((finest - wanted)[short].max())
@@ -239,7 +246,7 @@ def _borders(piece: Piece, parts: list[_Weighed]) -> Iterator[tuple[range, range
     short = [(part.link, part.missing) for part in parts if part.missing is not None]
 
     def inside(link: Link, axis: int) -> NDArray[np.bool_]:
-        taps = link.window.reads(axis, size[axis])
+        taps = link.geometry.reads(axis, size[axis])
         return (taps >= 0) & (taps < link.source.size[axis])
 
     def bands(axis: int) -> list[range]:

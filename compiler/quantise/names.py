@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 
-class Names:
+class LayerNames:
     def __init__(self) -> None:
         self._of_nodes: dict[str, str] = {}
         self._layers, self._tensors = _Distinct(), _Distinct()

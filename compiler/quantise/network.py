@@ -7,15 +7,15 @@ from functools import cached_property, partial
 import numpy as np
 
 from spikedet.compiler import sums
-from spikedet.compiler.evaluate import Values
+from spikedet.compiler.evaluate import FeatureMap
 from spikedet.compiler.graph import Graph, Link, Node, Output, whole
 from spikedet.compiler.quantise import statistics
-from spikedet.compiler.quantise.choose import Chooser, Roles
-from spikedet.compiler.quantise.code import Code
-from spikedet.compiler.quantise.inputs import input_code
-from spikedet.compiler.quantise.layers import Builder, Built, Reading, Stored, TooWideError
-from spikedet.compiler.quantise.names import Names
+from spikedet.compiler.quantise.inputs import input_params
+from spikedet.compiler.quantise.layers import Builder, Built, LinkInput, Stored, TooWideError
+from spikedet.compiler.quantise.names import LayerNames
 from spikedet.compiler.quantise.outliers import set_outliers_apart
+from spikedet.compiler.quantise.qparams import QuantParams
+from spikedet.compiler.quantise.scales import Chooser, Roles
 from spikedet.compiler.quantise.weights import Rounding, compensating, round_keeping_sum
 from spikedet.compiler.refusal import Refusals, UnsupportedError
 from spikedet.spec.host import Preprocessing
@@ -29,18 +29,18 @@ CHEAP_MACS = 2e9  # a network up to this size is calibrated whenever there are f
 
 
 @dataclass(frozen=True)
-class Settings:
+class QuantiserSettings:
     accumulator_bits: int
     window: int
     preprocessing: Preprocessing | None
-    frames: Sequence[Values]
+    frames: Sequence[FeatureMap]
     progress: Progress
 
 
 @dataclass
 class Quantiser:
     graph: Graph
-    settings: Settings
+    settings: QuantiserSettings
     stored: dict[Node, Stored] = field(default_factory=dict)
     layers: dict[Node, list[Layer]] = field(default_factory=dict)
     weight_bits: dict[str, int] = field(default_factory=dict)  # where the accumulator left fewer than 8
@@ -48,8 +48,8 @@ class Quantiser:
     input_words: str = "rounded by the model's own first neuron"
     calibrated: statistics.Statistics | None = None
     refined: frozenset[Node] = frozenset()  # these get 15-bit weights, and as many steps as signed tensors
-    names: Names = field(default_factory=Names)
-    _codes: dict[Node, Code] = field(default_factory=dict)
+    names: LayerNames = field(default_factory=LayerNames)
+    _params_of: dict[Node, QuantParams] = field(default_factory=dict)
 
     def run(self) -> Network:
         graph, settings = self.graph, self.settings
@@ -64,12 +64,12 @@ class Quantiser:
             self._statistics()
         ports, nodes, refusals = self._input_ports(), graph.nodes(), Refusals()
         chooser = Chooser(
-            self._codes,
+            self._params_of,
             self._roles,
             graph.converted,
             settings.window,
             settings.accumulator_bits,
-            self._spread,
+            self._stats,
             self.refined,
         )
         for done, node in enumerate(nodes, 1):
@@ -80,7 +80,7 @@ class Quantiser:
                 except UnsupportedError as reason:
                     refusals.add("Node", node.name, reason)
                     if node not in self.stored:  # a stand-in, so that later nodes are checked too
-                        self._keep(node, Code.filling(np.ones(node.channels), np.zeros(node.channels), 1))
+                        self._keep(node, QuantParams.filling(np.ones(node.channels), np.zeros(node.channels), 1))
             settings.progress("Quantising", done, len(nodes))
         refusals.raise_any()
         return Network(tuple(ports), tuple(self._with_macs()), tuple(map(self._output_port, graph.outputs)))
@@ -102,34 +102,34 @@ class Quantiser:
             )
         return self.calibrated
 
-    def _spread(self, node: Node) -> statistics.Spread:
-        return self._statistics().spreads[node]
+    def _stats(self, node: Node) -> statistics.ChannelStats:
+        return self._statistics().channels_of[node]
 
-    def _tensor(self, node: Node, code: Code) -> Stored:
-        return Stored(Tensor(self.names.new_tensor(node.name), *node.size, node.channels, code.ceiling), code)
+    def _tensor(self, node: Node, params: QuantParams) -> Stored:
+        return Stored(Tensor(self.names.new_tensor(node.name), *node.size, node.channels, params.qmax), params)
 
-    def _keep(self, node: Node, code: Code) -> None:
-        self.stored[node], self._codes[node] = self._tensor(node, code), code
+    def _keep(self, node: Node, params: QuantParams) -> None:
+        self.stored[node], self._params_of[node] = self._tensor(node, params), params
 
     def _input_ports(self) -> list[Port]:
         """A neuron right on the input is how the host encodes it, and needs no layer."""
         frame, ports = self.graph.input, []
 
-        def port(node: Node, code: Code, scale: np.ndarray, zero: np.ndarray) -> Port:
-            self._keep(node, code)
+        def port(node: Node, params: QuantParams, scale: np.ndarray, zero: np.ndarray) -> Port:
+            self._keep(node, params)
             tensor = self.stored[node].tensor
             return Port(frame.name, self.graph.input_shape, tensor, scale.astype(np.float32), zero.astype(np.float32))
 
         readers = self.graph.readers()[frame]
         for node in filter(self._encodes_input, readers):
-            code = Code.filling(np.ones(node.channels), -node.low, int((node.high - node.low).max()))
-            ports.append(port(node, code, 1 / node.links[0].factors, node.pieces[0].sum.bias - 0.5 - node.low))
+            params = QuantParams.filling(np.ones(node.channels), -node.low, int((node.high - node.low).max()))
+            ports.append(port(node, params, 1 / node.links[0].factors, node.pieces[0].sum.bias - 0.5 - node.low))
         if len(ports) < len(readers):
             settings = self.settings
-            code, self.input_words = input_code(
+            params, self.input_words = input_params(
                 frame.channels, settings.preprocessing, settings.frames, self.graph.converted
             )
-            ports.append(port(frame, code, code.step, code.zero))
+            ports.append(port(frame, params, params.scale, params.zero_point))
         return ports
 
     def _encodes_input(self, node: Node) -> bool:
@@ -143,8 +143,8 @@ class Quantiser:
 
     def _output_port(self, output: Output) -> Port:
         stored = self.stored[output.node]
-        scale = stored.code.step * output.gain
-        zero = stored.code.zero - output.offset / scale
+        scale = stored.params.scale * output.gain
+        zero = stored.params.zero_point - output.offset / scale
         # Weight decay can leave a dead output's weights so far below its bias that its zero is past float32.
         excess = np.maximum(np.abs(zero) * 2.0**-100, 1)
         scale, zero = scale * excess, zero / excess
@@ -156,7 +156,7 @@ class Quantiser:
         """All layers, with each source layer's dense MACs on the first that computes a part of it."""
         waiting, result = dict(self.graph.dense_macs), []
         for node, layers in self.layers.items():
-            macs = sum(waiting.pop(link.layer, 0) for link in node.links)
+            macs = sum(waiting.pop(link.source_op_name, 0) for link in node.links)
             first = next(i for i, layer in enumerate(layers) if layer.output is self.stored[node].tensor)
             result += [replace(layer, dense_macs=macs) if i == first else layer for i, layer in enumerate(layers)]
         return result
@@ -175,15 +175,15 @@ class Quantiser:
                 built = builder.build()
             except TooWideError as error:
                 needed = error.bits
-            wide = [source for source, stored in sources.items() if stored.code.bits > FEWEST_MEMBRANE_BITS]
+            wide = [source for source, stored in sources.items() if stored.params.bits > FEWEST_MEMBRANE_BITS]
             short = [
                 source for source in wide if built is None or any(link.source is source for link in built.lost_bits)
             ]
             if not short:
                 break
             for source in short:
-                code = sources[source].code.coarser(1)
-                sources[source] = Stored(replace(sources[source].tensor, ceiling=code.ceiling), code)
+                params = sources[source].params.coarser(1)
+                sources[source] = Stored(replace(sources[source].tensor, ceiling=params.qmax), params)
         kept = min(built.spare_bits.values(), default=8) if built else 0
         if built is None or kept < FEWEST_WEIGHT_BITS:
             raise UnsupportedError(
@@ -199,10 +199,10 @@ class Quantiser:
         copies, renamed = [], {}
         for source, narrow in sources.items():
             if narrow is not self.stored[source]:
-                dropped = self.stored[source].code.bits - narrow.code.bits
+                dropped = self.stored[source].params.bits - narrow.params.bits
                 self.narrowed_bits[name] = max(dropped, self.narrowed_bits.get(name, 0))
                 copy = Node.unbounded(source.name, source.channels, source.size, whole(source.view()))
-                output = self._tensor(copy, narrow.code)
+                output = self._tensor(copy, narrow.params)
                 renamed[narrow.tensor] = output.tensor
                 read = partial(self._reading, self.stored)
                 copies += Builder(name, copy, output, None, read, self.settings.accumulator_bits).build().layers
@@ -213,25 +213,25 @@ class Quantiser:
 
     def _gate(self, node: Node) -> Stored | None:
         gate = self.stored[node.product.source] if node.product else None
-        if gate and (gate.code.bits > 8 or np.abs(gate.code.zero).max() > 1e-6):
+        if gate and (gate.params.bits > 8 or np.abs(gate.params.zero_point).max() > 1e-6):
             raise UnsupportedError(
                 "it multiplies two tensors, and neither is a spike train of at most 8 steps that starts at zero. "
                 "Put a neuron or a ReLU before one of them."
             )
         return gate
 
-    def _reading(self, sources: dict[Node, Stored], link: Link, *, refined: bool = False) -> Reading:
+    def _reading(self, sources: dict[Node, Stored], link: Link, *, refined: bool = False) -> LinkInput:
         source = sources[link.source]
-        typical = np.clip(0, source.code.least, source.code.most)
+        typical = np.clip(0, source.params.real_min, source.params.real_max)
         rounding: Rounding = round_keeping_sum
-        second = "if exact" if link.layer else "always"
+        second = "if exact" if link.source_op_name else "always"
         if self.graph.converted:
             second = "always" if refined else "never"
         if self.calibrated is not None and second != "always":
-            typical = self.calibrated.spreads[link.source].mean
+            typical = self.calibrated.channels_of[link.source].mean
             if patches := self.calibrated.patches.get(link):
-                steps = np.repeat(source.code.step[link.inputs], link.weights[0, 0].size, axis=1)
+                steps = np.repeat(source.params.scale[link.inputs], link.weights[0, 0].size, axis=1)
                 steps = statistics.in_blocks(steps[:, None])
                 steps = np.where(steps > 0, steps, 1)
                 rounding = compensating(patches.covariance() / (steps * steps.swapaxes(2, 3)), patches.count)
-        return Reading(link, source, typical, rounding, second)
+        return LinkInput(link, source, typical, rounding, second)

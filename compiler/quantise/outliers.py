@@ -22,23 +22,23 @@ def set_outliers_apart(graph: Graph, statistics: Statistics) -> None:
             continue
         if not any(_is_dense(link, node) for reader in readers[node] for link in reader.links):
             continue
-        spread = statistics.spreads[node]
-        spans = np.clip(spread.most, node.low, node.high) - np.clip(spread.least, node.low, node.high)
-        errors = spans**2 * spread.influence
+        stats = statistics.channels_of[node]
+        spans = np.clip(stats.maximum, node.low, node.high) - np.clip(stats.minimum, node.low, node.high)
+        errors = spans**2 * stats.influence
         for channel in np.argsort(-errors)[:MOST_OUTLIERS]:
             if errors[channel] > max(OVER_MEDIAN * np.median(errors), SHARE * errors.sum()):
                 _set_apart(node, channel, readers[node], statistics)
 
 
 def _is_dense(link: Link, source: Node) -> bool:
-    return link.source is source and bool(link.layer) and len(link.inputs) == 1
+    return link.source is source and bool(link.source_op_name) and len(link.inputs) == 1
 
 
 def _set_apart(node: Node, channel: int, readers: list[Node], statistics: Statistics) -> None:
     apart = node.take(np.array([channel]))
-    apart.relink(lambda link: [replace(link, layer="")])
-    statistics.spreads[apart] = statistics.spreads[node].take(channel)
-    statistics.spreads[node].influence[channel] = 0
+    apart.relink(lambda link: [replace(link, source_op_name="")])
+    statistics.channels_of[apart] = statistics.channels_of[node].take(channel)
+    statistics.channels_of[node].influence[channel] = 0
 
     def split(link: Link) -> list[Link]:
         if not _is_dense(link, node) or channel not in link.inputs:
@@ -49,7 +49,9 @@ def _set_apart(node: Node, channel: int, readers: list[Node], statistics: Statis
         inputs = np.zeros((1, 1), np.intp)
         return [
             rest,
-            replace(link, source=apart, inputs=inputs, weights=link.weights[:, column], outside=None, layer=""),
+            replace(
+                link, source=apart, inputs=inputs, weights=link.weights[:, column], outside=None, source_op_name=""
+            ),
         ]
 
     for reader in readers:

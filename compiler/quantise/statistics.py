@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.compiler.evaluate import Values, evaluate, read_by, under_taps
+from spikedet.compiler.evaluate import FeatureMap, evaluate, read_by, under_taps
 from spikedet.compiler.graph import Graph, Link, Node, Reals
 from spikedet.spec.network import Pair
 from spikedet.support.errors import SpikedetError
@@ -19,22 +19,22 @@ FIRST_BIN, BINS = (127 - 24) * BINS_PER_OCTAVE, 48 * BINS_PER_OCTAVE  # magnitud
 BIN_CENTRES = ((np.arange(BINS, dtype=np.int32) + FIRST_BIN << 1) + 1 << MANTISSA_DROPPED - 1).view(np.float32)
 
 
-class Spread:
+class ChannelStats:
     """Per channel: the mean, the extremes before any clipping, and a histogram of magnitudes for each sign."""
 
     def __init__(self, channels: int) -> None:
         self.count = 0
         self.total = np.zeros(channels)
-        self.least, self.most = np.full(channels, np.inf), np.full(channels, -np.inf)
+        self.minimum, self.maximum = np.full(channels, np.inf), np.full(channels, -np.inf)
         self.histogram = np.zeros((channels, 2, BINS), np.float32)
         self.influence = np.zeros(channels)  # the power that an error of 1 adds to the readers, against their ranges
 
-    def add(self, unclipped: Values, values: Values, with_histogram: bool) -> None:
+    def add(self, unclipped: FeatureMap, values: FeatureMap, with_histogram: bool) -> None:
         values, unclipped = values.reshape(len(values), -1), unclipped.reshape(len(values), -1)
         self.count += values.shape[1]
         self.total += values.sum(axis=1)
-        self.least = np.minimum(self.least, unclipped.min(axis=1))
-        self.most = np.maximum(self.most, unclipped.max(axis=1))
+        self.minimum = np.minimum(self.minimum, unclipped.min(axis=1))
+        self.maximum = np.maximum(self.maximum, unclipped.max(axis=1))
         if with_histogram:
             bins = np.abs(values).view(np.int32)
             bins >>= MANTISSA_DROPPED
@@ -44,8 +44,8 @@ class Spread:
                 bins += (values < 0) * np.int32(BINS)
             self.histogram += np.bincount(bins.ravel(), minlength=self.histogram.size).reshape(self.histogram.shape)
 
-    def take(self, channel: int) -> "Spread":
-        part = Spread(1)
+    def take(self, channel: int) -> "ChannelStats":
+        part = ChannelStats(1)
         vars(part).update({key: each[[channel]] if np.ndim(each) else each for key, each in vars(self).items()})
         return part
 
@@ -67,14 +67,14 @@ class Patches:
     """Moments of what lies under a link's taps."""
 
     count: int = 0
-    centre: Values | None = None  # the first frame's mean, taken out so that float32 is enough
-    total: Values = field(default_factory=lambda: np.zeros((), np.float32))
-    products: Values = field(default_factory=lambda: np.zeros((), np.float32))
+    centre: FeatureMap | None = None  # the first frame's mean, taken out so that float32 is enough
+    total: FeatureMap = field(default_factory=lambda: np.zeros((), np.float32))
+    products: FeatureMap = field(default_factory=lambda: np.zeros((), np.float32))
 
-    def add(self, link: Link, values: Values, size: Pair, wanted: int, random: np.random.Generator) -> None:
+    def add(self, link: Link, values: FeatureMap, size: Pair, wanted: int, random: np.random.Generator) -> None:
         chosen = random.choice(size[0] * size[1], min(wanted, size[0] * size[1]), replace=False)
         ys, xs = np.divmod(chosen, size[1])
-        taps = under_taps(values, link.window, size)[:, ys, xs].swapaxes(0, 1)
+        taps = under_taps(values, link.geometry, size)[:, ys, xs].swapaxes(0, 1)
         blocks = np.ascontiguousarray(in_blocks(taps.reshape(len(chosen), len(link.inputs), -1).swapaxes(0, 1)))
         if self.centre is None:
             self.centre = blocks.mean(axis=2, keepdims=True)
@@ -93,21 +93,21 @@ class Patches:
 
 @dataclass
 class Statistics:
-    spreads: dict[Node, Spread]
+    channels_of: dict[Node, ChannelStats]
     patches: dict[Link, Patches]
 
 
-def gather(graph: Graph, frames: Sequence[Values], narrow: set[Node], step: Callable[[int], object]) -> Statistics:
+def gather(graph: Graph, frames: Sequence[FeatureMap], narrow: set[Node], step: Callable[[int], object]) -> Statistics:
     """`narrow` nodes are those whose range will be a compromise, and so need a histogram."""
     nodes = graph.nodes()
-    spreads = {node: Spread(node.channels) for node in nodes}
-    patches = {link: Patches() for node in nodes for link in node.links if link.layer}
+    channels_of = {node: ChannelStats(node.channels) for node in nodes}
+    patches = {link: Patches() for node in nodes for link in node.links if link.source_op_name}
     random = np.random.default_rng(0)
     for done, frame in enumerate(frames, 1):
         with np.errstate(over="ignore", invalid="ignore"):
             for node, total, values in evaluate(graph, frame):
-                spreads[node].add(total, values[node], node in narrow)
-                if not np.isfinite(spreads[node].most - spreads[node].least).all():
+                channels_of[node].add(total, values[node], node in narrow)
+                if not np.isfinite(channels_of[node].maximum - channels_of[node].minimum).all():
                     raise SpikedetError(f"{node.name!r} overflows on the calibration frames. Check their scaling.")
                 for piece in node.pieces:
                     for link in filter(patches.__contains__, piece.sum.links):
@@ -115,9 +115,9 @@ def gather(graph: Graph, frames: Sequence[Values], narrow: set[Node], step: Call
                         patches[link].add(link, read_by(link, values), piece.sum.size, wanted, random)
         step(done)
     for node in nodes:
-        extent = np.maximum(spreads[node].most - spreads[node].least, 1e-9)
+        extent = np.maximum(channels_of[node].maximum - channels_of[node].minimum, 1e-9)
         for link in node.links:
             power = np.square(link.weights, dtype=float).sum(axis=(2, 3)) * (link.gain / extent)[:, None] ** 2
             read = link.inputs[link.group].ravel()
-            spreads[link.source].influence += np.bincount(read, power.ravel(), link.source.channels)
-    return Statistics(spreads, patches)
+            channels_of[link.source].influence += np.bincount(read, power.ravel(), link.source.channels)
+    return Statistics(channels_of, patches)

@@ -9,9 +9,9 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from spikedet.compiler.graph import Sum
+from spikedet.compiler.onnx_run import run_node
 from spikedet.compiler.read.operand import Operand
 from spikedet.compiler.refusal import UnsupportedError
-from spikedet.compiler.runtime import run_node
 
 
 @dataclass

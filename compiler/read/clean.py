@@ -9,9 +9,9 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript import optimizer
 
+from spikedet.compiler.onnx_run import IR_VERSION
 from spikedet.compiler.read.operators import READERS
 from spikedet.compiler.read.qonnx import expand_quant
-from spikedet.compiler.runtime import IR_VERSION
 from spikedet.spec.network import MAX_SIDE, Pair
 from spikedet.support.errors import SpikedetError
 

@@ -89,7 +89,7 @@ def multiply(call: Call) -> Operand:
 
 def _unfitness_as_gate(total: Sum) -> tuple[bool, bool, float]:
     sources = [link.source for link in total.links]
-    weighted = any(link.layer for link in total.links)
+    weighted = any(link.source_op_name for link in total.links)
     signed = weighted or any((source.low < 0).any() for source in sources)
     return signed, not total.is_view, max((source.high.max() for source in sources), default=np.inf)
 

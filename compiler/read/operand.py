@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.compiler import sums
-from spikedet.compiler.graph import Piece, Reals, Sum, Window
+from spikedet.compiler.graph import ConvGeometry, Piece, Reals, Sum
 from spikedet.compiler.refusal import UnsupportedError
-from spikedet.compiler.resample import Run, assemble, find_runs
+from spikedet.compiler.resample import PositionRun, assemble, find_runs
 
 MOST_PIECES = 256
 TANGLED = (
@@ -64,8 +64,8 @@ class Operand:
     def without_margin(self, name: str) -> Operand:
         if self.margin is None:
             return self
-        window = Window(origin=(-self.margin.pads[0], -self.margin.pads[1]))
-        return Operand.of(sums.shifted(self.sum, window, (self.shape[2], self.shape[3]), name, self.margin.fill))
+        geometry = ConvGeometry(origin=(-self.margin.pads[0], -self.margin.pads[1]))
+        return Operand.of(sums.shifted(self.sum, geometry, (self.shape[2], self.shape[3]), name, self.margin.fill))
 
     def per_channel(self, constant: NDArray) -> Reals:
         """A constant that broadcasts against this tensor, as one value for each channel of the sum."""
@@ -108,7 +108,9 @@ class Operand:
         return replace(self, sum=total)
 
 
-def _gather(view: Sum, channel: NDArray, y: NDArray, x: NDArray, down: Run, across: Run, name: str) -> Sum:
+def _gather(
+    view: Sum, channel: NDArray, y: NDArray, x: NDArray, down: PositionRun, across: PositionRun, name: str
+) -> Sum:
     """Channels that each step evenly through one channel of the view, from a corner of their own."""
     size = (len(down.positions), len(across.positions))
     corners, corner_of = np.unique(np.stack([y[:, 0, 0], x[:, 0, 0]], axis=1), axis=0, return_inverse=True)
@@ -122,6 +124,6 @@ def _gather(view: Sum, channel: NDArray, y: NDArray, x: NDArray, down: Run, acro
     parts = []
     for index, (top, left) in enumerate(corners.tolist()):
         rows = np.flatnonzero(corner_of == index)
-        window = Window(stride=(down.stride, across.stride), origin=(top, left))
-        parts.append((rows, sums.shifted(view.select(channel[rows, 0, 0]), window, size, name)))
+        geometry = ConvGeometry(stride=(down.stride, across.stride), origin=(top, left))
+        parts.append((rows, sums.shifted(view.select(channel[rows, 0, 0]), geometry, size, name)))
     return sums.scatter(parts)

@@ -7,11 +7,11 @@ import numpy as np
 import onnx_ir as ir
 
 from spikedet.compiler import sums
-from spikedet.compiler.graph import Piece, Reals, Sum, Window
+from spikedet.compiler.graph import ConvGeometry, Piece, Reals, Sum
 from spikedet.compiler.read.call import Call, reads
 from spikedet.compiler.read.operand import TANGLED, Operand
 from spikedet.compiler.refusal import UnsupportedError
-from spikedet.compiler.resample import Axis, assemble, resample
+from spikedet.compiler.resample import AxisWeights, assemble, resample
 from spikedet.spec.network import MAX_SIDE, Pair
 
 PROBES_AT_ONCE = 64
@@ -26,7 +26,7 @@ def _pair(values: object) -> Pair:
 
 @dataclass(frozen=True)
 class Sliding:
-    window: Window
+    geometry: ConvGeometry
     size: Pair
     pads: tuple[int, ...]  # top, left, bottom, right
 
@@ -59,13 +59,16 @@ def _sliding(call: Call, kernel: Pair) -> Sliding:
         raise UnsupportedError(f"its kernel is larger than its input of {list(shape)}. Use a larger input size.")
     if math.prod(kernel) * math.prod(size.tolist()) > MAX_TAPS:
         raise UnsupportedError("its kernel times its positions is past 2^36. Use a smaller kernel or less padding.")
-    return Sliding(Window(kernel, _pair(stride), _pair(dilation), _pair(-pads[0])), _pair(size), tuple(pads.flat))
+    return Sliding(ConvGeometry(kernel, _pair(stride), _pair(dilation), _pair(-pads[0])), _pair(size), tuple(pads.flat))
 
 
-def _through_margin(operand: Operand, window: Window) -> Window:
+def _through_margin(operand: Operand, geometry: ConvGeometry) -> ConvGeometry:
     assert operand.margin is not None
-    return Window(
-        window.kernel, window.stride, window.dilation, _pair(np.subtract(window.origin, operand.margin.pads[:2]))
+    return ConvGeometry(
+        geometry.kernel,
+        geometry.stride,
+        geometry.dilation,
+        _pair(np.subtract(geometry.origin, operand.margin.pads[:2])),
     )
 
 
@@ -90,11 +93,11 @@ def convolve(call: Call) -> Operand:
     _check_channels(operand.shape[1], weights.shape[1] * groups, len(weights), groups)
     sliding = _sliding(call, _pair(weights.shape[2:]))
     if operand.margin and (operand.margin.fill == 0 or not any(sliding.pads)):
-        total, window, fill = operand.sum, _through_margin(operand, sliding.window), operand.margin.fill
+        total, geometry, fill = operand.sum, _through_margin(operand, sliding.geometry), operand.margin.fill
     else:
-        total, window, fill = call.map(), sliding.window, 0.0
+        total, geometry, fill = call.map(), sliding.geometry, 0.0
     call.dense_macs = weights.size * math.prod(sliding.size)
-    result = sums.convolve(total, weights, window, sliding.size, call.name, fill=fill, synaptic=True)
+    result = sums.convolve(total, weights, geometry, sliding.size, call.name, fill=fill, synaptic=True)
     return Operand.of(result.affine(offset=call.constant(2, default=0.0)))
 
 
@@ -121,9 +124,9 @@ def convolve_transposed(call: Call) -> Operand:
         last, first_tap = np.divmod(pads[0] + (y, x), stride)
         taps = weights[:, :, first_tap[0] :: stride[0], first_tap[1] :: stride[1]][:, :, ::-1, ::-1]
         taps = taps if taps.size else 0 * weights[:, :, :1, :1]
-        window = Window(_pair(taps.shape[2:]), origin=_pair(last + 1 - taps.shape[2:]))
+        geometry = ConvGeometry(_pair(taps.shape[2:]), origin=_pair(last + 1 - taps.shape[2:]))
         ys, xs = range(y, size[0], stride[0]), range(x, size[1], stride[1])
-        part = sums.convolve(view, taps, window, (len(ys), len(xs)), call.name, synaptic=True)
+        part = sums.convolve(view, taps, geometry, (len(ys), len(xs)), call.name, synaptic=True)
         pieces.append(Piece(ys, xs, part.affine(offset=call.constant(2, default=0.0))))
     return Operand.of(assemble(pieces, call.name))
 
@@ -145,10 +148,12 @@ def linear(call: Call) -> Operand:
         kernel = np.zeros((total.channels * plane, len(weights)), weights.dtype)
         np.add.at(kernel, channel[0] * plane + position[0], weights.T)
         kernel = kernel.T.reshape(len(weights), total.channels, *total.size)
-        result = Operand(sums.convolve(total, kernel, Window(total.size), (1, 1), call.name, synaptic=True), shape)
+        result = Operand(
+            sums.convolve(total, kernel, ConvGeometry(total.size), (1, 1), call.name, synaptic=True), shape
+        )
     elif (channel == channel[:1]).all() and (position == position[:, :1]).all():
         view = sums.as_view(total, call.name).select(channel[0])
-        mixed = sums.convolve(view, weights[:, :, None, None], Window(), total.size, call.name, synaptic=True)
+        mixed = sums.convolve(view, weights[:, :, None, None], ConvGeometry(), total.size, call.name, synaptic=True)
         order = position[:, :1] + plane * np.arange(len(weights), dtype=np.int32)
         result = Operand.arranged(mixed, order.reshape(shape))
     else:
@@ -162,7 +167,7 @@ def _pool(call: Call) -> Sliding:
         raise UnsupportedError("it is not a 2-D pool. Use the 2-D form, on N×C×H×W.")
     sliding = _sliding(call, _pair(call.attribute("kernel_shape")))
     for axis, length in enumerate(call.padded_operand().shape[2:]):
-        taps = sliding.window.reads(axis, sliding.size[axis])
+        taps = sliding.geometry.reads(axis, sliding.size[axis])
         if not ((taps >= 0) & (taps < length)).any(axis=1).all():
             raise UnsupportedError("some of its windows hold only padding. Use less padding.")
     return sliding
@@ -173,14 +178,14 @@ def max_pool(call: Call) -> Operand:
     """2-D, with any stride, dilation, padding and `ceil_mode`, before or after a neuron; without its indices."""
     operand, sliding = call.padded_operand(), _pool(call)
     if operand.margin is None or operand.margin.fill > 0:
-        return Operand.of(sums.maximum(call.map(), sliding.window, sliding.size, call.name))
+        return Operand.of(sums.maximum(call.map(), sliding.geometry, sliding.size, call.name))
     view = sums.as_view(operand.sum, call.name)
     if np.maximum(sums.bounds(view)[0], -1e30).min() >= operand.margin.fill:  # so the padding never wins
-        window = _through_margin(operand, sliding.window)
-        inside = (window.reads(axis, sliding.size[axis]) for axis in (0, 1))
+        geometry = _through_margin(operand, sliding.geometry)
+        inside = (geometry.reads(axis, sliding.size[axis]) for axis in (0, 1))
         if all(((taps >= 0) & (taps < side)).any(axis=1).all() for taps, side in zip(inside, view.size, strict=True)):
-            return Operand.of(sums.maximum(view, window, sliding.size, call.name))
-    return Operand.of(sums.maximum(call.map(), sliding.window, sliding.size, call.name))
+            return Operand.of(sums.maximum(view, geometry, sliding.size, call.name))
+    return Operand.of(sums.maximum(call.map(), sliding.geometry, sliding.size, call.name))
 
 
 @reads("AveragePool")
@@ -190,10 +195,10 @@ def average_pool(call: Call) -> Operand:
     axes = []
     for axis, length in enumerate(total.size):
         before, after = sliding.pads[axis::2] if call.attribute("count_include_pad", 0) else (0, 0)
-        taps = sliding.window.reads(axis, sliding.size[axis])
+        taps = sliding.geometry.reads(axis, sliding.size[axis])
         counts = ((taps >= -before) & (taps < length + after)).sum(axis=1)
         weights = [np.full(taps.shape[1], 1 / count) for count in counts]
-        axes.append(Axis(taps[:, 0], weights, sliding.window.dilation[axis]))
+        axes.append(AxisWeights(taps[:, 0], weights, sliding.geometry.dilation[axis]))
     return Operand.of(resample(total, axes[0], axes[1], call.name))
 
 
@@ -234,11 +239,11 @@ def _reduced(call: Call, total: Sum, groups: np.ndarray, take_maximum: bool) -> 
         or (take_maximum and spans[0] > 1)
     ):
         raise UnsupportedError("it reduces along these axes. Reduce over the height and the width.")
-    window, size = Window(_pair(spans[1:])), _pair(left[1:])
+    geometry, size = ConvGeometry(_pair(spans[1:])), _pair(left[1:])
     if take_maximum:
-        result = sums.maximum(total, window, size, call.name)
+        result = sums.maximum(total, geometry, size, call.name)
     else:
-        result = sums.convolve(total, np.ones((left[0], spans[0], 1, 1)), window, size, call.name)
+        result = sums.convolve(total, np.ones((left[0], spans[0], 1, 1)), geometry, size, call.name)
     return result, np.ravel_multi_index(corners, left).astype(np.int32)
 
 
@@ -270,4 +275,6 @@ def resize(call: Call) -> Operand:
         batches = np.array_split(np.broadcast_to(lines, (len(lines), *total.size)), -(-len(lines) // PROBES_AT_ONCE))
         return np.concatenate([probed(planes).take(0, axis=2 - axis) for planes in batches]).T.astype(float)
 
-    return Operand.of(resample(total, Axis.from_matrix(matrix(0)), Axis.from_matrix(matrix(1)), call.name))
+    return Operand.of(
+        resample(total, AxisWeights.from_matrix(matrix(0)), AxisWeights.from_matrix(matrix(1)), call.name)
+    )

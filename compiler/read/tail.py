@@ -6,7 +6,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from spikedet.compiler import runtime
+from spikedet.compiler import onnx_run
 from spikedet.compiler.graph import Output
 from spikedet.compiler.read.importer import Imported, captured, node_name
 from spikedet.support.errors import SpikedetError
@@ -40,8 +40,8 @@ def build_tail(model: ir.Model, imported: Imported) -> bytes:
         [ir.serde.serialize_tensor(value.const_value) for value in constants if value.const_value is not None],
     )
     try:
-        tail = _upgraded(runtime.make_model(graph, model.opset_imports[""]))
-        runtime.session(tail)
+        tail = _upgraded(onnx_run.make_model(graph, model.opset_imports[""]))
+        onnx_run.session(tail)
     except Exception as error:  # onnxruntime's errors share no base
         names = ", ".join(f"{node.op_type} {node_name(node)!r}" for node in nodes)
         raise SpikedetError(

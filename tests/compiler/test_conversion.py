@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies
 from onnx import helper
 from onnxruntime import quantization
 
-from spikedet.compiler import runtime
+from spikedet.compiler import onnx_run
 from spikedet.compiler.lower import lower
 from spikedet.compiler.quantise.statistics import in_blocks
 from spikedet.compiler.quantise.weights import compensating, round_keeping_sum
@@ -110,7 +110,7 @@ def test_a_qdq_graph_needs_no_calibration(network, signed, tmp_path):
     quantization.quantize_static(network.save(tmp_path), path, Frames(), per_channel=signed, activation_type=kind)
     lowered = lower(path)
     assert not lowered.report.converted and not lowered.network.tail
-    (expected,) = run(runtime.session(onnx.load(path)), network.frames)
+    (expected,) = run(onnx_run.session(onnx.load(path)), network.frames)
     assert decibels(expected, run_integer(lowered, network.frames)[0]) > 32
 
 
@@ -133,5 +133,5 @@ def test_qonnx_quant_follows_its_definition(signed, narrow, low, high, tmp_path)
 def test_the_espcn_export_matches_its_own_reference(shared_data):
     path = shared_data / "onnx/espcn_qonnx.onnx"
     frames = onnx.numpy_helper.to_array(onnx.load_tensor(shared_data / "onnx/espcn_input.pb"))
-    (expected,) = run(runtime.session(ir.to_proto(clean(onnx.load(path), None)[0])), frames)
+    (expected,) = run(onnx_run.session(ir.to_proto(clean(onnx.load(path), None)[0])), frames)
     assert decibels(expected, run_integer(lower(path), frames)[0]) >= 35

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 import spikedet
 from spikedet.api.accelerator import open_program
-from spikedet.compiler import runtime
+from spikedet.compiler import onnx_run
 from spikedet.compiler.onnx_file import read_model
 from spikedet.compiler.read.operators import READERS
 from spikedet.sim.simulator import Simulator
@@ -103,7 +103,7 @@ def case(random, folder):
     feed = {program.network.inputs[0].name: frames[:1]}
     actual = Simulator(program).run(feed).outputs
     try:
-        session = runtime.session(onnx.load_from_string(content))
+        session = onnx_run.session(onnx.load_from_string(content))
         names = [output.name for output in session.get_outputs()]
         expected = dict(zip(names, session.run(names, feed), strict=True))
     except Exception:  # such as for a fixed batch or mixed types, whose meaning is plain

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import spikedet
 from spikedet.api.accelerator import open_program
-from spikedet.compiler import runtime
+from spikedet.compiler import onnx_run
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.compiler.schedule import schedule
 from spikedet.sim.kernels import plan
@@ -99,5 +99,5 @@ def case(random, folder):
         read_outputs(program, memory_image(program, result.tensors))
     if ports.keys() & result.outputs.keys():  # which ONNX cannot express
         return
-    expected = runtime.session(integer_onnx(network)).run(list(result.outputs), inputs)
+    expected = onnx_run.session(integer_onnx(network)).run(list(result.outputs), inputs)
     np.testing.assert_equal(list(result.outputs.values()), expected)

@@ -7,9 +7,9 @@ import numpy as np
 
 from spikedet.compiler import sums
 from spikedet.compiler.graph import Graph, Indices, Link, Node, Reals
-from spikedet.compiler.quantise.code import Code, Codes, taps_per_weight, unclipped_range, unit_weights
-from spikedet.compiler.quantise.grid import find_grid
-from spikedet.compiler.quantise.statistics import BIN_CENTRES, Spread
+from spikedet.compiler.quantise.exact_scale import find_exact_scale
+from spikedet.compiler.quantise.qparams import ParamsByNode, QuantParams, taps_per_weight, unclipped_range, unit_weights
+from spikedet.compiler.quantise.statistics import BIN_CENTRES, ChannelStats
 from spikedet.compiler.refusal import UnsupportedError
 from spikedet.spec.network import MAX_CEILING
 
@@ -48,25 +48,25 @@ class Roles:
                 roles.spikes.update(node.sources if node.maximum else [])
                 continue
             for piece in node.pieces:
-                roles.spikes.update(link.source for link in piece.sum.links if link.layer)
+                roles.spikes.update(link.source for link in piece.sum.links if link.source_op_name)
                 roles.padded.update(link.source for link in piece.sum.links if link.pads(piece.sum.size))
         return roles
 
 
 @dataclass(frozen=True)
 class Chooser:
-    codes: Codes
+    params_of: ParamsByNode
     roles: Roles
     converted: bool
     window: int
     accumulator_bits: int
-    spread: Callable[[Node], Spread]  # calibrates if it has to
+    stats: Callable[[Node], ChannelStats]  # calibrates if it has to
     refined: frozenset[Node]
 
-    def choose(self, node: Node) -> Code:
+    def choose(self, node: Node) -> QuantParams:
         if node.maximum or node.selects:
-            return self.codes[node.links[0].source].take(_strongest_inputs(node.links[0]))
-        least, most = unclipped_range(node, self.codes)
+            return self.params_of[node.links[0].source].take(_strongest_inputs(node.links[0]))
+        least, most = unclipped_range(node, self.params_of)
         if node.integer:
             return _whole_numbers(node, least, most)
         spikes = node in self.roles.spikes
@@ -85,8 +85,8 @@ class Chooser:
                 limit = SUMMED_BITS if node in self.roles.summed else MOST_BITS
                 return self._covering(node, low, high, min(bits, 16 if needed <= 16 else min(needed + 1, limit)))
             bits = min(bits, 16)
-        spread, alive = self.spread(node), low < high
-        seen = spike_range(node, spread, bits) if spikes and self.converted else wide_range(node, spread, HEADROOM)
+        stats, alive = self.stats(node), low < high
+        seen = spike_range(node, stats, bits) if spikes and self.converted else wide_range(node, stats, HEADROOM)
         low, high = (np.clip(end, np.minimum(low, np.maximum(node.low, 0)), high) for end in seen)
         least_span = np.where(alive, self._reach(node) * 2.0 ** (bits + 2 - self.accumulator_bits), 0)
         return self._covering(node, low, np.maximum(high, np.minimum(low + least_span, node.high)), bits)
@@ -105,76 +105,76 @@ class Chooser:
         """How far apart the sums of two inputs can lie, which the accumulator has to span in the output's steps."""
         reach = np.zeros(node.channels)
         for link in node.links:
-            source = self.codes[link.source]
-            reach += np.abs(unit_weights(link, source)).sum(axis=(1, 2, 3)) * taps_per_weight(link) * source.ceiling
+            source = self.params_of[link.source]
+            reach += np.abs(unit_weights(link, source)).sum(axis=(1, 2, 3)) * taps_per_weight(link) * source.qmax
         if node.product:
-            gate = self.codes[node.product.source]
-            reach *= gate.step[node.product.channels] * gate.ceiling
+            gate = self.params_of[node.product.source]
+            reach *= gate.scale[node.product.channels] * gate.qmax
         return reach
 
-    def _exact(self, node: Node, least: Reals, most: Reals, bits: int) -> Code | None:
+    def _exact(self, node: Node, least: Reals, most: Reals, bits: int) -> QuantParams | None:
         floors, tops = np.where(least < node.low, node.low, -np.inf), np.where(most > node.high, node.high, np.inf)
-        grid = find_grid(node, self.codes, [floors, tops])
+        grid = find_exact_scale(node, self.params_of, [floors, tops])
         if grid is None:
             return None
-        step, anchor = grid
-        if node in self.roles.outputs and not sums.is_whole(anchor / step):
-            step = step / _small_odd_factor(step)  # a zero such as 1/3 has no float32
-        first = np.ceil((np.clip(least, node.low, node.high) - anchor) / step - 1e-3)
-        last = np.maximum(np.floor((np.clip(most, node.low, node.high) - anchor) / step + 1e-3), first)
-        zero = -(anchor / step + first)
-        if node in self.roles.padded and np.isinf(floors).all() and np.isinf(tops).all() and sums.is_whole(zero):
-            shared = np.full_like(zero, max(np.rint(zero.max()), 0))  # one value pads all channels
-            zero = shared if (last + anchor / step + shared).max() < 2**bits else zero
-        highest = np.rint(last + anchor / step + zero)
-        ceiling = max(highest.max(), 1)
-        if ceiling >= 2**bits or (np.isfinite(tops) & (highest < ceiling) & (first < last)).any():
+        scale, anchor = grid
+        if node in self.roles.outputs and not sums.is_whole(anchor / scale):
+            scale = scale / _small_odd_factor(scale)  # a zero such as 1/3 has no float32
+        first = np.ceil((np.clip(least, node.low, node.high) - anchor) / scale - 1e-3)
+        last = np.maximum(np.floor((np.clip(most, node.low, node.high) - anchor) / scale + 1e-3), first)
+        zero_point = -(anchor / scale + first)
+        if node in self.roles.padded and np.isinf(floors).all() and np.isinf(tops).all() and sums.is_whole(zero_point):
+            shared = np.full_like(zero_point, max(np.rint(zero_point.max()), 0))  # one value pads all channels
+            zero_point = shared if (last + anchor / scale + shared).max() < 2**bits else zero_point
+        highest = np.rint(last + anchor / scale + zero_point)
+        qmax = max(highest.max(), 1)
+        if qmax >= 2**bits or (np.isfinite(tops) & (highest < qmax) & (first < last)).any():
             return None
-        return Code(step, zero, int(ceiling), anchor + first * step, anchor + last * step)
+        return QuantParams(scale, zero_point, int(qmax), anchor + first * scale, anchor + last * scale)
 
     def _resolution(self, node: Node) -> Reals:
         """A step whose rounding is lost in the errors that the node's sum has anyway."""
         noisy: list[Reals] = [np.zeros(node.channels)]
         clean = []
         for link in node.links:
-            source = self.codes[link.source]
+            source = self.params_of[link.source]
             largest = _largest_weights(link, source)
             if source.bits > 12:
                 noisy.append(largest)
-            elif link.layer:
+            elif link.source_op_name:
                 noisy.append(largest / STEPS_PER_WEIGHT)
             clean.append(np.where(largest > 0, largest / 256, np.inf))
         noise = np.max(noisy, axis=0)
         resolution = np.where(noise > 0, noise, np.min(clean, axis=0))
-        return resolution * (self.codes[node.product.source].step[node.product.channels] if node.product else 1)
+        return resolution * (self.params_of[node.product.source].scale[node.product.channels] if node.product else 1)
 
-    def _covering(self, node: Node, low: Reals, high: Reals, bits: int) -> Code:
-        ceiling = 2**bits - 1
+    def _covering(self, node: Node, low: Reals, high: Reals, bits: int) -> QuantParams:
+        qmax = 2**bits - 1
         shared_zero = node in self.roles.padded and not node.clipped
-        code = covering(low, high, ceiling, shared_zero=shared_zero)
-        step = code.step
+        params = covering(low, high, qmax, shared_zero=shared_zero)
+        scale = params.scale
         if np.isinf(node.high).all():  # or the ceiling would no longer be the bound
-            step = self._convenient(node, step, spare=bits > 8)
-        return Code(step, code.zero if shared_zero else -low / step, ceiling, low, high)
+            scale = self._convenient(node, scale, spare=bits > 8)
+        return QuantParams(scale, params.zero_point if shared_zero else -low / scale, qmax, low, high)
 
-    def _convenient(self, node: Node, step: Reals, spare: bool) -> Reals:
+    def _convenient(self, node: Node, scale: Reals, spare: bool) -> Reals:
         """A step no finer than `step` that suits the weights; up to twice as coarse if there are bits to `spare`."""
         if not self.converted and node in self.roles.summed:
-            return np.exp2(np.ceil(np.log2(step)))  # so that shortcuts are shifts
-        links = node.links if spare else [link for link in node.links if not link.layer]
+            return np.exp2(np.ceil(np.log2(scale)))  # so that shortcuts are shifts
+        links = node.links if spare else [link for link in node.links if not link.source_op_name]
         if not links or node.product:
-            return step
-        weights = np.array([_largest_weights(link, self.codes[link.source]) for link in links])
-        reach = weights * np.array([self.codes[link.source].ceiling for link in links])[:, None]
+            return scale
+        weights = np.array([_largest_weights(link, self.params_of[link.source]) for link in links])
+        reach = weights * np.array([self.params_of[link.source].qmax for link in links])[:, None]
         weight = np.take_along_axis(weights, reach.argmax(axis=0)[None], axis=0)[0]
-        weight = np.where(weight > 0, weight, step)
-        if spare and any(link.layer for link in links):
-            return weight / 127 * np.exp2(np.ceil(np.log2(step * 127 / weight)))  # the largest weight is 127
-        unit = np.exp2(np.ceil(np.log2(weight / step / 127)))
-        return weight / (np.floor(weight / step / unit) * unit)  # the largest weight is exact
+        weight = np.where(weight > 0, weight, scale)
+        if spare and any(link.source_op_name for link in links):
+            return weight / 127 * np.exp2(np.ceil(np.log2(scale * 127 / weight)))  # the largest weight is 127
+        unit = np.exp2(np.ceil(np.log2(weight / scale / 127)))
+        return weight / (np.floor(weight / scale / unit) * unit)  # the largest weight is exact
 
 
-def _largest_weights(link: Link, source: Code) -> Reals:
+def _largest_weights(link: Link, source: QuantParams) -> Reals:
     return np.abs(unit_weights(link, source)).max(axis=(1, 2, 3))
 
 
@@ -189,7 +189,7 @@ def _strongest_inputs(link: Link) -> Indices:
     return link.inputs[link.group, np.abs(link.weights).max(axis=(2, 3)).argmax(axis=1)]
 
 
-def _whole_numbers(node: Node, least: Reals, most: Reals) -> Code:
+def _whole_numbers(node: Node, least: Reals, most: Reals) -> QuantParams:
     least, most = (np.clip(sums.floor(end), node.low, node.high) for end in (least, most))
     low = np.where(np.isfinite(node.low), node.low, least.min())
     if np.isfinite(node.high).any():  # the ceiling has to be that bound, in every channel that can reach it
@@ -197,33 +197,33 @@ def _whole_numbers(node: Node, least: Reals, most: Reals) -> Code:
     span = (most - low).max()
     if span > MAX_CEILING:
         raise UnsupportedError(f"its integers span {span:.3g}, past 2^24. Clip them, as a neuron does.")
-    return Code(np.ones(node.channels), -low, max(int(span), 1), least, most)
+    return QuantParams(np.ones(node.channels), -low, max(int(span), 1), least, most)
 
 
-def covering(low: Reals, high: Reals, ceiling: int, *, shared_zero: bool) -> Code:
+def covering(low: Reals, high: Reals, qmax: int, *, shared_zero: bool) -> QuantParams:
     """The finest code for these ranges. With `shared_zero`, one integer is 0.0 in every channel, and can pad them."""
     if not shared_zero:
-        step = np.maximum((high - low) / ceiling, np.maximum(np.abs(low) * 2.0**-24, SMALLEST))
-        return Code.filling(step, -low / step, ceiling)
+        scale = np.maximum((high - low) / qmax, np.maximum(np.abs(low) * 2.0**-24, SMALLEST))
+        return QuantParams.filling(scale, -low / scale, qmax)
     below, above = np.maximum(-low, 0), np.maximum(high, SMALLEST)
-    zero = np.clip(np.rint(np.median(below / (below + above)) * ceiling), 1, ceiling - 1) if below.any() else 0
-    step = np.maximum(below / max(zero, 1), above / (ceiling - zero))
-    return Code.filling(step, np.full_like(step, zero), ceiling)
+    zero_point = np.clip(np.rint(np.median(below / (below + above)) * qmax), 1, qmax - 1) if below.any() else 0
+    scale = np.maximum(below / max(zero_point, 1), above / (qmax - zero_point))
+    return QuantParams.filling(scale, np.full_like(scale, zero_point), qmax)
 
 
-def wide_range(node: Node, spread: Spread, headroom: float) -> tuple[Reals, Reals]:
+def wide_range(node: Node, stats: ChannelStats, headroom: float) -> tuple[Reals, Reals]:
     """What calibration saw, with zero, and room on both sides; more of it when there were few values."""
-    low, high = np.minimum(spread.least, 0), np.maximum(spread.most, 0)
-    room = (high - low) * (headroom - 1) / 2 * (1 + 4 / np.sqrt(spread.count))
+    low, high = np.minimum(stats.minimum, 0), np.maximum(stats.maximum, 0)
+    room = (high - low) * (headroom - 1) / 2 * (1 + 4 / np.sqrt(stats.count))
     room = np.where(room > 0, room, room.max())
     return np.maximum(low - room, node.low), np.minimum(high + room, node.high)
 
 
-def spike_range(node: Node, spread: Spread, bits: int) -> tuple[Reals, Reals]:
+def spike_range(node: Node, stats: ChannelStats, bits: int) -> tuple[Reals, Reals]:
     """The range that costs least, in rounding inside it and clipping outside, on values like the calibration's."""
-    unseen = (1 + 4 / np.sqrt(spread.count)) * (2 if bits > 8 else 1)
-    extremes = np.maximum(np.stack([np.minimum(spread.most, node.high), -np.maximum(spread.least, node.low)], 1), 0)
-    nonzero = spread.histogram[:, :, 1:].sum(axis=(1, 2))
+    unseen = (1 + 4 / np.sqrt(stats.count)) * (2 if bits > 8 else 1)
+    extremes = np.maximum(np.stack([np.minimum(stats.maximum, node.high), -np.maximum(stats.minimum, node.low)], 1), 0)
+    nonzero = stats.histogram[:, :, 1:].sum(axis=(1, 2))
     ends = extremes.copy()
     for side in (0, 1):
         best = np.full(node.channels, np.inf)
@@ -231,12 +231,12 @@ def spike_range(node: Node, spread: Spread, bits: int) -> tuple[Reals, Reals]:
             end = extremes[:, side] * fraction
             excess = np.maximum(np.minimum(BIN_CENTRES, extremes[:, side, None]) - end[:, None], 0)
             rounding = nonzero * ((end + ends[:, 1 - side]) / 2**bits) ** 2 / 12
-            cost = rounding + CLIPPING_COST * (spread.histogram[:, side] * excess**2).sum(axis=1)
+            cost = rounding + CLIPPING_COST * (stats.histogram[:, side] * excess**2).sum(axis=1)
             ends[:, side], best = np.where(cost < best, end, ends[:, side]), np.minimum(cost, best)
     # A channel that hardly fired in calibration may yet: its sums came near enough.
-    rare = (spread.most - spread.least) / 4 / np.sqrt(1 + nonzero / 16)
+    rare = (stats.maximum - stats.minimum) / 4 / np.sqrt(1 + nonzero / 16)
     high, low = np.maximum(ends[:, 0] * unseen, rare), -ends[:, 1] * unseen
-    room = _room_to_spare(high - low, spread.influence)
+    room = _room_to_spare(high - low, stats.influence)
     high = np.where(high > low, high * room, np.median(high - low))
     return np.maximum(low * room, node.low), np.minimum(high, node.high)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spikedet.compiler.graph import Node, Reals
-from spikedet.compiler.quantise.code import Codes, per_input, taps_per_weight, unit_weights
+from spikedet.compiler.quantise.qparams import ParamsByNode, per_input, taps_per_weight, unit_weights
 
 LARGEST_MULTIPLE = 2**14  # what two int8 weights hold
 FINEST_HALVING = 8
@@ -11,52 +11,52 @@ TOLERANCE = 1e-6  # relative; constants come in float32
 REMAINDER_NOISE = 4e-3  # of a step, after Euclid's algorithm has magnified that tolerance
 
 
-def find_grid(node: Node, codes: Codes, bounds: list[Reals]) -> tuple[Reals, Reals] | None:
+def find_exact_scale(node: Node, params_of: ParamsByNode, bounds: list[Reals]) -> tuple[Reals, Reals] | None:
     """Per channel, the step and one value of the grid. The finite ones of `bounds` lie on it too."""
     weights, starts, offsets = [], [], []
     for piece in node.pieces:
         start = piece.sum.bias.copy()  # the sum when every source integer is 0
         for link in piece.sum.links:
-            source = codes[link.source]
+            source = params_of[link.source]
             units = unit_weights(link, source)
-            at_zero = np.einsum("ocij,oc->oij", units, per_input(link, source.zero) + np.zeros(units.shape[:2]))
+            at_zero = np.einsum("ocij,oc->oij", units, per_input(link, source.zero_point) + np.zeros(units.shape[:2]))
             start -= at_zero.sum(axis=(1, 2)) * taps_per_weight(link)
             weights.append(units.reshape(node.channels, -1))
             if link.pads(piece.sum.size):
                 offsets.append((at_zero + (0 if link.outside is None else link.outside)).reshape(node.channels, -1))
         starts.append(start)
-    step = _common_divisor(np.abs(np.concatenate(weights, axis=1)))
-    if step is None:
+    scale = _common_divisor(np.abs(np.concatenate(weights, axis=1)))
+    if scale is None:
         return None
     anchor = 0 * starts[0] if node.product else starts[0]
     offsets += [(start - anchor)[:, None] for start in starts]
     if node.product:
-        gate_step = codes[node.product.source].step[node.product.channels]
-        step, anchor = step * gate_step, node.product.offset
+        gate_step = params_of[node.product.source].scale[node.product.channels]
+        scale, anchor = scale * gate_step, node.product.offset
         offsets = [each * gate_step[:, None] for each in offsets]
     offsets += [np.where(np.isfinite(bound), bound - anchor, 0)[:, None] for bound in bounds]
     for _ in range(FINEST_HALVING + 1):
-        multiples = np.concatenate(offsets, axis=1) / step[:, None]
+        multiples = np.concatenate(offsets, axis=1) / scale[:, None]
         off_grid = (np.abs(multiples - np.rint(multiples)) > 1e-3).any(axis=1)
         if not off_grid.any():
-            return step, anchor
-        step = np.where(off_grid, step / 2, step)
+            return scale, anchor
+        scale = np.where(off_grid, scale / 2, scale)
     return None
 
 
 def _common_divisor(magnitudes: Reals) -> Reals | None:
     """Of each row, by Euclid's algorithm."""
     largest = magnitudes.max(axis=1)
-    largest = step = np.where(largest > 0, largest, 1.0)
-    while (step * LARGEST_MULTIPLE >= largest).all():
-        remainders = np.abs(magnitudes - np.rint(magnitudes / step[:, None]) * step[:, None])
-        noise = np.minimum(REMAINDER_NOISE * step, largest / (2 * LARGEST_MULTIPLE))
+    largest = scale = np.where(largest > 0, largest, 1.0)
+    while (scale * LARGEST_MULTIPLE >= largest).all():
+        remainders = np.abs(magnitudes - np.rint(magnitudes / scale[:, None]) * scale[:, None])
+        noise = np.minimum(REMAINDER_NOISE * scale, largest / (2 * LARGEST_MULTIPLE))
         smallest = np.where(remainders > noise[:, None], remainders, np.inf).min(axis=1)
         if np.isinf(smallest).all():
-            step = largest / np.rint(largest / step)
-            power = np.exp2(np.rint(np.log2(step)))
-            step = np.where(np.abs(step / power - 1) < TOLERANCE, power, step)
-            errors = np.abs(magnitudes - np.rint(magnitudes / step[:, None]) * step[:, None])
-            return step if (errors <= TOLERANCE * largest[:, None]).all() else None
-        step = np.minimum(step, smallest)
+            scale = largest / np.rint(largest / scale)
+            power = np.exp2(np.rint(np.log2(scale)))
+            scale = np.where(np.abs(scale / power - 1) < TOLERANCE, power, scale)
+            errors = np.abs(magnitudes - np.rint(magnitudes / scale[:, None]) * scale[:, None])
+            return scale if (errors <= TOLERANCE * largest[:, None]).all() else None
+        scale = np.minimum(scale, smallest)
     return None

@@ -11,33 +11,35 @@ from spikedet.compiler.graph import Indices, Link, Node, Reals, Sum
 
 
 @dataclass(frozen=True, eq=False)
-class Code:
+class QuantParams:
     """Per channel, an integer `q` from 0 to `ceiling` stands for `(q − zero) · step`, from `least` to `most`."""
 
-    step: Reals
-    zero: Reals
-    ceiling: int
-    least: Reals
-    most: Reals
+    scale: Reals
+    zero_point: Reals
+    qmax: int
+    real_min: Reals
+    real_max: Reals
 
     @classmethod
-    def filling(cls, step: Reals, zero: Reals, ceiling: int) -> Code:
-        return cls(step, zero, ceiling, -zero * step, (ceiling - zero) * step)
+    def filling(cls, scale: Reals, zero_point: Reals, qmax: int) -> QuantParams:
+        return cls(scale, zero_point, qmax, -zero_point * scale, (qmax - zero_point) * scale)
 
     @property
     def bits(self) -> int:
-        return self.ceiling.bit_length()
+        return self.qmax.bit_length()
 
-    def take(self, channels: Indices) -> Code:
-        return Code(self.step[channels], self.zero[channels], self.ceiling, self.least[channels], self.most[channels])
+    def take(self, channels: Indices) -> QuantParams:
+        return QuantParams(
+            self.scale[channels], self.zero_point[channels], self.qmax, self.real_min[channels], self.real_max[channels]
+        )
 
-    def coarser(self, bits: int) -> Code:
+    def coarser(self, bits: int) -> QuantParams:
         """Without its lowest bits, rounded to the nearest."""
-        ceiling = min(-(-self.ceiling >> bits), (1 << self.bits - bits) - 1)
-        return Code(self.step * 2**bits, self.zero / 2**bits, ceiling, self.least, self.most)
+        qmax = min(-(-self.qmax >> bits), (1 << self.bits - bits) - 1)
+        return QuantParams(self.scale * 2**bits, self.zero_point / 2**bits, qmax, self.real_min, self.real_max)
 
 
-Codes = Mapping[Node, Code]
+ParamsByNode = Mapping[Node, QuantParams]
 
 
 def per_input(link: Link, per_channel: Reals) -> Reals:
@@ -46,19 +48,19 @@ def per_input(link: Link, per_channel: Reals) -> Reals:
 
 
 def taps_per_weight(link: Link) -> int:
-    return link.window.kernel[0] * link.window.kernel[1] // link.weights[0, 0].size
+    return link.geometry.kernel[0] * link.geometry.kernel[1] // link.weights[0, 0].size
 
 
-def unit_weights(link: Link, source: Code, gain: Reals | float = 1.0) -> Reals:
+def unit_weights(link: Link, source: QuantParams, gain: Reals | float = 1.0) -> Reals:
     """What each weight adds for a source integer of 1."""
-    return link.weights * ((link.gain * gain)[:, None] * per_input(link, source.step))[:, :, None, None]
+    return link.weights * ((link.gain * gain)[:, None] * per_input(link, source.scale))[:, :, None, None]
 
 
-def sum_range(total: Sum, codes: Codes) -> tuple[Reals, Reals]:
+def sum_range(total: Sum, params_of: ParamsByNode) -> tuple[Reals, Reals]:
     """Bounds on a sum that hold for every input."""
     least, most = total.bias.copy(), total.bias.copy()
     for link in total.links:
-        low, high = codes[link.source].least, codes[link.source].most
+        low, high = params_of[link.source].real_min, params_of[link.source].real_max
         if link.pads(total.size):
             low, high = np.minimum(low, 0), np.maximum(high, 0)
         taps, flat = taps_per_weight(link), link.weights.reshape(*link.weights.shape[:2], -1)
@@ -72,10 +74,10 @@ def sum_range(total: Sum, codes: Codes) -> tuple[Reals, Reals]:
     return least, most
 
 
-def unclipped_range(node: Node, codes: Codes) -> tuple[Reals, Reals]:
-    ranges = np.array([sum_range(piece.sum, codes) for piece in node.pieces])
+def unclipped_range(node: Node, params_of: ParamsByNode) -> tuple[Reals, Reals]:
+    ranges = np.array([sum_range(piece.sum, params_of) for piece in node.pieces])
     least, most = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
     if node.product is None:
         return least, most
-    gate, offset = codes[node.product.source].most[node.product.channels], node.product.offset
+    gate, offset = params_of[node.product.source].real_max[node.product.channels], node.product.offset
     return np.minimum(least, 0) * gate + offset, np.maximum(most, 0) * gate + offset
