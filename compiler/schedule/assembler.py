@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Iterator
 from operator import itemgetter
 
 import numpy as np
 
 from spikedet.compiler.schedule.allocation import RingCache
+from spikedet.compiler.schedule.computes import ADDRESS_MASK, SourceViews, computes
 from spikedet.compiler.schedule.memory import MemoryMap, View
-from spikedet.compiler.schedule.split_layers import Group, Pass
-from spikedet.compiler.schedule.stages import Rectangle, Stage, Writer
+from spikedet.compiler.schedule.stages import Rectangle, Stage
 from spikedet.spec import isa
 from spikedet.spec.isa import Op
 from spikedet.spec.network import Network, Tensor
@@ -21,9 +20,6 @@ from spikedet.support.alignment import round_up
 from spikedet.support.errors import SpikedetError
 
 MAX_INSTRUCTIONS = 4_000_000
-ADDRESS_MASK = (1 << isa.ADDRESS_BITS) - 1
-
-SourceViews = Callable[[Scan, Rectangle], View]  # where a scan finds its input for a layer's positions
 
 
 class Assembler:
@@ -65,47 +61,12 @@ class Assembler:
 
     def compute(self, stage: Stage, part: Rectangle, output: View, sources: SourceViews) -> None:
         for writer in stage.writers:
-            runs = [writer.positions((rows, part[1])) for rows in output.unbroken(part[0])]
             for group in writer.groups:
-                for run in filter(all, runs):
-                    for positions in self._sum_tiles(run) if len(group.passes) > 1 else [run]:
-                        for each in group.passes:
-                            self._compute(writer, group, each, positions, output, sources(each.scan, run))
-
-    def _sum_tiles(self, positions: Rectangle) -> Iterator[Rectangle]:
-        """Rectangles whose unfinished sums fit the sum buffer."""
-        rows, columns = positions
-        width = min(len(columns), self.target.sum_positions)
-        height = self.target.sum_positions // width
-        for y in range(0, len(rows), height):
-            for x in range(0, len(columns), width):
-                yield rows[y : y + height], columns[x : x + width]
-
-    def _compute(
-        self, writer: Writer, group: Group, each: Pass, positions: Rectangle, output: View, source: View
-    ) -> None:
-        layer, scan, (rows, columns) = writer.layer, each.scan, positions
-        self.running_lines = self._load_weights(each.block, writer.index)
-        first_y = scan.origin[0] + rows.start * scan.stride[0]
-        inside_y = max(first_y, 0)
-        output_byte = (layer.origin[1] + columns.start * layer.step[1]) * layer.output.pixel_bytes
-        output_byte += layer.first_channel + group.outputs.start
-        fields = each.fields | {
-            "rows": len(rows),
-            "row_length": len(columns),
-            "weights": self.running_lines.start,
-            "source": source.address(inside_y, 0) + (first_y - inside_y) * source.row_step & ADDRESS_MASK,
-            "source_step": scan.stride[0] * source.row_step & ADDRESS_MASK,
-            "source_tap": scan.dilation[0] * source.row_step & ADDRESS_MASK,
-            "first_y": first_y,
-            "wrap_y": min(source.next_wrap(inside_y), scan.source.height),
-            "wrap_bytes": source.size & ADDRESS_MASK,
-            "first_x": (scan.origin[1] + columns.start * scan.stride[1]) * scan.source.pixel_bytes + scan.first_byte,
-            "output": output.address(layer.origin[0] + rows.start * layer.step[0], output_byte),
-            "output_step_y": layer.step[0] * output.row_step & ADDRESS_MASK,
-        }
-        scan_index = self.scans.setdefault(scan, len(self.scans))
-        self._add(fields, writer.index, (scan_index, rows.start, columns.start, group.outputs.start))
+                for each in computes(writer, group, part, output, sources, self.target):
+                    self.running_lines = self._load_weights(each.block, writer.index)
+                    scan = self.scans.setdefault(each.scan, len(self.scans))
+                    fields = each.fields | {"weights": self.running_lines.start}
+                    self._add(fields, writer.index, (scan, *each.first))
 
     def _load_weights(self, block: bytes, layer: int) -> range:
         lines, missing = self.weight_buffer.fetch(block, len(block) // self.target.lanes)

@@ -35,6 +35,11 @@ class View(NamedTuple):
         cut = self.next_wrap(rows.start) - rows.start
         return [part for part in (rows[:cut], rows[cut:]) if part]
 
+    def spans(self, rows: range) -> list[range]:
+        """Returns the addresses that these rows take."""
+        starts = ((self.address(part.start, self.first_byte), len(part)) for part in self.unbroken(rows))
+        return [range(start, start + count * self.row_step) for start, count in starts]
+
 
 class MemoryMap:
     def __init__(self, network: Network, target: Target) -> None:
