@@ -43,6 +43,7 @@ class Sequencer(wiring.Component):
         )
 
     def elaborate(self, platform: Any) -> Module:
+        isa.check_handles("The core's sequencer", (Op.BEGIN, Op.END, Op.COMPUTE, *isa.TRANSFER_OPS))
         m = Module()
         instruction = Signal(8 * isa.INSTRUCTION_BYTES, reset_less=True)
         check = Signal(isa.CHECK_BITS)
@@ -129,7 +130,7 @@ class Sequencer(wiring.Component):
                         with m.Case(Op.COMPUTE):
                             m.d.sync += [self.compute_start.eq(1), self.computing.eq(1)]
                             m.next = "FETCH"
-                        with m.Default():
+                        with m.Default():  # a transfer
                             m.d.sync += self.transfer_start.eq(1)
                             m.next = "TRANSFER"
 

@@ -1,7 +1,6 @@
 """From a board's design to its bitstream, through Yosys, nextpnr and ecppack."""
 
 import shutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from spikedet.spec.board import Board
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
+from spikedet.support.progress import Progress, no_progress
 
 BITSTREAM_FILE, TARGET_FILE, WORK_FOLDER = "spikedet.bit", "target.toml", "spikedet-build"
 MAX_SEED = 2**31 - 1
@@ -33,25 +33,25 @@ class Bitstream:
 
 
 def build_bitstream(
-    board: Board, target: Target, folder: Path, seed: int = 1, announce: Callable[[str], object] = lambda message: None
+    board: Board, target: Target, folder: Path, seed: int = 1, progress: Progress = no_progress
 ) -> Bitstream:
     """Sources and logs always stay in the work folder. The bitstream and its target are written only on success."""
     if not 1 <= seed <= MAX_SEED:
         raise SpikedetError(f"A seed is from 1 to {MAX_SEED}, not {seed}.")
     require("nextpnr_ecp5")
-    announce("Generating Verilog")
+    progress("Generating Verilog", 0, None)
     sources = design(board, target)
     work = folder / WORK_FOLDER
     work.mkdir(parents=True, exist_ok=True)
     (work / "design.v").write_text(sources.verilog, encoding="utf-8")
     (work / "design.lpf").write_text(sources.constraints, encoding="utf-8")
 
-    cells = synthesize(sources.verilog, TOP, "ecp5", announce=announce)
-    netlist = netlist_folder(sources.verilog, TOP, FLOWS["ecp5"], announce)
+    cells = synthesize(sources.verilog, TOP, "ecp5", progress=progress)
+    netlist = netlist_folder(sources.verilog, TOP, FLOWS["ecp5"], progress)
     for name in ("design.json", "yosys.log"):
         shutil.copyfile(netlist / name, work / name)
     try:
-        announce(f"Placing and routing (many minutes; the log is {work / 'nextpnr.log'})")
+        progress(f"Placing and routing (many minutes; the log is {work / 'nextpnr.log'})", 0, None)
         flags = [*board.device_flags, "--lpf", "design.lpf", "--textcfg", "design.config"]
         fmax_mhz = route(work, flags, target.clock_mhz, seed)
         if fmax_mhz < target.clock_mhz:
@@ -60,7 +60,7 @@ def build_bitstream(
                 f" gives no bitstream. Try another --seed, or a --target with a lower clock_mhz or fewer lanes."
                 f" The slowest path is in {work / 'nextpnr.log'}."
             )
-        announce("Packing the bitstream")
+        progress("Packing the bitstream", 0, None)
         run_tool("ecppack", ["--compress", "--input", "design.config", "--bit", "design.bit"], work)
         with replacing(folder / BITSTREAM_FILE) as bits, replacing(folder / TARGET_FILE) as keys:
             shutil.copyfile(work / "design.bit", bits)

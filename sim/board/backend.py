@@ -11,7 +11,6 @@ from spikedet.sim.board.driver import Driver
 from spikedet.sim.board.link import SerialPort, open_port
 from spikedet.sim.ports import Floats, OutputDecoder, Values, decode, encode_inputs
 from spikedet.sim.rtl.backend import RtlResult
-from spikedet.sim.rtl.harness import Progress
 from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import registers
@@ -21,6 +20,7 @@ from spikedet.spec.link import WORD_BYTES
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Placement, Program
 from spikedet.support.errors import SpikedetError
+from spikedet.support.progress import Progress, no_progress
 
 SIMULATED = "sim:"  # and a board's name, as a port
 
@@ -40,7 +40,7 @@ class BoardResult(RtlResult):
     link_bytes: int  # of the frame and its results, both ways; not those that ask whether the core is done
 
 
-def connect(name: str, program: Program, progress: Progress | None = None) -> SerialPort:
+def connect(name: str, program: Program, progress: Progress = no_progress) -> SerialPort:
     """A serial port, or `sim:BOARD`: that board in Verilator, with a faster link and the program in its SDRAM."""
     if not name.startswith(SIMULATED):
         return open_port(name)
@@ -50,7 +50,7 @@ def connect(name: str, program: Program, progress: Progress | None = None) -> Se
     board = find_board(name.removeprefix(SIMULATED))
     target = board_target(board, program.target)
     baud = 1e6 * target.clock_mhz / FASTEST_CYCLES_PER_BIT
-    simulated = SimulatedBoard(board, target, baud=baud, announce=lambda text: progress and progress(text, 0, None))
+    simulated = SimulatedBoard(board, target, baud=baud, progress=progress)
     simulated.preload(raw_image(program)[: board.sdram.bytes])
     return simulated
 
@@ -65,7 +65,7 @@ class BoardRunner:
         name: str,
         *,
         candidates: Candidates | None = None,
-        progress: Progress | None = None,
+        progress: Progress = no_progress,
     ) -> None:
         self.program, self.close = program, port.close
         with ExitStack() as on_failure:

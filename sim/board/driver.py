@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterable, Iterator
 
 from spikedet.sim.board.link import Link, Request, SerialPort
-from spikedet.sim.rtl.harness import Progress
 from spikedet.spec import link, registers
 from spikedet.spec.board import SDRAM_BYTES
 from spikedet.spec.image import raw_image
@@ -12,6 +11,7 @@ from spikedet.spec.link import WORD_BYTES, Operation
 from spikedet.spec.program import Program
 from spikedet.spec.registers import STATUS_MEANINGS, Register, Status
 from spikedet.support.errors import SpikedetError
+from spikedet.support.progress import Progress, no_progress
 
 CHUNK_BYTES = 2048  # of one request
 LEFT_OVER_SECONDS = 10  # that an earlier host's frame may still take
@@ -29,9 +29,9 @@ def _request(operation: Operation, chunk: range, words: bytes = b"") -> Request:
 class Driver:
     """Spans of memory are ranges of byte addresses, in whole words. Programs lie at address 0."""
 
-    def __init__(self, port: SerialPort, name: str, progress: Progress | None = None) -> None:
+    def __init__(self, port: SerialPort, name: str, progress: Progress = no_progress) -> None:
         self.link, self.name = Link(port, name), name
-        self._progress = progress or (lambda task, done, total: None)
+        self._progress = progress
         self._written: dict[range, bytes] = {}
         (identity,) = self.link.exchange([Request(Operation.GREET)])
         version, self.memory_mib, clock_khz = link.IDENTITY.unpack(identity)

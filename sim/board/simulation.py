@@ -13,6 +13,7 @@ from spikedet.spec import link
 from spikedet.spec.board import Board, SdramChip
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
+from spikedet.support.progress import Progress, no_progress
 
 FASTEST_CYCLES_PER_BIT = 4
 SILENCE_CYCLES = 12_000  # stands for a port's time-out; the longest request takes 10,000 cycles to answer
@@ -53,13 +54,13 @@ class SimulatedBoard:
         baud_error: float = 0,
         chip: SdramChip | None = None,
         quick: bool = False,
-        announce: verilator.Announce = lambda message: None,
+        progress: Progress = no_progress,
     ) -> None:
         verilog = design(board, target, baud).verilog + _source("primitives.v")
         names = {"top": TOP, "clock": pkgutil.resolve_name(board.platform).default_clk, "button": board.reset_button}
         verilog += CIRCUIT_BOARD.format(row_bits=board.sdram.row_bits, buffer="\\buf ", **names)
         main = _source("sdram_model.h") + _source("harness.cpp")
-        executable = verilator.build(verilog, "circuit_board", main, optimise=not quick, announce=announce)
+        executable = verilator.build(verilog, "circuit_board", main, optimise=not quick, progress=progress)
         numbers = [1000 / target.clock_mhz, 1e6 * target.clock_mhz / (baud * (1 + baud_error)), SILENCE_CYCLES]
         command = list(map(str, [executable, *numbers, *dataclasses.astuple(chip or board.sdram)]))
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from spikedet.sim.ports import Floats, OutputDecoder, Values, encode_inputs
 from spikedet.sim.rtl.compare import Difference, first_difference
-from spikedet.sim.rtl.harness import Progress, Waveform, run_core
+from spikedet.sim.rtl.harness import Waveform, run_core
 from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import registers
@@ -13,6 +13,7 @@ from spikedet.spec.counts import Counts
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Program
 from spikedet.support.errors import SpikedetError
+from spikedet.support.progress import Progress, no_progress
 
 CYCLES_BEFORE = 500  # of a difference, in the waveform that is suggested
 CYCLES_AFTER = 50
@@ -50,7 +51,7 @@ class RtlSimulator:
         quick: bool = False,
         seed: int = 1,
         waveform: Waveform | None = None,
-        progress: Progress | None = None,
+        progress: Progress = no_progress,
     ) -> None:
         self.program = program
         self.quick = quick

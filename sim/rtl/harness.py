@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,11 +16,10 @@ from spikedet.spec.registers import Register, Status
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
+from spikedet.support.progress import Progress, no_progress
 
 BASE = 0x1FFF_D000  # soon carries into the high address bits
 MAX_WAVEFORM_CYCLES = 200_000
-
-Progress = Callable[[str, int, int | None], object]  # what is going on, how much is done, and of how much if known
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ def harness_source() -> str:
 
 
 def build_core(
-    target: Target, *, quick: bool = False, waveforms: bool = False, progress: Progress | None = None
+    target: Target, *, quick: bool = False, waveforms: bool = False, progress: Progress = no_progress
 ) -> Path:
     """`quick` builds sooner and runs slower."""
     return verilator.build(
@@ -83,7 +81,7 @@ def build_core(
         harness_source(),
         optimise=not quick,
         waveforms=waveforms,
-        announce=lambda message: progress and progress(message, 0, None),
+        progress=progress,
     )
 
 
@@ -96,7 +94,7 @@ def run_core(
     base: int = BASE,
     seed: int = 1,
     waveform: Waveform | None = None,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
 ) -> CoreRun:
     """Reset the core from a random state, start the program in `memory` at `base`, and wait for the interrupt.
 
@@ -123,13 +121,13 @@ def run_core(
         )
 
 
-def _execute(command: list[str], folder: Path, expected_cycles: int, progress: Progress | None) -> None:
+def _execute(command: list[str], folder: Path, expected_cycles: int, progress: Progress) -> None:
     messages = []
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         for line in process.stdout or ():
             if not line.strip().isdigit():
                 messages.append(line.strip())
-            elif progress:
+            else:
                 progress("Running the Verilog", int(line), expected_cycles)
     if process.returncode:
         cause = " ".join(messages) or f"it ended with code {process.returncode}"

@@ -5,7 +5,7 @@ import platform
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,17 +14,12 @@ from tempfile import TemporaryDirectory
 from spikedet.support.cache import cache_root, cached_folder
 from spikedet.support.cores import usable_cores
 from spikedet.support.errors import SpikedetError
+from spikedet.support.progress import Progress, no_progress
 
 PACKAGE = "verilator >=5.036,<5.053"  # cocotb needs the first; the last is the newest that was tried
 PREFIX_VARIABLE = "SPIKEDET_VERILATOR"
 COMPILE_FLAGS = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-DVERILATOR=1")
 SOURCE_BYTES_PER_JOB = 2**20  # each job parses Verilator's headers again, which takes a second
-
-Announce = Callable[[str], object]
-
-
-def _silent(message: str) -> None:
-    pass
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class Toolchain:
             raise SpikedetError(f"{Path(command[0]).name} failed:\n{done.stderr[:3000].strip()}\n{way_forward}")
 
 
-def toolchain(announce: Announce = _silent) -> Toolchain:
+def toolchain(progress: Progress = no_progress) -> Toolchain:
     if chosen := os.environ.get(PREFIX_VARIABLE):
         tools = Toolchain(Path(chosen).expanduser().absolute())
         if not tools.include.is_dir():
@@ -66,7 +61,7 @@ def toolchain(announce: Announce = _silent) -> Toolchain:
         return tools
 
     def install(prefix: Path) -> None:
-        announce("Setting up Verilator and a C++ compiler from conda-forge (once; 250 MB to download)")
+        progress("Setting up Verilator and a C++ compiler from conda-forge (once; 250 MB to download)", 0, None)
         command = [sys.executable, "-m", "spikedet.sim.rtl.install", PACKAGE, prefix, cache_root() / "downloads"]
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
         if done.returncode:
@@ -88,10 +83,10 @@ def build(
     waveforms: bool = False,
     vpi: bool = False,
     link_flags: Sequence[str] = (),
-    announce: Announce = _silent,
+    progress: Progress = no_progress,
 ) -> Path:
     """An executable of the C++ text `main`, which finds the module `top` as the class `Vtop`."""
-    tools = toolchain(announce)
+    tools = toolchain(progress)
     options = ["--x-initial", "unique", "--x-assign", "unique", "--no-timing", "-Wno-fatal", "--timescale", "1ns/1ns"]
     options += ["--trace-vcd"] * waveforms + ["--vpi"] * vpi + ["-O3"] * optimise
     defines = [f"-DVM_TRACE={int(waveforms)}", f"-DVM_TRACE_VCD={int(waveforms)}"]
@@ -100,7 +95,7 @@ def build(
     library += ["verilated_dpi", "verilated_vpi"] * vpi
 
     def fill(folder: Path) -> None:
-        announce(f"Building {top} with Verilator (once for each target)")
+        progress(f"Building {top} with Verilator (once for each target)", 0, None)
         with TemporaryDirectory() as scratch, ThreadPoolExecutor(usable_cores()) as pool:
             work = Path(scratch)
             shared = [pool.submit(_library_object, tools, name) for name in library]

@@ -22,7 +22,7 @@ def decode(program: Program) -> Decoded:
 
     fields = isa.decode(isa.TRANSFER, schedule.instructions)
     op = fields["op"]
-    moves = np.isin(op, [isa.Op.LOAD_WEIGHTS, isa.Op.LOAD_SPIKES, isa.Op.STORE_SPIKES])
+    moves = np.isin(op, isa.TRANSFER_OPS)
     instructions = {
         "op": op,
         "overlap": fields["overlap"] * (op == isa.Op.LOAD_WEIGHTS),

@@ -21,10 +21,16 @@ class Sequencer:
         op, layer, computes = decoded.instructions["op"], decoded.instructions["layer"], decoded.computes["index"]
         fetch = timing.FETCH_CYCLES + timing.transfer_cycles(target, isa.INSTRUCTION_BYTES // target.bus_bytes)
         transfer = timing.transfer_cycles(target, decoded.instructions["beats"])
-        execute = np.select(
-            [(op == Op.LOAD_WEIGHTS) | (op == Op.LOAD_SPIKES), op == Op.STORE_SPIKES, op == Op.END],
-            [timing.LOAD_CYCLES + transfer, timing.STORE_CYCLES + transfer, timing.END_CYCLES],
-        )
+        cycles: dict[Op, Column | int] = {
+            Op.BEGIN: 0,
+            Op.END: timing.END_CYCLES,
+            Op.LOAD_WEIGHTS: timing.LOAD_CYCLES + transfer,
+            Op.LOAD_SPIKES: timing.LOAD_CYCLES + transfer,
+            Op.STORE_SPIKES: timing.STORE_CYCLES + transfer,
+            Op.COMPUTE: 0,  # the array works while the sequencer goes on
+        }
+        isa.check_handles("The simulator", cycles)
+        execute = np.select([op == each for each in cycles], list(cycles.values()))
         ends = np.cumsum(fetch + execute)
         self._earliest = ends - execute
         self._fixed = add_by(layer, fetch + execute, layers)

@@ -79,7 +79,7 @@ def tools(monkeypatch, tmp_path_factory):
     monkeypatch.setattr(bitstream, "run_tool", run)
     monkeypatch.setattr(synthesis, "run_tool", run)
     monkeypatch.setattr(bitstream, "netlist_folder", lambda *arguments: netlist)
-    monkeypatch.setattr(bitstream, "synthesize", lambda *arguments, announce: Synthesis("ecp5", 4, 3, 2, 0, "", {}))
+    monkeypatch.setattr(bitstream, "synthesize", lambda *arguments, progress: Synthesis("ecp5", 4, 3, 2, 0, "", {}))
 
 
 def test_a_missed_clock_is_an_error_that_writes_no_bitstream_and_spares_an_earlier_one(tools, tmp_path):

@@ -1,20 +1,28 @@
+import json
+from pathlib import Path
+
 import pytest
 
 from spikedet.hw.area import estimate_area
+from spikedet.hw.core import Core
+from spikedet.hw.digest import circuit_digest
 from spikedet.spec.target import Target
 
-# LUTs, flip-flops and block RAMs from `spikedet synth core`, on targets that the fit leaves out.
-YOSYS = {
-    Target(): (18_816, 18_559, 136),
-    Target(lanes=64, sram_kib=68, dram_bytes_per_cycle=32): (14_773, 14_890, 52),
-}
+# What Yosys counted on the targets that the fit leaves out. benchmarks/area_model.py writes the file.
+RECORDS = json.loads(Path(__file__).with_name("area_counts.json").read_text())
 
 
-@pytest.mark.parametrize(("target", "counted"), YOSYS.items())
-def test_the_model_is_within_15_percent_of_yosys(target, counted):
-    area = estimate_area(target)
-    assert area[:3] == pytest.approx(counted, rel=0.15)
+@pytest.mark.parametrize("record", RECORDS)
+def test_the_model_is_within_15_percent_of_yosys(record):
+    area = estimate_area(Target(**record["target"]))
+    assert {name: getattr(area, name) for name in record["counts"]} == pytest.approx(record["counts"], rel=0.15)
     assert area.checked
+
+
+@pytest.mark.parametrize("record", RECORDS)
+def test_yosys_counted_the_present_circuit(record):
+    digest = circuit_digest(Core(Target(**record["target"])))
+    assert digest == record["circuit"], "The circuit has changed. Run benchmarks/area_model.py."
 
 
 @pytest.mark.parametrize("keys", [{"lanes": 512}, {"sram_kib": 2000}, {"lanes": 256, "sram_kib": 34}])

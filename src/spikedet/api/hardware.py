@@ -56,7 +56,7 @@ def synth(
         module_name(block),
         family,
         route_at_mhz=target.clock_mhz if route else None,
-        announce=lambda message: progress(message, 0, None),
+        progress=progress,
     )
     if json:
         write_json(json, dataclasses.asdict(result))
@@ -76,7 +76,7 @@ def bitstream(
     chosen, folder = find_board(board), Path(output)
     check_destinations([folder / BITSTREAM_FILE, folder / TARGET_FILE, json], [target])
     fitted = board_target(chosen, load_target(target or chosen.name))
-    result = build_bitstream(chosen, fitted, folder, seed, lambda message: progress(message, 0, None))
+    result = build_bitstream(chosen, fitted, folder, seed, progress)
     if json:
         write_json(json, dataclasses.asdict(result))
     return result

@@ -69,6 +69,7 @@ def _term(term: Term) -> str:
 
 
 def _instructions(program: Program, part: slice) -> Iterator[str]:
+    isa.check_handles("The listing", (Op.BEGIN, Op.END, Op.COMPUTE, *isa.TRANSFER_OPS))
     instructions = program.schedule.instructions[part]
     transfers, computes = (isa.decode(layout, instructions) for layout in (isa.TRANSFER, isa.COMPUTE))
     for row, (layer, _, y, x, channel) in enumerate(program.schedule.work[part].tolist()):
@@ -81,7 +82,7 @@ def _instructions(program: Program, part: slice) -> Iterator[str]:
                 f"{'lanewise ' * at['lanewise']}words, weights {at['weights']} → "
                 + (f"spikes {at['output']:#x}" if at["fire"] else "sums")
             )
-        elif isa.LAYOUTS[op] is isa.TRANSFER:
+        elif op in isa.TRANSFER_OPS:
             operands = (
                 f"memory {at['address']:#x}, buffer {at['buffer']:#x}, {at['rows']}×{at['beats']} beats"
                 + ", overlapped" * at["overlap"]

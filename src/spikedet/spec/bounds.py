@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from spikedet.spec import isa
+from spikedet.spec.isa import Op
 from spikedet.spec.network import MAX_CEILING, MAX_SIDE, Layer, Network, Tensor, Term
 from spikedet.spec.program import Program, Scan
 from spikedet.support.errors import SpikedetError
@@ -12,6 +13,7 @@ from spikedet.support.errors import SpikedetError
 MAX_VALUES = 2**30  # of a tensor
 MAX_ORIGIN = 4 * MAX_SIDE  # a side, with room for margins that several paddings made
 EXTENT = isa.COMPUTE[: 1 + [field.name for field in isa.COMPUTE].index("row_length")]  # all that needs decoding
+NEED_NO_RULE = (Op.BEGIN, Op.END, *isa.TRANSFER_OPS)  # no kernel reads their fields
 
 Rules = Iterator[tuple[str, bool]]
 """Each part of a program, and whether it is sound. A rule may rely on those before it."""
@@ -47,9 +49,10 @@ def schedule_bounds(program: Program) -> Rules:
     instructions, work = schedule.instructions, schedule.work
     yield "its schedule", work.ndim == 1 and instructions.shape == (len(work), isa.INSTRUCTION_BYTES) and len(work) > 0
     op = isa.decode((isa.OPCODE,), instructions)["op"]
-    yield "an instruction", op[-1] == isa.Op.END and bool(np.isin(op, list(isa.Op)).all())
+    yield "an instruction", op[-1] == Op.END and bool(np.isin(op, list(Op)).all())
     yield "an instruction's layer", _indexes(work["layer"], len(program.network.layers))
-    yield "a COMPUTE", _computes_fit(program, op == isa.Op.COMPUTE)
+    isa.check_handles("The check of bounds", (*NEED_NO_RULE, Op.COMPUTE))
+    yield "a COMPUTE", _computes_fit(program, op == Op.COMPUTE)
 
 
 def _indexes(numbers: np.ndarray, count: int | np.ndarray) -> bool:

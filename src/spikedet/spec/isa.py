@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from itertools import accumulate
 from typing import NamedTuple
@@ -102,6 +102,7 @@ COMPUTE = (
     Field("output_step_byte", 16, "From one byte of a value to the next"),
 )
 
+TRANSFER_OPS = (Op.LOAD_WEIGHTS, Op.LOAD_SPIKES, Op.STORE_SPIKES)
 LAYOUTS: dict[Op, tuple[Field, ...]] = {
     Op.BEGIN: (OPCODE, Field("signature", 32, "Of the target that the program was built for")),
     Op.END: (OPCODE,),
@@ -116,6 +117,12 @@ class FieldOverflowError(ValueError):
     def __init__(self, field: Field, index: int, value: int) -> None:
         super().__init__(f"{field.name} = {value} does not fit the instruction's {field.bits} bits")
         self.index = index
+
+
+def check_handles(reader: str, handled: Iterable[Op]) -> None:
+    """Each reader of instructions names the opcodes that it knows, so that a new one cannot pass it unnoticed."""
+    if missing := set(Op).difference(handled):
+        raise NotImplementedError(f"{reader} does not handle {', '.join(op.name for op in sorted(missing))}.")
 
 
 def header_lines(ports: int) -> int:

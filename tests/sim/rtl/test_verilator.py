@@ -17,7 +17,7 @@ def test_builds_with_no_system_tools_and_again_only_for_new_verilog(monkeypatch,
     design = "module constant(output [7:0] answer); assign answer = 42; endmodule"
     announced = []
     for text, answer in ((design, 42), (design, 42), (design.replace("= 42", "= 7"), 7)):
-        executable = verilator.build(text, "constant", MAIN, announce=announced.append)
+        executable = verilator.build(text, "constant", MAIN, progress=lambda *step: announced.append(step))
         assert subprocess.run([executable]).returncode == answer
     assert len(announced) <= 2
 
