@@ -10,7 +10,7 @@ from spikedet.compiler import onnx_run
 from spikedet.compiler.evaluate import FeatureMap, column, convolve, evaluate
 from spikedet.compiler.graph import ConvGeometry, Graph, Node
 from spikedet.compiler.integer_onnx import integer_onnx
-from spikedet.compiler.quantise.network import Quantiser
+from spikedet.compiler.quantise.network import QuantisedGraph
 from spikedet.compiler.quantise.statistics import Statistics
 from spikedet.spec.network import Network
 from spikedet.support.errors import SpikedetError
@@ -49,12 +49,12 @@ def output_errors(source: onnx.ModelProto, network: Network, frames: Sequence[Fe
     }
 
 
-def layer_errors(quantiser: Quantiser, statistics: Statistics, frame: FeatureMap) -> dict[Node, float]:
+def layer_errors(quantised: QuantisedGraph, statistics: Statistics, frame: FeatureMap) -> dict[Node, float]:
     """The ratio at the core's outputs when just one layer is rounded, for those that disturb their readers most."""
-    graph, own, rounded = quantiser.graph, {}, {}
+    graph, own, rounded = quantised.graph, {}, {}
     for node, _, values in evaluate(graph, frame):
-        if node in quantiser.layers and not node.maximum:
-            rounded[node] = _as_the_core_computes(quantiser, node, values)
+        if node in quantised.layers and not node.maximum:
+            rounded[node] = _as_the_core_computes(quantised, node, values)
             power = np.square(rounded[node] - values[node], dtype=float).mean(axis=(1, 2))
             own[node] = -power @ statistics.channels_of[node].influence / node.channels
             rounded = {each: rounded[each] for each in sorted(rounded, key=own.__getitem__)[:SUSPECTS]}
@@ -65,11 +65,11 @@ def layer_errors(quantiser: Quantiser, statistics: Statistics, frame: FeatureMap
     }
 
 
-def worth_refining(quantiser: Quantiser, statistics: Statistics, frame: FeatureMap) -> frozenset[Node]:
+def worth_refining(quantised: QuantisedGraph, statistics: Statistics, frame: FeatureMap) -> frozenset[Node]:
     """The few layers that alone cause much error, but for those whose outputs have to stay single bytes."""
-    nodes = quantiser.graph.nodes()
+    nodes = quantised.graph.nodes()
     narrow = {node.sources[-1] for node in nodes if node.maximum or node.product}
-    errors = layer_errors(quantiser, statistics, frame)
+    errors = layer_errors(quantised, statistics, frame)
     return frozenset(node for node, ratio in errors.items() if ratio < REFINED_BELOW_DB and node not in narrow)
 
 
@@ -79,14 +79,14 @@ def _outputs(graph: Graph, frame: FeatureMap, given: Mapping[Node, FeatureMap]) 
     return [found[output.node] * column(output.gain) + column(output.offset) for output in graph.outputs]
 
 
-def _as_the_core_computes(quantiser: Quantiser, node: Node, values: Mapping[Node, FeatureMap]) -> FeatureMap:
+def _as_the_core_computes(quantised: QuantisedGraph, node: Node, values: Mapping[Node, FeatureMap]) -> FeatureMap:
     """A node's integer layers, run in float32 on inputs that have not been rounded."""
-    stored = [(quantiser.stored[source], values[source]) for source in node.sources]
+    stored = [(quantised.stored[source], values[source]) for source in node.sources]
     tensors = {
         each.tensor: value / column(each.params.scale) + column(each.params.zero_point) for each, value in stored
     }
     half = 0 if node.integer else 0.5  # the bias has dropped it if the layer only copies
-    for layer in quantiser.layers[node]:
+    for layer in quantised.layers[node]:
         total = column(layer.bias)
         for term in layer.terms:
             read = tensors[term.source][term.first_channel :][: term.channels]
@@ -100,5 +100,5 @@ def _as_the_core_computes(quantiser: Quantiser, node: Node, values: Mapping[Node
         region = result[:, layer.origin[0] :: layer.step[0], layer.origin[1] :: layer.step[1]]
         level = np.floor((total + half) / column(2.0**layer.shifts))
         region[:, : layer.size[0], : layer.size[1]] = np.clip(level, 0, output.ceiling)
-    params = quantiser.stored[node].params
-    return (tensors[quantiser.stored[node].tensor] - column(params.zero_point)) * column(params.scale)
+    params = quantised.stored[node].params
+    return (tensors[quantised.stored[node].tensor] - column(params.zero_point)) * column(params.scale)

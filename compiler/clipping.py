@@ -7,14 +7,16 @@ from spikedet.compiler.graph import Graph, Node
 SHORTEST_WINDOW, LONGEST_WINDOW = 2, 8  # that a user may ask for; the longest clips nothing
 
 
-def clip_windows(graph: Graph, window: int | None) -> int | None:
-    """Gives the hidden neurons at most `window` steps, and returns the most that they had, if there are any."""
-    neurons = _hidden_neurons(graph)
-    longest = max((int(node.high.max()).bit_length() for node in neurons), default=None)
-    if window:
-        for node in neurons:
+def longest_window(graph: Graph) -> int | None:
+    """Return the most time steps that a hidden neuron has, if there are such neurons."""
+    return max((int(node.high.max()).bit_length() for node in _hidden_neurons(graph)), default=None)
+
+
+def clip_windows(graph: Graph, window: int) -> None:
+    """Give the hidden neurons at most `window` time steps. The longest window leaves them as they are."""
+    if window < LONGEST_WINDOW:
+        for node in _hidden_neurons(graph):
             node.high = np.minimum(node.high, 2**window - 1)
-    return longest
 
 
 def _hidden_neurons(graph: Graph) -> list[Node]:

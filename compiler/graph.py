@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from spikedet.compiler.listing import format_graph
 from spikedet.spec.network import Pair
 
 Reals = NDArray[np.floating]
@@ -211,6 +212,14 @@ class Node:
         changed = [replace(total, links=tuple(new for old in total.links for new in change(old))) for total in totals]
         self.pieces = tuple(replace(piece, sum=total) for piece, total in zip(self.pieces, changed, strict=True))
 
+    def redirect(self, old: Node, new: Node, position: Indices) -> None:
+        """Read channel `position[c]` of `new` wherever this node read channel `c` of `old`."""
+        self.relink(
+            lambda link: [replace(link, source=new, inputs=position[link.inputs]) if link.source is old else link]
+        )
+        if self.product and self.product.source is old:
+            self.product = Product(new, position[self.product.channels], self.product.offset)
+
     def become(self, other: Node) -> None:
         """Compute what `other` does, for this node's readers."""
         vars(self).update(vars(other))
@@ -238,6 +247,9 @@ class Graph:
     outputs: list[Output]
     dense_macs: dict[str, int]  # of each convolution and linear layer
     converted: bool = False  # it has ReLU-like activations, which become spike trains by calibration
+
+    def __str__(self) -> str:
+        return format_graph(self)
 
     def nodes(self) -> list[Node]:
         """The nodes that the outputs need, each after its sources and otherwise in the source graph's order."""

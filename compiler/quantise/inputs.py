@@ -1,13 +1,15 @@
-"""The code of the graph's input: stated by the model's preprocessing, or told from calibration frames."""
+"""Decides how the host turns a frame into integers: by the first neuron, the preprocessing or the frames."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from spikedet.compiler import sums
 from spikedet.compiler.evaluate import FeatureMap
-from spikedet.compiler.graph import Reals
-from spikedet.compiler.quantise.qparams import QuantParams
-from spikedet.compiler.quantise.scales import covering
+from spikedet.compiler.graph import Graph, Node, Reals
+from spikedet.compiler.quantise.qparams import QuantParams, covering
+from spikedet.compiler.quantise.roles import Roles
 from spikedet.spec.host import Preprocessing
 from spikedet.support.errors import SpikedetError
 
@@ -18,10 +20,51 @@ HALF_PRECISION = 0.07  # of a pixel / 255 that has been through float16
 REAL_HEADROOM = 2
 
 
-def input_params(
+@dataclass(frozen=True, eq=False)
+class EncodedNode:
+    """The host computes this node from the frame, as `spec.network.Port` does with this scale and zero."""
+
+    node: Node
+    params: QuantParams
+    scale: Reals
+    zero: Reals
+
+
+@dataclass(frozen=True)
+class InputEncoding:
+    ports: list[EncodedNode]
+    description: str
+
+
+def encode_input(
+    graph: Graph, roles: Roles, preprocessing: Preprocessing | None, frames: Sequence[FeatureMap]
+) -> InputEncoding:
+    """Leave each neuron that sits right on the input to the host, and encode the frame itself for any other reader."""
+    readers, ports = graph.readers()[graph.input], []
+    for node in readers:
+        if node not in roles.outputs and _suits_host(node, encoding_known=preprocessing is not None or bool(frames)):
+            params = QuantParams.filling(np.ones(node.channels), -node.low, int((node.high - node.low).max()))
+            ports.append(EncodedNode(node, params, 1 / node.links[0].factors, node.pieces[0].sum.bias - 0.5 - node.low))
+    if len(ports) == len(readers):
+        return InputEncoding(ports, "rounded by the model's own first neuron")
+    params, description = _frame_params(graph.input.channels, preprocessing, frames, graph.converted)
+    return InputEncoding([*ports, EncodedNode(graph.input, params, params.scale, params.zero_point)], description)
+
+
+def _suits_host(node: Node, encoding_known: bool) -> bool:
+    link, spans = node.copied, node.high - node.low
+    if link is None or not node.integer or not link.factors.all():
+        return False
+    # Unless it rounds to the nearest, the last bit of the host's division could change the result.
+    to_nearest = sums.is_whole(node.pieces[0].sum.bias - 0.5)
+    entire = np.array_equal(link.picked, np.arange(link.source.channels))
+    return entire and 0 < spans.min() == spans.max() < 2**16 and (to_nearest or not encoding_known)
+
+
+def _frame_params(
     channels: int, preprocessing: Preprocessing | None, frames: Sequence[FeatureMap], converted: bool
 ) -> tuple[QuantParams, str]:
-    """The code, and a few words on it."""
+    """Return the parameters, and a few words on them for the report."""
     levels = [_levels([frame.reshape(channels, -1)[c] for frame in frames]) for c in range(channels) if frames]
     if frames and preprocessing is None and not any(seen.any() for seen in levels):
         raise SpikedetError("the calibration frames are all zero, which tells nothing of the input. Give typical ones.")

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from spikedet.compiler import sums
 from spikedet.compiler.graph import Indices, Link, Node, Piece, Reals
 from spikedet.compiler.quantise.qparams import QuantParams, per_input, taps_per_weight, unit_weights
-from spikedet.compiler.quantise.weights import NO_EXPONENT, Digit, Rounding, natural_exponents, to_digits
+from spikedet.compiler.quantise.weights import Digit, Rounding, SecondDigit, to_digits
 from spikedet.spec.network import MAX_RIGHT_SHIFT, Gate, Layer, Tensor, Term
+from spikedet.spec.weights import NO_EXPONENT, weight_exponents
 
 NEGLIGIBLE = 0.25  # of an output's step, with every input at its ceiling
 
@@ -30,7 +31,7 @@ class LinkInput:
     source: Stored
     typical: Reals  # real values for which the rounding of weights is made up in the bias
     rounding: Rounding
-    second_digit: str
+    second_digit: SecondDigit
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class _Weighed:
 
 
 @dataclass(frozen=True)
-class Builder:
+class LayerBuilder:
     name: str
     node: Node
     output: Stored
@@ -171,7 +172,7 @@ class Builder:
     ) -> Built:
         lost, spare = {}, {}
         for part, is_exact in zip(parts, exact, strict=True):
-            natural = natural_exponents(part.flat)
+            natural = weight_exponents(part.flat)
             wanted = natural - (3 if part.reading.second_digit == "always" else 0)
             error = np.exp2(np.minimum(finest - 1, natural + 7)) * np.sqrt(part.flat.shape[1]) * part.taps
             matters = error * part.params.qmax * scale > NEGLIGIBLE

@@ -1,145 +1,58 @@
-"""Turns the typed graph, node by node, into the integer network."""
+"""Builds the integer network, node by node, from the parameters that a quantiser has chosen."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from spikedet.compiler import sums
-from spikedet.compiler.evaluate import FeatureMap
-from spikedet.compiler.graph import Graph, Link, Node, Output, whole
-from spikedet.compiler.quantise import statistics
-from spikedet.compiler.quantise.inputs import input_params
-from spikedet.compiler.quantise.layers import Builder, Built, LinkInput, Stored, TooWideError
+from spikedet.compiler.graph import Link, Node, Output, whole
+from spikedet.compiler.quantise.inputs import EncodedNode
+from spikedet.compiler.quantise.layers import Built, LayerBuilder, LinkInput, Stored, TooWideError
 from spikedet.compiler.quantise.names import LayerNames
-from spikedet.compiler.quantise.outliers import set_outliers_apart
 from spikedet.compiler.quantise.qparams import QuantParams
-from spikedet.compiler.quantise.scales import Chooser, Roles
-from spikedet.compiler.quantise.weights import Rounding, compensating, round_keeping_sum
+from spikedet.compiler.quantise.scales import Quantiser
+from spikedet.compiler.quantise.statistics import in_blocks
+from spikedet.compiler.quantise.weights import Rounding, gptq_rounding, round_keeping_sum
 from spikedet.compiler.refusal import Refusals, UnsupportedError
-from spikedet.spec.host import Preprocessing
 from spikedet.spec.network import Layer, Network, Port, Tensor
 from spikedet.support.errors import SpikedetError
 from spikedet.support.progress import Progress
 
 FEWEST_WEIGHT_BITS = 4
 FEWEST_MEMBRANE_BITS = 12
-CHEAP_MACS = 2e9  # a network up to this size is calibrated whenever there are frames, needed or not
 
 
-@dataclass(frozen=True)
-class QuantiserSettings:
-    accumulator_bits: int
-    window: int
-    preprocessing: Preprocessing | None
-    frames: Sequence[FeatureMap]
-    progress: Progress
+class QuantisedGraph:
+    """The integer `network`, with the tensor and the layers that each node of the graph has become."""
 
-
-@dataclass
-class Quantiser:
-    graph: Graph
-    settings: QuantiserSettings
-    stored: dict[Node, Stored] = field(default_factory=dict)
-    layers: dict[Node, list[Layer]] = field(default_factory=dict)
-    weight_bits: dict[str, int] = field(default_factory=dict)  # where the accumulator left fewer than 8
-    narrowed_bits: dict[str, int] = field(default_factory=dict)  # what a layer dropped from a membrane that it reads
-    input_words: str = "rounded by the model's own first neuron"
-    calibrated: statistics.Statistics | None = None
-    refined: frozenset[Node] = frozenset()  # these get 15-bit weights, and as many steps as signed tensors
-    names: LayerNames = field(default_factory=LayerNames)
-    _params_of: dict[Node, QuantParams] = field(default_factory=dict)
-
-    def run(self) -> Network:
-        graph, settings = self.graph, self.settings
-        if graph.converted and not settings.frames:
-            raise SpikedetError(
-                "it has ReLU-like activations, whose ranges are not known. To convert it to a spiking network, give "
-                "--calibrate with some typical images, or with a .npy of frames."
-            )
-        if graph.converted and not self.calibrated:
-            set_outliers_apart(graph, self._statistics())
-        elif settings.frames and sum(graph.dense_macs.values()) <= CHEAP_MACS:
-            self._statistics()
-        ports, nodes, refusals = self._input_ports(), graph.nodes(), Refusals()
-        chooser = Chooser(
-            self._params_of,
-            self._roles,
-            graph.converted,
-            settings.window,
-            settings.accumulator_bits,
-            self._stats,
-            self.refined,
-        )
+    def __init__(self, quantiser: Quantiser, progress: Progress) -> None:
+        self.quantiser, self.graph = quantiser, quantiser.graph
+        self._accumulator_bits = quantiser.settings.accumulator_bits
+        self.names = LayerNames()
+        self.stored: dict[Node, Stored] = {}
+        self.layers: dict[Node, list[Layer]] = {}
+        self.weight_bits: dict[str, int] = {}  # The accumulator left these layers' weights fewer than 8 bits.
+        self.narrowed_bits: dict[str, int] = {}  # These layers drop bits of a membrane that they read.
+        inputs = tuple(map(self._input_port, quantiser.input.ports))
+        nodes, refusals = self.graph.nodes(), Refusals()
         for done, node in enumerate(nodes, 1):
             if node.pieces and node not in self.stored:
+                self.stored[node] = self._tensor(node, quantiser.params_of[node])
                 try:
-                    self._keep(node, chooser.choose(node))
                     self.layers[node] = self._build(node)
                 except UnsupportedError as reason:
                     refusals.add("Node", node.name, reason)
-                    if node not in self.stored:  # a stand-in, so that later nodes are checked too
-                        self._keep(node, QuantParams.filling(np.ones(node.channels), np.zeros(node.channels), 1))
-            settings.progress("Quantising", done, len(nodes))
+            progress("Quantising", done, len(nodes))
         refusals.raise_any()
-        return Network(tuple(ports), tuple(self._with_macs()), tuple(map(self._output_port, graph.outputs)))
-
-    @cached_property
-    def _roles(self) -> Roles:
-        return Roles.of(self.graph)
-
-    def _statistics(self) -> statistics.Statistics:
-        frames = self.settings.frames
-        if not frames:
-            raise UnsupportedError(
-                "a layer reads its sums with no neuron between, and their range is not known. Give --calibrate."
-            )
-        if self.calibrated is None:
-            narrow = {node for node in Roles.of(self.graph).spikes if self.graph.converted and not node.integer}
-            self.calibrated = statistics.gather(
-                self.graph, frames, narrow, lambda done: self.settings.progress("Calibrating", done, len(frames))
-            )
-        return self.calibrated
-
-    def _stats(self, node: Node) -> statistics.ChannelStats:
-        return self._statistics().channels_of[node]
+        self.network = Network(inputs, tuple(self._with_macs()), tuple(map(self._output_port, self.graph.outputs)))
 
     def _tensor(self, node: Node, params: QuantParams) -> Stored:
         return Stored(Tensor(self.names.new_tensor(node.name), *node.size, node.channels, params.qmax), params)
 
-    def _keep(self, node: Node, params: QuantParams) -> None:
-        self.stored[node], self._params_of[node] = self._tensor(node, params), params
-
-    def _input_ports(self) -> list[Port]:
-        """A neuron right on the input is how the host encodes it, and needs no layer."""
-        frame, ports = self.graph.input, []
-
-        def port(node: Node, params: QuantParams, scale: np.ndarray, zero: np.ndarray) -> Port:
-            self._keep(node, params)
-            tensor = self.stored[node].tensor
-            return Port(frame.name, self.graph.input_shape, tensor, scale.astype(np.float32), zero.astype(np.float32))
-
-        readers = self.graph.readers()[frame]
-        for node in filter(self._encodes_input, readers):
-            params = QuantParams.filling(np.ones(node.channels), -node.low, int((node.high - node.low).max()))
-            ports.append(port(node, params, 1 / node.links[0].factors, node.pieces[0].sum.bias - 0.5 - node.low))
-        if len(ports) < len(readers):
-            settings = self.settings
-            params, self.input_words = input_params(
-                frame.channels, settings.preprocessing, settings.frames, self.graph.converted
-            )
-            ports.append(port(frame, params, params.scale, params.zero_point))
-        return ports
-
-    def _encodes_input(self, node: Node) -> bool:
-        link, spans = node.copied, node.high - node.low
-        if link is None or not node.integer or node in self._roles.outputs or not link.factors.all():
-            return False
-        known = self.settings.preprocessing is not None or bool(self.settings.frames)
-        to_nearest = sums.is_whole(node.pieces[0].sum.bias - 0.5)  # else a division's last bit could change the result
-        entire = np.array_equal(link.picked, np.arange(self.graph.input.channels))
-        return entire and 0 < spans.min() == spans.max() < 2**16 and (to_nearest or not known)
+    def _input_port(self, encoded: EncodedNode) -> Port:
+        stored = self.stored[encoded.node] = self._tensor(encoded.node, encoded.params)
+        scale, zero = encoded.scale.astype(np.float32), encoded.zero.astype(np.float32)
+        return Port(self.graph.input.name, self.graph.input_shape, stored.tensor, scale, zero)
 
     def _output_port(self, output: Output) -> Port:
         stored = self.stored[output.node]
@@ -163,13 +76,11 @@ class Quantiser:
 
     def _build(self, node: Node) -> list[Layer]:
         """Where the accumulator is short, drops a wide source's lowest bits before it coarsens the weights."""
-        name, bits = self.names.layer(node.name), self.settings.accumulator_bits
+        name, bits = self.names.layer(node.name), self._accumulator_bits
         gate = self._gate(node)
         sources = {link.source: self.stored[link.source] for link in node.links}
         while True:
-            builder = Builder(
-                name, node, self.stored[node], gate, partial(self._reading, sources, refined=node in self.refined), bits
-            )
+            builder = LayerBuilder(name, node, self.stored[node], gate, partial(self._link_input, node, sources), bits)
             built, needed = None, 0
             try:
                 built = builder.build()
@@ -204,8 +115,8 @@ class Quantiser:
                 copy = Node.unbounded(source.name, source.channels, source.size, whole(source.view()))
                 output = self._tensor(copy, narrow.params)
                 renamed[narrow.tensor] = output.tensor
-                read = partial(self._reading, self.stored)
-                copies += Builder(name, copy, output, None, read, self.settings.accumulator_bits).build().layers
+                read = partial(self._link_input, copy, self.stored)
+                copies += LayerBuilder(name, copy, output, None, read, self._accumulator_bits).build().layers
         return copies + [
             replace(layer, terms=tuple(replace(t, source=renamed.get(t.source, t.source)) for t in layer.terms))
             for layer in built.layers
@@ -220,18 +131,16 @@ class Quantiser:
             )
         return gate
 
-    def _reading(self, sources: dict[Node, Stored], link: Link, *, refined: bool = False) -> LinkInput:
-        source = sources[link.source]
+    def _link_input(self, node: Node, sources: dict[Node, Stored], link: Link) -> LinkInput:
+        """With statistics, round the weights by GPTQ and let the bias take out the mean error."""
+        source, second = sources[link.source], self.quantiser.second_digit(node, link)
         typical = np.clip(0, source.params.real_min, source.params.real_max)
         rounding: Rounding = round_keeping_sum
-        second = "if exact" if link.source_op_name else "always"
-        if self.graph.converted:
-            second = "always" if refined else "never"
-        if self.calibrated is not None and second != "always":
-            typical = self.calibrated.channels_of[link.source].mean
-            if patches := self.calibrated.patches.get(link):
-                steps = np.repeat(source.params.scale[link.inputs], link.weights[0, 0].size, axis=1)
-                steps = statistics.in_blocks(steps[:, None])
-                steps = np.where(steps > 0, steps, 1)
-                rounding = compensating(patches.covariance() / (steps * steps.swapaxes(2, 3)), patches.count)
+        if (statistics := self.quantiser.calibration.gathered) and second != "always":
+            typical = statistics.channels_of[link.source].mean
+            if patches := statistics.patches.get(link):
+                scales = np.repeat(source.params.scale[link.inputs], link.weights[0, 0].size, axis=1)
+                scales = in_blocks(scales[:, None])
+                scales = np.where(scales > 0, scales, 1)
+                rounding = gptq_rounding(patches.covariance() / (scales * scales.swapaxes(2, 3)), patches.count)
         return LinkInput(link, source, typical, rounding, second)

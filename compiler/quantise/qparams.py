@@ -9,6 +9,8 @@ import numpy as np
 
 from spikedet.compiler.graph import Indices, Link, Node, Reals, Sum
 
+SMALLEST = 1e-30
+
 
 @dataclass(frozen=True, eq=False)
 class QuantParams:
@@ -40,6 +42,17 @@ class QuantParams:
 
 
 ParamsByNode = Mapping[Node, QuantParams]
+
+
+def covering(low: Reals, high: Reals, qmax: int, *, shared_zero: bool) -> QuantParams:
+    """The finest code for these ranges. With `shared_zero`, one integer is 0.0 in every channel, and can pad them."""
+    if not shared_zero:
+        scale = np.maximum((high - low) / qmax, np.maximum(np.abs(low) * 2.0**-24, SMALLEST))
+        return QuantParams.filling(scale, -low / scale, qmax)
+    below, above = np.maximum(-low, 0), np.maximum(high, SMALLEST)
+    zero_point = np.clip(np.rint(np.median(below / (below + above)) * qmax), 1, qmax - 1) if below.any() else 0
+    scale = np.maximum(below / max(zero_point, 1), above / (qmax - zero_point))
+    return QuantParams.filling(scale, np.full_like(scale, zero_point), qmax)
 
 
 def per_input(link: Link, per_channel: Reals) -> Reals:
@@ -81,3 +94,8 @@ def unclipped_range(node: Node, params_of: ParamsByNode) -> tuple[Reals, Reals]:
         return least, most
     gate, offset = params_of[node.product.source].real_max[node.product.channels], node.product.offset
     return np.minimum(least, 0) * gate + offset, np.maximum(most, 0) * gate + offset
+
+
+def largest_weights(link: Link, source: QuantParams) -> Reals:
+    """Return the most that a source integer of 1 adds to each output through one weight."""
+    return np.abs(unit_weights(link, source)).max(axis=(1, 2, 3))

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.compiler.graph import Indices, Reals
 from spikedet.compiler.quantise.statistics import in_blocks
+from spikedet.spec.weights import NO_EXPONENT, WEIGHT_MAX, WEIGHT_MIN, round_to_int8
 
-LEAST, MOST = -128, 127
 EXACT = 1e-4  # of a weight's step: more than float32 constants leave, far less than rounding does
 DAMPING = 0.01
 MOST_SORTED = 2**18  # weights of a layer; larger ones have inputs enough to average their errors out
-NO_EXPONENT = 64  # of an output whose weights are all zero
 
 Rounding = Callable[[Reals], Reals]
+SecondDigit = Literal["always", "never", "if exact"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,19 +31,12 @@ class Digit:
         return np.exp2(self.exponents)[:, None] * self.weights.astype(float)
 
 
-def natural_exponents(weights: Reals) -> Indices:
-    """The finest at which each output's weights fit."""
-    largest = np.maximum(weights.max(axis=1) / (MOST + 0.4), weights.min(axis=1) / (LEAST - 0.4))
-    return np.where(largest > 0, np.frexp(largest)[1], NO_EXPONENT).astype(np.intp)
-
-
 def to_digits(
-    weights: Reals, finest: Indices, rounding: Rounding, second: str
+    weights: Reals, finest: Indices, rounding: Rounding, second: SecondDigit
 ) -> tuple[list[Digit], NDArray[np.bool_]]:
     """The digits, and which outputs they hold exactly. A `second` one comes "always", "never" or "if exact"."""
-    exponents = np.maximum(natural_exponents(weights), finest)
+    first, exponents = round_to_int8(weights, finest)
     scaled = weights * np.exp2(-exponents)[:, None]
-    first = np.rint(scaled)
     left = scaled - first
     exact = np.abs(left).max(axis=1) <= EXACT
     if exact.all():
@@ -55,7 +49,7 @@ def to_digits(
             # Upwards, so that a mean that is exactly halfway still fires.
             low = np.where(exact[:, None], 0, np.ceil(left - 128 * EXACT / 4))
             return [_digit(first, exponents), _digit(low, lower)], both_exact
-    rounded = np.clip(rounding(scaled), LEAST, MOST)
+    rounded = np.clip(rounding(scaled), WEIGHT_MIN, WEIGHT_MAX)
     rounded[exact] = first[exact]
     return [_digit(rounded, exponents)], exact
 
@@ -64,7 +58,7 @@ def _is_whole(values: Reals) -> NDArray[np.bool_]:
     return np.abs(values - np.rint(values)) <= 128 * EXACT / 4
 
 
-def _digit(weights: Reals, exponents: Indices) -> Digit:
+def _digit(weights: NDArray, exponents: Indices) -> Digit:
     """With no factor of two left in the weights, so that sums stay small."""
     integers = weights.astype(np.int8)
     used = np.bitwise_or.reduce(integers, axis=1).astype(np.intp)
@@ -88,7 +82,7 @@ def round_keeping_sum(weights: Reals) -> Reals:
     return rounded + turned
 
 
-def compensating(covariance: Reals, samples: int) -> Rounding:
+def gptq_rounding(covariance: Reals, samples: int) -> Rounding:
     """Rounds one input's weights at a time, and lets later inputs that move with it make up for the error.
 
     `covariance` is groups × blocks × inputs × inputs. The method is GPTQ's (Frantar et al. 2023), as LDLQ states it.
@@ -106,7 +100,7 @@ def compensating(covariance: Reals, samples: int) -> Rounding:
         errors = np.zeros_like(wanted)
         for column in range(size):
             carried = feedback[:, :, column, None, :column] @ errors[:, :, :column]
-            rounded = np.clip(np.rint(wanted[:, :, column] + carried[:, :, 0]), LEAST, MOST)
+            rounded = np.clip(np.rint(wanted[:, :, column] + carried[:, :, 0]), WEIGHT_MIN, WEIGHT_MAX)
             errors[:, :, column] = wanted[:, :, column] - rounded
         return np.rint(wanted - errors).transpose(0, 3, 1, 2).reshape(len(weights), -1)[:, : weights.shape[1]]
 

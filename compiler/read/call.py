@@ -71,14 +71,16 @@ class Call:
 
 
 Reader = Callable[[Call], Operand | list[Operand]]
-REGISTERED: dict[str, Reader] = {}
+READERS: dict[str, Reader] = {}
 
 
 def reads(*op_types: str) -> Callable[[Reader], Reader]:
     """Registers a reader. Its docstring is its row in the manual's table of operators."""
 
     def register(reader: Reader) -> Reader:
-        REGISTERED.update(dict.fromkeys(op_types, reader))
+        if taken := READERS.keys() & op_types:
+            raise ValueError(f"{sorted(taken)} already have a reader.")
+        READERS.update(dict.fromkeys(op_types, reader))
         return reader
 
     return register

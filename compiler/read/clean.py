@@ -1,7 +1,9 @@
 """Brings a model to one form: standard operators, float32, one frame of a fixed size, constants folded."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import onnx
@@ -12,6 +14,7 @@ from onnxscript import optimizer
 from spikedet.compiler.onnx_run import IR_VERSION
 from spikedet.compiler.read.operators import READERS
 from spikedet.compiler.read.qonnx import expand_quant
+from spikedet.compiler.straight_through import drop_straight_through
 from spikedet.spec.network import MAX_SIDE, Pair
 from spikedet.support.errors import SpikedetError
 
@@ -30,24 +33,33 @@ class Signature:
     batch: int | str
 
 
+def onnx_rewrites(size: Pair | None) -> list[Callable[[ir.Model], object]]:
+    """List every rewrite of the ONNX model, in order."""
+    return [
+        common.InlinePass(),
+        common.RemoveInitializersFromInputsPass(),
+        common.TopologicalSortPass(),
+        expand_quant,
+        partial(_fix_input_shape, size=size),
+        _widen_to_float32,
+        common.OutputFixPass(),
+        common.NameFixPass(),
+        _fold_constants,
+        common.RemoveUnusedNodesPass(),
+        common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+    ]
+
+
 def clean(proto: onnx.ModelProto, size: Pair | None) -> tuple[ir.Model, Signature]:
+    """Return the rewritten model, and what it declared before. `size` fixes a symbolic height and width."""
     try:
+        drop_straight_through(proto.graph)
         model = ir.from_proto(proto)
         _settle_opset(model)
         _check_nodes(proto)
-        common.InlinePass()(model)
-        common.RemoveInitializersFromInputsPass()(model)
-        common.TopologicalSortPass()(model)
-        expand_quant(model)
-        signature = _fix_input(model.graph, size)
-        _to_float32(model.graph)
-        common.OutputFixPass()(model)
-        common.NameFixPass()(model)
-        optimizer.fold_constants(
-            model, onnx_shape_inference=True, output_size_limit=MAX_ELEMENTS, should_fold=_worth_folding
-        )
-        common.RemoveUnusedNodesPass()(model)
-        common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+        signature = _signature(model.graph)
+        for rewrite in onnx_rewrites(size):
+            rewrite(model)
     except SpikedetError:
         raise
     except Exception as error:  # the libraries raise many kinds
@@ -60,6 +72,12 @@ def clean(proto: onnx.ModelProto, size: Pair | None) -> tuple[ir.Model, Signatur
 
 def static_shape(value: ir.Value) -> tuple[int, ...] | None:
     return value.shape.numpy() if value.shape is not None and value.shape.is_static() else None
+
+
+def _fold_constants(model: ir.Model) -> None:
+    optimizer.fold_constants(
+        model, onnx_shape_inference=True, output_size_limit=MAX_ELEMENTS, should_fold=_worth_folding
+    )
 
 
 def _worth_folding(node: ir.Node) -> bool | None:
@@ -89,16 +107,26 @@ def _check_nodes(proto: onnx.ModelProto) -> None:
             onnx.checker.check_node(node, context)
 
 
-def _fix_input(graph: ir.Graph, size: Pair | None) -> Signature:
-    if len(graph.inputs) != 1:
-        names = ", ".join(repr(value.name) for value in graph.inputs)
-        raise SpikedetError(f"it has {len(graph.inputs)} inputs ({names}). Export it with the frame as its only input.")
-    frame = graph.inputs[0]
+def _signature(graph: ir.Graph) -> Signature:
+    inputs = [value for value in graph.inputs if not value.is_initializer()]
+    if len(inputs) != 1:
+        names = ", ".join(repr(value.name) for value in inputs)
+        raise SpikedetError(f"it has {len(inputs)} inputs ({names}). Export it with the frame as its only input.")
+    frame = inputs[0]
     if frame.shape is None or frame.dtype is None or len(frame.shape) not in (2, 4):
         raise SpikedetError(f"its input {frame.name!r} has shape {frame.shape}. Export it for N×C×H×W frames.")
     if frame.dtype not in (ir.DataType.FLOAT, *OTHER_FLOATS):
         raise SpikedetError(f"its input {frame.name!r} is {frame.dtype}. Export it for frames of float32.")
-    batch, *sides = (side if isinstance(side, int) and side > 0 else None for side in frame.shape)
+    return Signature(int(frame.dtype), _fixed_sides(frame)[0] or ANY_BATCH)
+
+
+def _fixed_sides(value: ir.Value) -> list[int | None]:
+    return [side if isinstance(side, int) and side > 0 else None for side in value.shape or ()]
+
+
+def _fix_input_shape(model: ir.Model, size: Pair | None) -> None:
+    frame = model.graph.inputs[0]
+    sides = _fixed_sides(frame)[1:]
     if size is not None and len(sides) == 3:
         if any(fixed not in (None, wanted) for fixed, wanted in zip(sides[1:], size, strict=True)):
             raise SpikedetError(f"its input is fixed at {frame.shape}. Leave out --size, or export it at that size.")
@@ -109,12 +137,10 @@ def _fix_input(graph: ir.Graph, size: Pair | None) -> Signature:
         raise SpikedetError(f"its input {frame.name!r} has no fixed size: {frame.shape}. Give one with --size H W.")
     if not all(0 < side <= MAX_SIDE for side in known) or math.prod(known) > MAX_ELEMENTS:
         raise SpikedetError(f"its input of {known} is past {MAX_SIDE} a side or 2^28 values. Use a smaller size.")
-    signature = Signature(int(frame.dtype), batch or ANY_BATCH)
     frame.shape = ir.Shape([1, *known])
-    for node in graph:  # stored shapes may be stale or symbolic
+    for node in model.graph:  # stored shapes may be stale or symbolic
         for output in node.outputs:
             output.shape = None
-    return signature
 
 
 def _first_layer_inputs(frame: ir.Value) -> int | None:
@@ -124,7 +150,9 @@ def _first_layer_inputs(frame: ir.Value) -> int | None:
     return None
 
 
-def _to_float32(graph: ir.Graph) -> None:
+def _widen_to_float32(model: ir.Model) -> None:
+    graph = model.graph
+
     def widened(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         if tensor.dtype not in OTHER_FLOATS:
             return tensor

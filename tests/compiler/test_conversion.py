@@ -11,7 +11,7 @@ from onnxruntime import quantization
 from spikedet.compiler import onnx_run
 from spikedet.compiler.lower import lower
 from spikedet.compiler.quantise.statistics import in_blocks
-from spikedet.compiler.quantise.weights import compensating, round_keeping_sum
+from spikedet.compiler.quantise.weights import gptq_rounding, round_keeping_sum
 from spikedet.compiler.read.clean import clean
 from spikedet.support.errors import SpikedetError
 from tests.onnx_graphs import Sketch, decibels, pixels, run, run_float, run_integer
@@ -85,7 +85,7 @@ def test_compensating_rounding_beats_the_nearest_on_correlated_inputs():
     inputs = random.normal(size=(4000, 30)) @ random.normal(size=(30, 400)) + 0.1 * random.normal(size=(4000, 400))
     blocks = in_blocks(inputs[None])
     weights = random.uniform(-100, 100, (16, 400))
-    rounded = compensating(blocks.swapaxes(2, 3) @ blocks / len(inputs), len(inputs))(weights)
+    rounded = gptq_rounding(blocks.swapaxes(2, 3) @ blocks / len(inputs), len(inputs))(weights)
     assert np.array_equal(rounded, np.rint(rounded))
     assert np.std(inputs @ (weights - rounded).T) < 0.6 * np.std(inputs @ (weights - np.rint(weights)).T)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from spikedet.compiler.calibration import Calibration
 from spikedet.compiler.graph import Graph, Link, Node
 from spikedet.compiler.quantise.statistics import Statistics
 
@@ -15,8 +16,11 @@ OVER_MEDIAN = 25  # in the power of its rounding error
 SHARE = 0.1  # of the whole tensor's
 
 
-def set_outliers_apart(graph: Graph, statistics: Statistics) -> None:
-    readers = graph.readers()
+def set_outliers_apart(graph: Graph, calibration: Calibration) -> None:
+    """Split such channels off in a network that is being converted, and bring the statistics up to date."""
+    if not graph.converted:
+        return
+    readers, statistics = graph.readers(), calibration.statistics()
     for node in graph.nodes():  # so that a channel is copied with its own sources already split
         if node.integer or node.maximum or node.selects or not node.pieces:
             continue

@@ -1,0 +1,47 @@
+"""Chooses a tensor's range from what calibration saw of it."""
+
+import numpy as np
+
+from spikedet.compiler.graph import Node, Reals
+from spikedet.compiler.quantise.qparams import SMALLEST
+from spikedet.compiler.quantise.statistics import BIN_CENTRES, ChannelStats
+
+HEADROOM = 4  # A wide tensor spans this many times what calibration saw.
+CLIPPING_COST = 8  # Clipping counts this much more than rounding, since a detector looks for rare large values.
+
+
+def wide_range(node: Node, stats: ChannelStats) -> tuple[Reals, Reals]:
+    """What calibration saw, with zero, and room on both sides; more of it when there were few values."""
+    low, high = np.minimum(stats.minimum, 0), np.maximum(stats.maximum, 0)
+    room = (high - low) * (HEADROOM - 1) / 2 * (1 + 4 / np.sqrt(stats.count))
+    room = np.where(room > 0, room, room.max())
+    return np.maximum(low - room, node.low), np.minimum(high + room, node.high)
+
+
+def spike_range(node: Node, stats: ChannelStats, bits: int) -> tuple[Reals, Reals]:
+    """The range that costs least, in rounding inside it and clipping outside, on values like the calibration's."""
+    unseen = (1 + 4 / np.sqrt(stats.count)) * (2 if bits > 8 else 1)
+    extremes = np.maximum(np.stack([np.minimum(stats.maximum, node.high), -np.maximum(stats.minimum, node.low)], 1), 0)
+    nonzero = stats.histogram[:, :, 1:].sum(axis=(1, 2))
+    ends = extremes.copy()
+    for side in (0, 1):
+        best = np.full(node.channels, np.inf)
+        for fraction in np.geomspace(1, 1 / 16, 17):
+            end = extremes[:, side] * fraction
+            excess = np.maximum(np.minimum(BIN_CENTRES, extremes[:, side, None]) - end[:, None], 0)
+            rounding = nonzero * ((end + ends[:, 1 - side]) / 2**bits) ** 2 / 12
+            cost = rounding + CLIPPING_COST * (stats.histogram[:, side] * excess**2).sum(axis=1)
+            ends[:, side], best = np.where(cost < best, end, ends[:, side]), np.minimum(cost, best)
+    # A channel that hardly fired in calibration may yet: its sums came near enough.
+    rare = (stats.maximum - stats.minimum) / 4 / np.sqrt(1 + nonzero / 16)
+    high, low = np.maximum(ends[:, 0] * unseen, rare), -ends[:, 1] * unseen
+    room = _room_to_spare(high - low, stats.influence)
+    high = np.where(high > low, high * room, np.median(high - low))
+    return np.maximum(low * room, node.low), np.minimum(high, node.high)
+
+
+def _room_to_spare(spans: Reals, influence: Reals) -> Reals:
+    """Factors that widen the channels whose rounding hardly matters, since new images often exceed their ranges."""
+    spans = np.maximum(spans, SMALLEST)
+    harmless = np.sqrt(np.mean(spans**2 * influence) / 2 / np.maximum(influence, SMALLEST))
+    return np.clip(np.maximum(harmless, np.median(spans)), spans, spans.max()) / spans
