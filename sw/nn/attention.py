@@ -30,7 +30,7 @@ class GlobalMixer(nn.Module):
 
 
 class LocalAmplifier(ConvNorm):
-    """A depthwise convolution of Q: membrane values."""
+    """A depthwise convolution of Q, which returns membrane values and not spikes."""
 
     def __init__(self, channels: int, kernel: int = 5) -> None:
         super().__init__(channels, channels, kernel, groups=channels)

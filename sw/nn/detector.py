@@ -38,7 +38,7 @@ SCALES = {
 
 
 class SpikeDet(nn.Module):
-    """Pixels ÷ 255 in; box and class logits at each stride out.
+    """The detector takes pixels ÷ 255, and returns box and class logits at each stride.
 
     Scales n to x follow YOLOv12's layout. Scale t has plain residual stages whose widths fill a 32-output array,
     no bottom-up neck, and light heads at strides 8 and 16.

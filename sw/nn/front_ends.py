@@ -40,7 +40,7 @@ class GateSynapses(nn.Module):
 
 
 class EventFrontEnd(nn.Module):
-    """Counts (N × 2·slices × H × W, the newest slice first) to the spike trains that a detector takes."""
+    """Turns counts (N × 2·slices × H × W, the newest slice first) into the spike trains that a detector takes."""
 
     def __init__(self, settings: EventInput) -> None:
         super().__init__()

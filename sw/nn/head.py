@@ -11,7 +11,7 @@ LOGIT_STEP, LOWEST_LOGIT = 1 / 8, -12
 
 
 def as_bytes(logits: Tensor) -> Tensor:
-    """Box logits through an 8-step neuron, which halves their memory traffic. Softmax ignores the offset."""
+    """Pass box logits through an 8-step neuron, which halves their memory traffic. Softmax ignores the offset."""
     return ((logits - LOWEST_LOGIT) / LOGIT_STEP + 0.5).floor().clamp(0, 255) * LOGIT_STEP
 
 

@@ -16,7 +16,7 @@ def step_weights(window: int, like: Tensor) -> Tensor:
 
 
 def spike_train(values: Tensor, window: int) -> Tensor:
-    """Integers as 0/1 spikes along a new first axis, heaviest step first."""
+    """Write integers as 0/1 spikes along a new first axis, heaviest step first."""
     values = values.unsqueeze(0)
     return (values / step_weights(window, values)).floor() % 2
 

@@ -11,9 +11,9 @@ import torch
 
 from spikedet.sw.data import Sample
 from spikedet.sw.host.boxes import area, intersection
-from spikedet.sw.training.crop_sampler import FocusPicker
+from spikedet.sw.training.crop_sampler import CropSampler
 from spikedet.sw.training.framing import Framing, resized
-from spikedet.sw.training.images import Images
+from spikedet.sw.training.images import ImageCache
 from spikedet.sw.training.loss import Targets
 from spikedet.sw.training.recipes import Recipe
 
@@ -28,7 +28,7 @@ class Picture(NamedTuple):
 
 
 def transformed(boxes: np.ndarray, linear: np.ndarray) -> np.ndarray:
-    """Boxes under a zoom, a flip or a quarter turn."""
+    """Apply a zoom, a flip or a quarter turn to boxes."""
     return np.sort(boxes.reshape(-1, 2, 2) @ linear.T, axis=1).reshape(-1, 4)
 
 
@@ -66,16 +66,16 @@ class Pictures(torch.utils.data.Dataset[Picture]):
             samples = [resized(sample, framing.shape[1]) for sample in samples]
         self.samples, self.recipe, self.framing = samples, recipe, framing
         self.side = framing.side
-        self.images, self.picker = self._load()
+        self.images, self.sampler = self._load()
         crops = math.ceil(sum(sample.width * sample.height for sample in samples) / self.side**2)
         self.steps_per_epoch = math.ceil(
             max(crops if framing.cropped else len(samples), recipe.least_epoch) / recipe.batch
         )
 
-    def _load(self) -> tuple[Any, FocusPicker | None]:
-        """The samples' pixels by their number, and what chooses crops of them."""
-        images = Images(self.samples, self.framing)
-        return images, FocusPicker(self.samples, images.kept) if self.framing.cropped else None
+    def _load(self) -> tuple[Any, CropSampler | None]:
+        """Decode the samples, and make the sampler that chooses crops of them."""
+        images = ImageCache(self.samples, self.framing)
+        return images, CropSampler(self.samples, images.kept) if self.framing.cropped else None
 
     def __getitem__(self, number: int) -> Picture:
         recipe = self.recipe
@@ -109,10 +109,10 @@ class Pictures(torch.utils.data.Dataset[Picture]):
         return with_mirrored_objects(picture, rng, self.recipe.copy_paste) if self.recipe.copy_paste else picture
 
     def _tile(self, rng: np.random.Generator, size: np.ndarray, leader: int | None, far: np.ndarray | None) -> Picture:
-        """Part of one image. In a mosaic, `far` says on which side of each seam it lies."""
+        """Cut out part of one image. In a mosaic, `far` says on which side of each seam it lies."""
         linear = self._orientation(rng)
-        if self.picker is not None:
-            index, linear, shift = self._place_crop(rng, self.picker, size, linear, whole=far is None)
+        if self.sampler is not None:
+            index, linear, shift = self._place_crop(rng, self.sampler, size, linear, whole=far is None)
         else:
             index = int(rng.integers(len(self.samples))) if leader is None else leader
             linear, shift = self._place_resized(rng, self.samples[index], size, linear, far)
@@ -142,16 +142,16 @@ class Pictures(torch.utils.data.Dataset[Picture]):
         return (1 + rng.uniform(-1, 1) * self.recipe.zoom) * np.array([stretch, 1 / stretch])
 
     def _place_crop(
-        self, rng: np.random.Generator, picker: FocusPicker, size: np.ndarray, linear: np.ndarray, whole: bool
+        self, rng: np.random.Generator, sampler: CropSampler, size: np.ndarray, linear: np.ndarray, whole: bool
     ) -> tuple[int, np.ndarray, np.ndarray]:
         zoom = np.ones(2) if rng.random() < UNZOOMED_SHARE else self._zoom(rng)
-        focus = picker.pick(rng, math.inf if whole else size.mean() / zoom.mean())
+        anchor = sampler.pick(rng, math.inf if whole else size.mean() / zoom.mean())
         linear = linear * zoom
-        sample = self.samples[focus.image]
-        box, image = transformed(np.array([focus.box, [0, 0, sample.width, sample.height]]), linear)
+        sample = self.samples[anchor.image]
+        box, image = transformed(np.array([anchor.box, [0, 0, sample.width, sample.height]]), linear)
         shift = -box[:2] + rng.random(2) * (size - (box[2:] - box[:2]))
         slack = size * PADDING_SHARE * rng.random(2)
-        return focus.image, linear, np.minimum(np.maximum(shift, size - slack - image[2:]), slack - image[:2])
+        return anchor.image, linear, np.minimum(np.maximum(shift, size - slack - image[2:]), slack - image[:2])
 
     def _place_resized(
         self, rng: np.random.Generator, sample: Sample, size: np.ndarray, linear: np.ndarray, far: np.ndarray | None
@@ -176,7 +176,7 @@ class Pictures(torch.utils.data.Dataset[Picture]):
 
 
 def collate(pictures: Sequence[Picture]) -> tuple[torch.Tensor, Targets]:
-    """uint8 pixels, batch × height × width × channels, and their boxes."""
+    """Stack pictures as uint8 pixels, batch × height × width × channels, and list their boxes."""
     pixels, boxes, classes = zip(*pictures, strict=True)
     images = np.repeat(np.arange(len(pictures)), [len(each) for each in classes])
     columns = np.concatenate(boxes, dtype=np.float32), np.concatenate(classes), images

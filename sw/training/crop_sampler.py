@@ -1,4 +1,4 @@
-"""Where crops are taken: mostly on objects and clutter, since empty background teaches little."""
+"""Crops are taken mostly on objects and clutter, since empty background teaches little."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -12,13 +12,15 @@ OBJECT_SHARE, CLUTTER_SHARE = 0.62, 0.28  # the rest falls anywhere
 CELL, BLUR = 32, 4
 
 
-class Focus(NamedTuple):
+class CropAnchor(NamedTuple):
+    """A crop must contain this box, which may be a single point, of the image with this number."""
+
     image: int
     box: np.ndarray
 
 
 def clutter(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """For each cell without an object, how much it varies once speckle is averaged away."""
+    """Measure how much each cell without an object varies, once speckle is averaged away."""
     rows, columns = (max(1, round(side / CELL)) for side in image.shape[:2])
     fine = CELL // BLUR
     blurred = cv2.resize(image, (columns * fine, rows * fine), interpolation=cv2.INTER_AREA)
@@ -28,7 +30,7 @@ def clutter(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return contrast
 
 
-class FocusPicker:
+class CropSampler:
     def __init__(self, samples: Sequence[Sample], images: Iterable[np.ndarray]) -> None:
         self.samples = samples
         self.clutter = [clutter(image, sample.boxes) for sample, image in zip(samples, images, strict=True)]
@@ -49,13 +51,13 @@ class FocusPicker:
         self.owners, self.boxes, self.sides = owners[order], boxes[order], sides[order]
         self.object_totals = weights[order].cumsum()
 
-    def pick(self, rng: np.random.Generator, longest: float) -> Focus:
-        """An object no longer than `longest`, or a point."""
+    def pick(self, rng: np.random.Generator, longest: float) -> CropAnchor:
+        """Draw an object that is no longer than `longest`, or a point."""
         kind = rng.random()
         fitting = int(self.sides.searchsorted(longest))
         if kind < OBJECT_SHARE and fitting:
             chosen = _draw(rng, self.object_totals[:fitting])
-            return Focus(self.owners[chosen], self.boxes[chosen])
+            return CropAnchor(self.owners[chosen], self.boxes[chosen])
         if kind < OBJECT_SHARE + CLUTTER_SHARE:
             image = _draw(rng, self.clutter_totals)
             cells = self.clutter[image]
@@ -63,7 +65,7 @@ class FocusPicker:
             place = np.array([(column + 0.5) / cells.shape[1], (row + 0.5) / cells.shape[0]])
         else:
             image, place = int(rng.integers(len(self.samples))), rng.random(2)
-        return Focus(image, np.tile(place * [self.samples[image].width, self.samples[image].height], 2))
+        return CropAnchor(image, np.tile(place * [self.samples[image].width, self.samples[image].height], 2))
 
 
 def _draw(rng: np.random.Generator, running_totals: np.ndarray) -> int:

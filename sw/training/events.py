@@ -18,7 +18,7 @@ from spikedet.sw.events.labels import EventSample
 from spikedet.sw.events.windows import SLIVER
 from spikedet.sw.training import images
 from spikedet.sw.training.augment import Pictures
-from spikedet.sw.training.crop_sampler import FocusPicker
+from spikedet.sw.training.crop_sampler import CropSampler
 from spikedet.sw.training.framing import Framing, fits_a_crop, native_framing
 from spikedet.sw.training.recipes import Recipe
 
@@ -55,7 +55,7 @@ def event_framing(samples: Sequence[EventSample], recipe: Recipe) -> Framing:
     )
 
 
-class Counts:
+class CountCache:
     """Each sample's slices as height × width × channels. Those beyond the memory for images are read on each use."""
 
     def __init__(self, samples: Sequence[EventSample], slicing: EventInput) -> None:
@@ -71,23 +71,23 @@ class Counts:
 
 
 class EventPictures(Pictures):
-    """The same crops, mosaics, flips and zooms as of images, with every count kept whole."""
+    """Recordings get the same crops, mosaics, flips and zooms as images, and every count stays a whole number."""
 
     samples: Sequence[EventSample]
     interpolation = cv2.INTER_NEAREST
 
-    def _load(self) -> tuple[Counts, FocusPicker]:
+    def _load(self) -> tuple[CountCache, CropSampler]:
         assert self.framing.events is not None
-        counts = Counts(self.samples, self.framing.events)
+        counts = CountCache(self.samples, self.framing.events)
         newest = (np.maximum(*counts[index].transpose(2, 0, 1)[:2]) for index in range(len(self.samples)))
-        return counts, FocusPicker(self.samples, newest)
+        return counts, CropSampler(self.samples, newest)
 
     def _recoloured(self, rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
         return pixels
 
 
 def adapted(weights: Mapping[str, Tensor], fresh: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The weights of a model of images, or of another front end, for the event detector that has `fresh`.
+    """Fit the weights of a model of images, or of another front end, to the event detector that has `fresh`.
 
     A stem of another width reads every new channel as it read the sum of its old ones.
     """

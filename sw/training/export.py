@@ -1,13 +1,18 @@
 """From PyTorch to ONNX in standard operators, with static shapes and batch norm folded into the convolutions."""
 
+import ast
 import copy
-import io
+import logging
 import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import onnx
+import onnx_ir as ir
 import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
 from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
@@ -17,6 +22,7 @@ from spikedet.sw.training.checkpoint import Checkpoint, core_and_host, output_na
 
 OPSET = 18
 LONGEST_SIDE = 4096
+SCOPES_KEY = "pkg.torch.onnx.name_scopes"
 
 
 def export(
@@ -68,26 +74,70 @@ def _input_channels(module: nn.Module, size: tuple[int, int]) -> int:
 
 
 def _to_onnx(module: nn.Module, shape: tuple[int, ...], names: list[str] | None) -> onnx.ModelProto:
-    from onnxscript import optimizer
-
     module = copy.deepcopy(module).cpu().eval().requires_grad_(False)
     frame = torch.zeros(1, *shape)
-    file: Any = io.BytesIO()
     try:
         outputs = module(frame)
     except RuntimeError as error:
         raise SpikedetError(f"The network fails on a frame of shape {shape}: {error}") from error
     names = names or (["output"] if torch.is_tensor(outputs) else [f"output_{n}" for n in range(len(outputs))])
-    with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but is many times faster than its successor and keeps layer names.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            module,
-            (frame,),
-            file,
-            input_names=["pixels"],
-            output_names=names,
-            opset_version=OPSET,
-            dynamo=False,
-        )
-    return optimizer.optimize(onnx.load_from_string(file.getvalue()))
+    try:
+        with _without_exporters_notices():
+            program = torch.onnx.export(
+                module,
+                (frame,),
+                input_names=["pixels"],
+                output_names=names,
+                opset_version=OPSET,
+                optimize=False,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise SpikedetError(
+            f"PyTorch cannot export the network: {cause} Its forward pass must not depend on the values of tensors."
+        ) from error
+    assert program is not None
+    _put_norms_in_their_convolutions_scope(program.model.graph)
+    program.optimize()
+    _name_nodes_after_modules(program.model.graph, module)
+    # The exporter's notes hold stack traces, and so the paths of the user's machine.
+    ClearMetadataAndDocStringPass()(program.model)
+    return program.model_proto
+
+
+@contextmanager
+def _without_exporters_notices() -> Iterator[None]:
+    """The exporter reports its own deprecations and the absence of torchvision, which a user cannot act on."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _put_norms_in_their_convolutions_scope(graph: ir.Graph) -> None:
+    """A folded convolution takes the batch norm's scope, and should keep its own."""
+    for node in graph:
+        if node.op_type == "Conv":
+            for reader in node.outputs[0].consumers():
+                if reader.op_type == "BatchNormalization":
+                    reader.metadata_props[SCOPES_KEY] = node.metadata_props[SCOPES_KEY]
+
+
+def _name_nodes_after_modules(graph: ir.Graph, module: nn.Module) -> None:
+    """Name each node as in `/stages/0/conv/Conv`, from which the compiler names its layers."""
+    leaves = {path for path, part in module.named_modules() if path and not list(part.children())}
+    uses: Counter[tuple[str, str]] = Counter()
+    for node in graph:
+        # The scopes are the paths of the modules that were running, from the outermost, and then the node's own name.
+        scopes = ast.literal_eval(node.metadata_props.get(SCOPES_KEY, "['', '']"))
+        path, operator = scopes[-2], node.op_type
+        repeat = f"_{uses[path, operator]}" if uses[path, operator] else ""
+        uses[path, operator] += 1
+        # A layer that runs twice is `upsample_1/Resize` the second time. A block's second sum is `block/Add_1`.
+        name = f"{path}{repeat}.{operator}" if path in leaves else f"{path}.{operator}{repeat}"
+        node.name = "/" + name.lstrip(".").replace(".", "/")

@@ -27,7 +27,7 @@ class Framing:
 
     @property
     def picture_channels(self) -> int:
-        """Of a training picture, which for recordings is what the front end takes."""
+        """A training picture of a recording has the channels that the front end takes, not those that it gives."""
         return POLARITIES * self.events.slices if self.events else self.shape[0]
 
     @property

@@ -12,7 +12,7 @@ from spikedet.sw.training.framing import Framing, resized
 MEMORY_BYTES = 2 << 30
 
 
-class Images:
+class ImageCache:
     """Images to be cropped have their sample's size. Those beyond `MEMORY_BYTES` are kept in a temporary file, since
     decoding a whole scene for each crop would starve training. Other images beyond it are decoded on each use."""
 

@@ -12,6 +12,7 @@ from torch import nn
 
 from spikedet.spec.host import Host
 from spikedet.support.errors import SpikedetError
+from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.data import Dataset, load_dataset
 from spikedet.sw.events.datasets import holds_recordings, load_recordings
 from spikedet.sw.events.labels import EventSample
@@ -53,7 +54,7 @@ def train(
     device: str = "auto",
     devices: int = 1,
     nodes: int = 1,
-    on_step: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = no_progress,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
     **changes: Any,
 ) -> Trained:
@@ -111,7 +112,7 @@ def train(
         description = earlier.description
 
     for number in range(len(description.history), recipe.epochs):
-        epoch = trainer.run_epoch(number, on_step if fabric.is_global_zero else lambda done, total: None)
+        epoch = trainer.run_epoch(number, progress if fabric.is_global_zero else no_progress)
         if fabric.is_global_zero:
             description = _finish_epoch(trainer, description, epoch, dataset, output)
             on_epoch(description.history[-1])

@@ -4,7 +4,7 @@ import ctypes
 import platform
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from spikedet.support.cores import usable_cores
 from spikedet.support.errors import SpikedetError
+from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.nn.budget import SpikeBudget, count_spikes
 from spikedet.sw.training.augment import Pictures, collate
 from spikedet.sw.training.checkpoint import Epoch
@@ -57,7 +58,7 @@ class Trainer:
         budget = self.recipe.spike_budget
         self.budget = fabric.to_device(SpikeBudget(budget, self.steps * self.passes)) if budget else None
 
-    def run_epoch(self, epoch: int, on_step: Callable[[int, int], None]) -> Epoch:
+    def run_epoch(self, epoch: int, progress: Progress = no_progress) -> Epoch:
         started = time.monotonic()
         totals: dict[str, Any] = defaultdict(float)
         first = epoch * self.pictures.steps_per_epoch
@@ -70,7 +71,7 @@ class Trainer:
                     for name, term in self.learn(pixels, targets, step * self.passes + part).items():
                         totals[name] += term
             self.update(step)
-            on_step(step + 1, self.steps)
+            progress("Training", step + 1, self.steps)
         means: Any = self.fabric.all_reduce({name: total / len(steps) / self.passes for name, total in totals.items()})
         means = {name: float(mean) for name, mean in means.items()}
         if not all(weights.isfinite().all() for weights in self.network.parameters()):

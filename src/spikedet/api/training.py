@@ -34,8 +34,7 @@ def train(
 
     if json and Path(json).exists():
         check_destinations([json], (load_recordings if holds_recordings(data) else load_dataset)(data).files())
-    options.setdefault("on_step", lambda done, total: progress("Training", done, total))
-    trained = run.train(data, output, **options)
+    trained = run.train(data, output, progress=progress, **options)
     if json:
         write_json(json, vars(trained))
     return trained

@@ -4,7 +4,7 @@ import pytest
 from spikedet.sw.data import Sample, load_dataset
 from spikedet.sw.training import images
 from spikedet.sw.training.augment import Picture, Pictures, with_mirrored_objects
-from spikedet.sw.training.crop_sampler import FocusPicker, clutter
+from spikedet.sw.training.crop_sampler import CropSampler, clutter
 from spikedet.sw.training.framing import choose_framing
 from spikedet.sw.training.recipes import make_recipe
 
@@ -88,8 +88,8 @@ def test_a_frame_grows_until_small_objects_show():
 def test_a_rare_class_gets_more_than_its_share_of_crops():
     boxes = np.array([[x, 0, x + 8.0, 8] for x in range(0, 170, 10)])
     scene = Sample(None, 192, 32, boxes, np.array([0] * 16 + [1]))
-    picker, rng = FocusPicker([scene], [np.zeros((32, 192, 1), np.uint8)]), np.random.default_rng(0)
-    chosen = [box for _ in range(2000) if (box := picker.pick(rng, 32).box)[2] > box[0]]
+    sampler, rng = CropSampler([scene], [np.zeros((32, 192, 1), np.uint8)]), np.random.default_rng(0)
+    chosen = [box for _ in range(2000) if (box := sampler.pick(rng, 32).box)[2] > box[0]]
     assert np.mean([box[0] == 160 for box in chosen]) == pytest.approx(1 / 5, abs=0.04)  # √1 to √16
 
 

@@ -49,6 +49,21 @@ def test_the_graph_is_standard_static_and_describes_its_head(trained, tmp_path):
         assert shapes[level.boxes] == [1, 4 * host.head.bins, 32 // level.stride, 160 // level.stride]
 
 
+def test_layers_are_named_after_their_modules_and_no_path_is_recorded(trained):
+    layers = {layer.name for layer in spikedet.compile(trained.onnx).program.network.layers}
+    assert {"stem.conv", "stages.2.2.0.query.conv", "upsample_1.Resize", "head.0.scores"} <= layers
+    assert b".py" not in onnx.printer.to_text(onnx.load(trained.onnx)).encode()
+
+
+def test_a_network_that_branches_on_its_values_is_refused(tmp_path):
+    class Branching(nn.Conv2d):
+        def forward(self, pixels):
+            return super().forward(pixels if pixels.sum() > 0 else -pixels)
+
+    with pytest.raises(SpikedetError, match="cannot export"):
+        export(Branching(1, 1, 1), tmp_path / "model.onnx", size=(4, 4))
+
+
 def test_any_module_exports_and_is_left_as_it_was(tmp_path):
     torch.manual_seed(0)
     block = Aggregation(8, 8, 4, C3k, 1, split=True, shortcut=True)

@@ -58,12 +58,12 @@ def test_a_users_network_learns_two_classes(make_data, quick, tmp_path):
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(data, quick, trained, tmp_path):
-    def interrupt(done, total):
+    def interrupt(activity, done, total):
         if done == total - 1:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(data, tmp_path, on_step=interrupt, **quick)
+        train(data, tmp_path, progress=interrupt, **quick)
     repeated = []
     resumed = train(data, tmp_path, on_epoch=repeated.append, **quick)
     assert [epoch.epoch for epoch in repeated] == [2]
