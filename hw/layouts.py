@@ -6,7 +6,7 @@ from typing import Any
 
 from amaranth import Cat, Shape
 from amaranth.lib import data, wiring
-from amaranth.lib.wiring import Out
+from amaranth.lib.wiring import In, Out
 
 from spikedet.hw.pipeline import log2
 from spikedet.spec import isa
@@ -27,7 +27,7 @@ PACE = data.StructLayout({name: COMPUTE[name].shape for name in ("lanewise", "wi
 
 
 def buffer_address_bits(target: Target) -> int:
-    return log2(max(target.spike_buffer_bytes, target.weight_buffer_bytes))
+    return max(target.spike_address_bits, log2(target.weight_buffer_bytes))
 
 
 def row_beats(target: Target, transfer: Any) -> Any:
@@ -79,22 +79,36 @@ def accumulates(target: Target) -> range:
     return range(STEPS * target.columns + 1)
 
 
+def _beat_write(target: Target, address_bits: int) -> wiring.Signature:
+    """One bus beat for a RAM, whose address counts beats."""
+    return wiring.Signature({"valid": Out(1), "address": Out(address_bits), "data": Out(8 * target.bus_bytes)})
+
+
 def weight_write(target: Target) -> wiring.Signature:
-    """One bus beat. The address counts beats; a line is bank 0's row, then bank 1's, and so on."""
-    return wiring.Signature(
-        {
-            "valid": Out(1),
-            "address": Out(log2(target.weight_buffer_bytes // target.bus_bytes)),
-            "data": Out(8 * target.bus_bytes),
-        }
-    )
+    """A line of the weight buffer is bank 0's row, then bank 1's, and so on."""
+    return _beat_write(target, log2(target.weight_buffer_bytes // target.bus_bytes))
+
+
+def instruction_write(target: Target) -> wiring.Signature:
+    return _beat_write(target, log2(target.chunk_beats))
+
+
+def beat_write(target: Target) -> wiring.Signature:
+    """The DMA's way into the spike buffer."""
+    return _beat_write(target, target.spike_address_bits - log2(target.bus_bytes))
+
+
+def beat_read(target: Target) -> wiring.Signature:
+    """The DMA's way out of the spike buffer. `data` follows STORE_LATENCY cycles after `enable`."""
+    address_bits = target.spike_address_bits - log2(target.bus_bytes)
+    return wiring.Signature({"enable": Out(1), "address": Out(address_bits), "data": In(8 * target.bus_bytes)})
 
 
 def byte_span(target: Target) -> wiring.Signature:
     """Bytes `first` up to `stop` of the word that starts at any byte of the spike buffer. An empty span is idle."""
     return wiring.Signature(
         {
-            "address": Out(log2(target.spike_buffer_bytes)),
+            "address": Out(target.spike_address_bits),
             "first": Out(range(target.columns + 1)),
             "stop": Out(range(target.columns + 1)),
         }
@@ -104,7 +118,7 @@ def byte_span(target: Target) -> wiring.Signature:
 def spike_write(target: Target, width: int) -> wiring.Signature:
     return wiring.Signature(
         {
-            "address": Out(log2(target.spike_buffer_bytes)),
+            "address": Out(target.spike_address_bits),
             "count": Out(range(width + 1)),
             "values": Out(8).array(width),
         }

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from amaranth import ClockSignal, Instance, Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -11,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 RAM_VERILOG = """\
 // One write port and one read port, which answers after a cycle. The core never uses a word that it reads while
 // writing it, nor one that it has not written.
-module spikedet_ram #(parameter DATA_BITS = 8, parameter ADDRESS_BITS = 8) (
+module spikedet_ram #(parameter DATA_BITS = 8, parameter ADDRESS_BITS = 8, parameter WORDS = 256) (
   input clk,
   input write_enable,
   input [ADDRESS_BITS-1:0] write_address,
@@ -20,7 +18,7 @@ module spikedet_ram #(parameter DATA_BITS = 8, parameter ADDRESS_BITS = 8) (
   input [ADDRESS_BITS-1:0] read_address,
   output reg [DATA_BITS-1:0] read_data
 );
-  (* no_rw_check *) reg [DATA_BITS-1:0] words [0:(1 << ADDRESS_BITS)-1];
+  (* no_rw_check *) reg [DATA_BITS-1:0] words [0:WORDS-1];
   always @(posedge clk) begin
     if (write_enable) words[write_address] <= write_data;
     if (read_enable) read_data <= words[read_address];
@@ -30,8 +28,11 @@ endmodule
 
 
 class Ram(wiring.Component):
-    def __init__(self, data_bits: int, address_bits: int) -> None:
-        self.parameters = {"p_DATA_BITS": data_bits, "p_ADDRESS_BITS": address_bits}
+    """Without `words`, every address exists."""
+
+    def __init__(self, data_bits: int, address_bits: int, words: int | None = None) -> None:
+        words = words or 1 << address_bits
+        self.parameters = {"p_DATA_BITS": data_bits, "p_ADDRESS_BITS": address_bits, "p_WORDS": words}
         super().__init__(
             {
                 "write_enable": In(1),
@@ -43,7 +44,7 @@ class Ram(wiring.Component):
             }
         )
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: object) -> Module:
         m = Module()
         ports = {
             f"{'i' if member.flow == In else 'o'}_{name}": getattr(self, name)

@@ -19,6 +19,8 @@ MAX_PORTS = 8
 NIBBLE_STEPS = 4  # the array takes a word's lowest four steps, and then the other four
 PASS_SUM_BITS = 23  # the compiler cuts a pass that could need more; with 22, those cuts slow scale S by 4%
 SRAM_PER_SPIKE_BYTE = 2.125  # a byte of spikes, one of weights and an eighth of sums
+SPIKE_BUFFER_UNIT = 256
+QUEUE_BYTES_PER_LANE = 20
 NOT_IN_CIRCUIT = {"clock_mhz", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "dram_mib"}
 
 
@@ -39,6 +41,24 @@ PowerOfTwo = Annotated[int, AfterValidator(_power_of_two)]
 def _derived(rule: Any, **limits: Any) -> Any:
     """A key whose default follows from the keys above it."""
     return Field(default_factory=rule, validate_default=True, **limits)
+
+
+def _share(keys: dict[str, Any]) -> int:
+    """The size of the weight buffer, and the least of the spike buffer, that `sram_kib` allows."""
+    return _round_down(keys["sram_kib"] * 1024 / SRAM_PER_SPIKE_BYTE)
+
+
+def _chunk_beats(bus_bytes: int, weight_buffer_bytes: int) -> int:
+    """The codec's RAMs grow with the core, but a chunk's header has to fit one beat."""
+    return min(max(weight_buffer_bytes // 64 // bus_bytes, 16), 32 * bus_bytes, 256)
+
+
+def _remaining_sram(keys: dict[str, Any]) -> int:
+    """The spike buffer takes what the other buffers, the codec, the instructions and the queues leave."""
+    chunk_bytes = _chunk_beats(keys["bus_bytes"], keys["weight_buffer_bytes"]) * keys["bus_bytes"]
+    small_rams = 7 * chunk_bytes // 2 + QUEUE_BYTES_PER_LANE * keys["lanes"]
+    left = keys["sram_kib"] * 1024 - keys["weight_buffer_bytes"] - keys["sum_buffer_bytes"] - small_rams
+    return min(max(left // SPIKE_BUFFER_UNIT * SPIKE_BUFFER_UNIT, _share(keys)), 2**22)
 
 
 class Target(BaseModel):
@@ -66,17 +86,17 @@ class Target(BaseModel):
         lambda keys: min(keys["columns"], keys["lanes"] // 16), ge=1, description="Neurons that fire in one cycle"
     )
     accumulator_bits: int = Field(default=32, ge=16, le=32, description="Width of a sum")
-    spike_buffer_bytes: PowerOfTwo = _derived(
-        lambda keys: _round_down(keys["sram_kib"] * 1024 / SRAM_PER_SPIKE_BYTE),
-        ge=256,
-        le=2**22,
-        description="Holds tensors",
-    )
     weight_buffer_bytes: PowerOfTwo = _derived(
-        lambda keys: min(keys["spike_buffer_bytes"], 2**20), ge=64, le=2**20, description="Holds weights and biases"
+        lambda keys: min(_share(keys), 2**20), ge=64, le=2**20, description="Holds weights and biases"
     )
     sum_buffer_bytes: PowerOfTwo = _derived(
-        lambda keys: keys["spike_buffer_bytes"] // 8, ge=32, le=2**19, description="Holds unfinished sums"
+        lambda keys: _share(keys) // 8, ge=32, le=2**19, description="Holds unfinished sums"
+    )
+    spike_buffer_bytes: int = _derived(
+        _remaining_sram, ge=SPIKE_BUFFER_UNIT, le=2**22, multiple_of=SPIKE_BUFFER_UNIT, description="Holds tensors"
+    )
+    spike_banks: PowerOfTwo = Field(
+        default=4, ge=1, le=8, description="Parts of the spike buffer that a transfer and a COMPUTE can use at once"
     )
 
     @model_validator(mode="after")
@@ -102,6 +122,20 @@ class Target(BaseModel):
     @property
     def buffer_bytes(self) -> int:
         return self.spike_buffer_bytes + self.weight_buffer_bytes + self.sum_buffer_bytes
+
+    @property
+    def spike_address_bits(self) -> int:
+        return (self.spike_buffer_bytes - 1).bit_length()
+
+    @property
+    def spike_bank_bytes(self) -> int:
+        """The top bits of an address choose its bank, so the last banks may be shorter than this, or absent."""
+        return (1 << self.spike_address_bits) // self.spike_banks
+
+    @property
+    def chunk_beats(self) -> int:
+        """The most bus beats that the codec compresses together."""
+        return _chunk_beats(self.bus_bytes, self.weight_buffer_bytes)
 
     @property
     def ports(self) -> int:
