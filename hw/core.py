@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux
+from amaranth import Cat, Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -45,13 +45,10 @@ class Core(wiring.Component):
         wiring.connect(m, dma.bus, wiring.flipped(self.m_axi))
         wiring.connect(m, dma.weights, engine.weights)
         wiring.connect(m, dma.loaded, buffer.loaded)
-        wiring.connect(m, engine.fired, buffer.fired)
-        for name in buffer.read.signature.members:
-            m.d.comb += getattr(buffer.read, name).eq(
-                Mux(sequencer.computing, getattr(engine.read, name), getattr(dma.read, name))
-            )
-        for value, for_engine, for_dma in zip(buffer.values, engine.values, dma.values, strict=True):
-            m.d.comb += [for_engine.eq(value), for_dma.eq(value)]
+        wiring.connect(m, dma.stored, buffer.stored)
+        wiring.connect(m, engine.write, buffer.fired)
+        wiring.connect(m, engine.read, buffer.read)
+        m.d.comb += engine.word.eq(buffer.word)
 
         m.d.comb += [
             sequencer.start.eq(control.start),

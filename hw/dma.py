@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -17,12 +17,10 @@ from spikedet.hw.pipeline import (
     named_registers,
     register,
     registers,
-    select,
-    split,
     thermometer_mask,
 )
-from spikedet.hw.queue import Queue, room
-from spikedet.hw.spike_buffer import READ_LATENCY
+from spikedet.hw.queue import Queue
+from spikedet.hw.spike_buffer import STORE_LATENCY
 from spikedet.spec import isa
 from spikedet.spec.isa import Op
 from spikedet.spec.target import Target
@@ -49,9 +47,8 @@ class Dma(wiring.Component):
                 "wrote": Out(1),
                 "bus": Out(axi.memory_bus(target.bus_bytes)),
                 "weights": Out(layouts.weight_write(target)),
-                "loaded": Out(layouts.spike_write(target, target.columns)),
-                "read": Out(layouts.byte_span(target)),
-                "values": In(8).array(target.columns),
+                "loaded": Out(layouts.beat_write(target)),
+                "stored": Out(layouts.beat_read(target)),
             }
         )
 
@@ -98,34 +95,25 @@ class Dma(wiring.Component):
         row = beat.outer("row", transfer.rows)
         m.d.sync += moving.eq(start | moving & ~row.wraps)
         address_bits = layouts.buffer_address_bits(target)
-        span = register(m, select(transfer.packing, [Const(target.bus_bytes << p) for p in self._packings()]), "span")
+        span = target.bus_bytes
         address = row.running("address", address_bits, transfer.buffer, transfer.buffer_step)
         address = register(m, address + beat.running("address", address_bits, 0, span), "address")
 
         received = register(m, self.data, "received")
         m.d.sync += [
             self.weights.valid.eq(beat.advance & for_weights),
-            self.loaded.count.eq(Mux(beat.advance & for_spikes, span, 0)),
-            self.read.stop.eq(Mux(beat.advance & storing, span, 0)),
+            self.loaded.valid.eq(beat.advance & for_spikes),
+            self.stored.enable.eq(beat.advance & storing),
         ]
-        m.d.comb += [
-            self.weights.address.eq(address[log2(target.bus_bytes) :]),
-            self.weights.data.eq(received),
-            self.loaded.address.eq(address),
-            self.read.address.eq(address),
-        ]
-        unpacked = [split(received, 8 >> packing) for packing in self._packings()]
-        for index, value in enumerate(self.loaded.values):
-            m.d.comb += value.eq(select(transfer.packing, [values[index % len(values)] for values in unpacked]))
+        m.d.comb += [port.address.eq(address[log2(span) :]) for port in (self.weights, self.loaded, self.stored)]
+        m.d.comb += [self.weights.data.eq(received), self.loaded.data.eq(received)]
 
         sending = beat.advance & storing
-        m.d.comb += has_room.eq(room(m, STORE_QUEUE_DEPTH, sending, self.wrote))
+        reserved = Signal(range(STORE_QUEUE_DEPTH))
+        m.d.sync += [reserved.eq(reserved + sending - self.wrote), has_room.eq(reserved < STORE_QUEUE_DEPTH - 2)]
         self._send(m, sending, beat, row)
         m.d.sync += self.done.eq(row.wraps & ~storing | self._all_answered(m, bursts, start & storing))
         return m
-
-    def _packings(self) -> range:
-        return range(log2(self.target.max_packing) + 1)
 
     def _send(self, m: Module, sending: Any, beat: Countdown, row: Countdown) -> None:
         target, transfer, bus = self.target, self.transfer, self.bus
@@ -136,19 +124,18 @@ class Dma(wiring.Component):
         opens_row = Signal(reset_less=True)
         m.d.sync += opens_row.eq(beat.rewind | opens_row & ~beat.advance)
         flags = [opens_row, beat.last, beat.last | in_burst.all()]
-        opens_row, ends_row, ends_burst = registers(m, flags, "edge", cycles=READ_LATENCY + 1)
+        opens_row, ends_row, ends_burst = registers(m, flags, "edge", cycles=STORE_LATENCY + 3 + 1)
         head = register(m, thermometer_mask(transfer.skip_head[:byte_bits], size), "head")
         tail = register(m, thermometer_mask(transfer.skip_tail[:byte_bits], size)[::-1], "tail")
-        packed = [Cat(value[: 8 >> p] for value in self.values[: size << p]) for p in self._packings()]
 
         layout = data.StructLayout({"data": 8 * size, "strobes": size, "last": 1})
         m.submodules.outgoing = queue = Queue(layout, STORE_QUEUE_DEPTH)
-        out = queue.as_stream(m)
+        out = queue.o
         strobes = ~(Mux(opens_row, head, 0) | Mux(ends_row, tail, 0))
-        beat_out = Cat(select(transfer.packing, packed), strobes, ends_burst)
+        beat_out = Cat(register(m, self.stored.data, "stored", cycles=3), strobes, ends_burst)
         m.d.comb += [
-            queue.push.eq(delay_with_reset(m, sending, "packed", cycles=READ_LATENCY + 2)),
-            queue.item.eq(register(m, beat_out, "beat_out")),
+            queue.i.valid.eq(delay_with_reset(m, sending, "packed", cycles=STORE_LATENCY + 3 + 2)),
+            queue.i.payload.eq(register(m, beat_out, "beat_out")),
             out.ready.eq(bus.wready),
             bus.wvalid.eq(out.valid),
             bus.wdata.eq(out.payload.data),

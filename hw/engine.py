@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from amaranth import Cat, Module, Signal
+from amaranth import Module, Mux, Signal, Value
+from amaranth.build import Platform
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
 from spikedet.hw.neuron_bank import NeuronBank
-from spikedet.hw.pe import WEIGHT_LATENCY, ProcessingElement
-from spikedet.hw.pipeline import delay_with_reset, register, split
-from spikedet.hw.walker import Walker
+from spikedet.hw.pe import ProcessingElement, drain_latency, finish_latency, peek_latency
+from spikedet.hw.pipeline import Countdown, delay_with_reset, log2, split
+from spikedet.hw.shortcut_reader import ShortcutReader
+from spikedet.hw.spike_buffer import read_latency
+from spikedet.hw.stage import Stage
+from spikedet.hw.walker import Walker, address_latency
 from spikedet.spec import isa
 from spikedet.spec.target import Target
+
+SETTLE_CYCLES = 2  # from `start` until the units may use the instruction
 
 
 class Engine(wiring.Component):
@@ -29,60 +33,62 @@ class Engine(wiring.Component):
                 "done": Out(1),
                 "weights": In(layouts.weight_write(target)),
                 "read": Out(layouts.byte_span(target)),
-                "values": In(8).array(target.columns),
-                "fired": Out(layouts.spike_write(target, target.neurons)),
+                "word": In(8 * target.word_bytes),
+                "write": Out(layouts.spike_write(target)),
+                "fired": Out(layouts.fired(target)),
                 "accumulates": Out(layouts.accumulates(target)),
             }
         )
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        m.submodules.walker = walker = Walker(self.target)
-        m.submodules.pe = pe = ProcessingElement(self.target)
-        m.submodules.neuron_bank = bank = NeuronBank(self.target)
+        target = self.target
+        m.submodules.walker = walker = Walker(target)
+        m.submodules.shortcut_reader = reader = ShortcutReader(target)
+        m.submodules.pe = pe = ProcessingElement(target)
+        m.submodules.neuron_bank = bank = NeuronBank(target)
+        assert address_latency(target) + read_latency(target) == finish_latency(target) + drain_latency(target)
 
         op = Signal(layouts.COMPUTE, reset_less=True)
         with m.If(self.start):
             m.d.sync += op.eq(self.instruction)
-        settled = delay_with_reset(m, self.start, "settled", cycles=2)
-        m.d.sync += bank.running.eq(settled | bank.running & ~bank.done)
+        settled = delay_with_reset(m, self.start, "settled", cycles=SETTLE_CYCLES)
 
-        wiring.connect(m, walker.read, wiring.flipped(self.read))
-        wiring.connect(m, walker.word, pe.word)
         wiring.connect(m, wiring.flipped(self.weights), pe.weights)
+        wiring.connect(m, walker.places, pe.places)
+        wiring.connect(m, walker.word, pe.word)
+        wiring.connect(m, bank.drain, pe.drain)
+        wiring.connect(m, bank.write, wiring.flipped(self.write))
         wiring.connect(m, bank.fired, wiring.flipped(self.fired))
-        m.d.comb += [port.eq(value) for port, value in zip(walker.values, self.values, strict=True)]
-        m.d.comb += [port.eq(value) for port, value in zip(bank.sums, pe.sums, strict=True)]
-        m.d.comb += [pe.pace[name].eq(register(m, op[name], f"pace_{name}")) for name, _ in layouts.PACE]
+        for name in self.read.signature.members:
+            theirs = Mux(reader.read.valid, getattr(reader.read, name), getattr(walker.read, name))
+            m.d.comb += getattr(self.read, name).eq(theirs)
+        m.d.comb += [pe.op[name].eq(op[name]) for name, _ in layouts.PACE]
+        m.d.comb += [unit.op.eq(op) for unit in (walker, reader, bank)]
+        m.d.comb += [unit.start.eq(settled) for unit in (reader, pe, bank)]
         m.d.comb += [
-            walker.op.eq(op),
-            walker.start.eq(settled),
-            walker.room.eq(pe.room),
-            pe.reserve.eq(walker.reserve),
-            bank.op.eq(op),
-            bank.sums_valid.eq(pe.sums_valid),
+            walker.start.eq(self._read_headers(m, op.width, settled, pe, bank)),
+            walker.give_way.eq(reader.give_way),
+            walker.stored_word.eq(self.word),
+            reader.ending.eq(pe.ending),
+            bank.word.eq(self.word),
             self.done.eq(bank.done),
-            self.accumulates.eq(pe.accumulates),
+            self.accumulates.eq(pe.accumulates + bank.accumulates),
         ]
-        self._read_headers(m, op, settled, pe, bank)
         return m
 
-    def _read_headers(self, m: Module, op: Any, start: Any, pe: ProcessingElement, bank: NeuronBank) -> None:
-        """The weight banks are idle while the first words are on their way, so the header costs no time."""
-        ports = self.target.ports
-        peeking = Signal(isa.header_lines(ports))
-        m.d.sync += peeking.eq(Cat(start, peeking))
-        m.d.comb += pe.peek.eq(peeking.any())
-        with m.If(start):
-            m.d.sync += pe.peek_line.eq(op.weights)
-        with m.Elif(pe.peek):
-            m.d.sync += pe.peek_line.eq(pe.peek_line + 1)
-        rows = [Signal.like(pe.rows[0], name=f"header{row}", reset_less=True) for row in range(isa.HEADER_ROWS)]
-        for index, row in enumerate(rows):
-            line, port = divmod(index, ports)
-            with m.If(register(m, peeking[line], f"arriving{index}", cycles=WEIGHT_LATENCY + port)):
-                m.d.sync += row.eq(pe.rows[port])
-        for header, (*bias, left, right) in zip(
-            bank.headers, zip(*(split(row, 8) for row in rows), strict=True), strict=True
-        ):
-            m.d.comb += [header.bias.eq(Cat(bias)), header.left.eq(left), header.right.eq(right)]
+    def _read_headers(self, m: Module, width: Value, start: Value, pe: ProcessingElement, bank: NeuronBank) -> Value:
+        """Copies the block's first lines into registers. Returns a pulse that comes with the last request."""
+        in_line = self.target.lanes // isa.HEADER.itemsize
+        lines = Countdown(m, "header", width[log2(in_line) : log2(self.target.lanes)], start, pe.peek)
+        m.d.sync += pe.peek.eq(start | pe.peek & ~lines.last)
+        number = lines.running("number", range(isa.HEADER.itemsize), 0, 1)
+        arrived = Stage.first(m, "headers", self.target, pe.peek, number=number).at(peek_latency(self.target))
+        stored = split(pe.line, 8 * isa.HEADER.itemsize)
+        for output, header in enumerate(bank.headers):
+            line, place = divmod(output, in_line)
+            kept = Signal.like(header, name=f"header{output}", reset_less=True)
+            m.d.comb += header.eq(kept)
+            with m.If(arrived.valid & (arrived.number == line)):
+                m.d.sync += [kept[name].eq(stored[place][8 * isa.HEADER_BYTES[name] :]) for name, _ in kept.shape()]
+        return lines.wraps

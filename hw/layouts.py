@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from amaranth import Cat, Shape
+from amaranth import Mux, Shape, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from spikedet.hw.pipeline import log2
+from spikedet.hw.pipeline import log2, split
 from spikedet.spec import isa
-from spikedet.spec.target import NIBBLE_STEPS, Target
+from spikedet.spec.network import MAX_LEFT_SHIFT, MAX_RIGHT_SHIFT
+from spikedet.spec.passes import PACKED_STEPS, SLICES, octet_bits
+from spikedet.spec.target import Target
 
 STEPS = 8  # of a byte's spike train
 
@@ -23,60 +23,94 @@ def instruction(fields: tuple[isa.Field, ...]) -> data.StructLayout:
 BEGIN = instruction(isa.LAYOUTS[isa.Op.BEGIN])
 TRANSFER = instruction(isa.TRANSFER)
 COMPUTE = instruction(isa.COMPUTE)
-PACE = data.StructLayout({name: COMPUTE[name].shape for name in ("lanewise", "width", "word_beats", "firing_cycles")})
+PACE_FIELDS = ("lanewise", "port_bits", "packed_source", "packed_weights", "width", "least_cycles", "weights")
+PACE = data.StructLayout({name: COMPUTE[name].shape for name in PACE_FIELDS})  # all that the PE knows of a COMPUTE
+PLACES = wiring.Signature({"reserve": Out(1), "room": In(1)})  # in the dispatcher's queues, for words on their way
 
 
 def buffer_address_bits(target: Target) -> int:
     return max(target.spike_address_bits, log2(target.weight_buffer_bytes))
 
 
-def row_beats(target: Target, transfer: Any) -> Any:
+def row_beats(target: Target, transfer: data.View) -> Value:
     """The bits of a transfer's `beats` that matter: no row is longer than a buffer."""
     return transfer.beats[: buffer_address_bits(target) - log2(target.bus_bytes)]
 
 
+def shapes(target: Target) -> list[int]:
+    """Returns the ports for each value of a COMPUTE's `port_bits`."""
+    return [1 << shape for shape in range(log2(target.ports) + 1)]
+
+
+def unpacked(stored: Value, packed: Value) -> list[Value]:
+    """Returns as many values as there are bytes. Packed values come from the first half of the bytes."""
+    return [Mux(packed, *pair) for pair in zip(split(stored, PACKED_STEPS), split(stored, STEPS), strict=False)]
+
+
 def word(target: Target) -> wiring.Signature:
-    """One value for each column. Byte i meets line `line + i div ports` of bank `i mod ports`."""
+    """Consecutive bytes of a run, with zeros after its end."""
     return wiring.Signature(
         {
             "valid": Out(1),
-            "values": Out(STEPS).array(target.columns),
-            "line": Out(log2(target.weight_lines)),
+            "data": Out(8 * target.word_bytes),
+            "index": Out(max(octet_bits(target), log2(target.weight_lines))),  # of its first octet; lanewise, its line
+            "turn": Out(range(SLICES)),  # the slice of its first byte
+            "beat": Out(range(STEPS)),  # lanewise only: how many cycles it has already been shown for
             "last": Out(1),  # of its position
         }
     )
 
 
-def nibbles(word: Any, ports: int) -> tuple[list[Any], list[Any]]:
-    """Each port's low nibbles of a word, and each port's high ones."""
-    low, high = (
-        [Cat(value.word_select(half, NIBBLE_STEPS) for value in word.values[port::ports]) for port in range(ports)]
-        for half in range(2)
-    )
-    return low, high
-
-
-def beat(target: Target) -> wiring.Signature:
-    """One cycle's work for the array. Each port that sends adds line `line + offset` of its bank to the columns that
-    it does not mask, shifted by its step and by a nibble more if `high`. Offsets and masks are 0 unless `valid`.
-    """
+def pick(target: Target) -> wiring.Signature:
+    """One spike of one slice."""
     return wiring.Signature(
         {
             "valid": Out(1),
-            "line": Out(log2(target.weight_lines)),
-            "high": Out(1),
-            "sends": Out(1).array(target.ports),
-            "offsets": Out(log2(target.columns // target.ports)).array(target.ports),
-            "steps": Out(range(NIBBLE_STEPS)).array(target.ports),
-            "masks": Out(target.columns).array(target.ports),
-            "last": Out(1),  # a position ends, with this beat or after it
+            "octet": Out(octet_bits(target)),
+            "high": Out(1),  # it belongs to the second value of a packed byte
+            "step": Out(range(STEPS)),
+            "fresh": Out(1),  # the first spike of its value, so its weights have yet to be read
         }
     )
 
 
+def beat(target: Target) -> wiring.Signature:
+    """One cycle's work for a tile: the `lanes` add their weights, shifted by `step`."""
+    return wiring.Signature(
+        {
+            "valid": Out(1),
+            "lanes": Out(target.columns),
+            "step": Out(range(STEPS)),
+            "fetch": Out(1),  # read `line`, and do not use the weights of the beat before
+            "line": Out(log2(target.weight_lines)),
+            "packed": Out(1),  # the weights have four bits, and take only this `half` of the line
+            "half": Out(1),
+            "last": Out(1),  # of a position
+        }
+    )
+
+
+def drain(target: Target) -> wiring.Signature:
+    """How the neuron bank takes a position's sums. It may ask for them from `finishing` up to the next one."""
+    return wiring.Signature(
+        {
+            "finishing": In(1),
+            "valid": Out(1),
+            "chunk": Out(range(target.lanes // target.neurons)),
+            "sums": In(signed(target.pass_sum_bits)).array(target.neurons),
+        }
+    )
+
+
+def header(target: Target) -> data.StructLayout:
+    """What the neuron bank keeps of an output's `isa.HEADER`."""
+    left, right = range(MAX_LEFT_SHIFT + 1), range(MAX_RIGHT_SHIFT + 1)
+    return data.StructLayout({"bias": target.accumulator_bits, "left": left, "right": right, "shortcut": left})
+
+
 def accumulates(target: Target) -> range:
-    """Of one cycle. A lanewise word's are all counted at once."""
-    return range(STEPS * target.columns + 1)
+    """Those of one cycle: in the array, and for the spikes of a shortcut."""
+    return range(target.lanes + STEPS * target.neurons + 1)
 
 
 def _beat_write(target: Target, address_bits: int) -> wiring.Signature:
@@ -85,7 +119,7 @@ def _beat_write(target: Target, address_bits: int) -> wiring.Signature:
 
 
 def weight_write(target: Target) -> wiring.Signature:
-    """A line of the weight buffer is bank 0's row, then bank 1's, and so on."""
+    """A line of the weight buffer is tile 0's row, then tile 1's, and so on."""
     return _beat_write(target, log2(target.weight_buffer_bytes // target.bus_bytes))
 
 
@@ -105,21 +139,28 @@ def beat_read(target: Target) -> wiring.Signature:
 
 
 def byte_span(target: Target) -> wiring.Signature:
-    """Bytes `first` up to `stop` of the word that starts at any byte of the spike buffer. An empty span is idle."""
+    """Bytes `first` up to `stop` of the word that starts at any byte of the spike buffer."""
     return wiring.Signature(
         {
+            "valid": Out(1),
             "address": Out(target.spike_address_bits),
-            "first": Out(range(target.columns + 1)),
-            "stop": Out(range(target.columns + 1)),
+            "first": Out(range(target.word_bytes + 1)),
+            "stop": Out(range(target.word_bytes + 1)),
         }
     )
 
 
-def spike_write(target: Target, width: int) -> wiring.Signature:
+def fired(target: Target) -> wiring.Signature:
+    """One byte of each of the first `count` neurons' values."""
+    return wiring.Signature({"count": Out(range(target.neurons + 1)), "values": Out(8).array(target.neurons)})
+
+
+def spike_write(target: Target) -> wiring.Signature:
+    """The first `count` bytes of `data`, for any address of the spike buffer."""
     return wiring.Signature(
         {
             "address": Out(target.spike_address_bits),
-            "count": Out(range(width + 1)),
-            "values": Out(8).array(width),
+            "count": Out(range(target.neurons + 1)),
+            "data": Out(8 * target.neurons),
         }
     )

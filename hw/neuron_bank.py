@@ -1,54 +1,32 @@
-"""Joins the array's sums to the bias or to earlier passes, and fires them."""
+"""Joins the array's sums to the bias, a shortcut or earlier passes, and fires them."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
-from amaranth import Cat, Module, Mux, Signal, signed
-from amaranth.lib import data, wiring
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.build import Platform
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
 from spikedet.hw.layouts import STEPS
-from spikedet.hw.pipeline import (
-    Countdown,
-    delay_with_reset,
-    log2,
-    maximum,
-    named_registers,
-    register,
-    registers,
-    select,
-    split,
-)
-from spikedet.hw.pipelined_neuron import FINE_BITS, PipelinedNeuron
+from spikedet.hw.pe import drain_latency
+from spikedet.hw.pipeline import Countdown, count_ones, delay_with_reset, log2, maximum, select, split, total, wire
+from spikedet.hw.pipelined_neuron import FINE_BITS, PipelinedNeuron, neuron_latency
 from spikedet.hw.ram import Ram
+from spikedet.hw.spike_buffer import WRITE_LATENCY
+from spikedet.hw.stage import Stage
 from spikedet.spec.isa import Combine
-from spikedet.spec.network import MAX_LEFT_SHIFT, MAX_RIGHT_SHIFT
-from spikedet.spec.target import Target
-
-TOTAL_STAGE = 5  # cycles from a beat to its total
-OUT_STAGE = TOTAL_STAGE + PipelinedNeuron.LATENCY
-
-
-class Beat(NamedTuple):
-    """What a beat works on, in each cycle from its own up to OUT_STAGE."""
-
-    chunk: list[Any]
-    step: list[Any]
-    byte: list[Any]
-
-
-def header(target: Target) -> data.StructLayout:
-    """What a weight block's first rows say of one column."""
-    return data.StructLayout(
-        {"bias": target.accumulator_bits, "left": range(MAX_LEFT_SHIFT + 1), "right": range(MAX_RIGHT_SHIFT + 1)}
-    )
+from spikedet.spec.passes import PACKED_STEPS
+from spikedet.spec.target import SUM_BYTES, Target
 
 
 class NeuronBank(wiring.Component):
-    """Takes a position's sums `neurons` columns at a time. Such a chunk takes one beat, and one more for each further
-    step of a gate or byte of an output. `done` follows the last position's last beat by a fixed time.
+    """Takes a position's sums `neurons` outputs at a time. Such a chunk takes one beat, and one more for each further
+    step of a gate or byte of an output. A shortcut's values come on `word` with the chunk's sums.
+
+    `done` follows the last position's last beat by a fixed time, when all that was fired is in the spike buffer.
     """
 
     def __init__(self, target: Target) -> None:
@@ -56,118 +34,165 @@ class NeuronBank(wiring.Component):
         super().__init__(
             {
                 "op": In(layouts.COMPUTE),
-                "running": In(1),  # low for two cycles after `op` is set
-                "headers": In(header(target)).array(target.columns),
-                "sums_valid": In(1),
-                "sums": In(signed(target.pass_sum_bits)).array(target.columns),
-                "fired": Out(layouts.spike_write(target, target.neurons)),
+                "start": In(1),  # a cycle or more after `op` is set
+                "headers": In(layouts.header(target)).array(target.lanes),
+                "drain": Out(layouts.drain(target)),
+                "word": In(8 * target.neurons),
+                "fired": Out(layouts.fired(target)),
+                "write": Out(layouts.spike_write(target)),
+                "accumulates": Out(range(STEPS * target.neurons + 1)),  # the spikes of shortcuts
                 "done": Out(1),
             }
         )
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        target, op, neurons, idle = self.target, self.op, self.target.neurons, ~self.running
+        target, op = self.target, self.op
+        beat = self._count_beats(m)
+        m.d.comb += [self.drain.valid.eq(beat.valid), self.drain.chunk.eq(beat.chunk)]
 
+        slots = target.sum_buffer_bytes // (SUM_BYTES * target.neurons)
+        m.submodules.sum_buffer = ram = Ram(target.neurons * target.accumulator_bits, log2(slots))
+        early = beat.at(drain_latency(target) - 1)
+        summed = early.then("summed", left=self._header(early, "left"), shift=self._header(early, "shortcut"))
+        shortcuts = wire(m, Mux(op.has_shortcut, self.word, 0), "shortcuts")
+        adding = Stage.first(m, "tally", target, summed.valid & op.has_shortcut)
+        counted = adding.cut("counted", spikes=[count_ones(byte) for byte in split(shortcuts, 8)])
+        tallied = counted.then("tallied", spikes=total(counted.spikes))
+        m.d.comb += self.accumulates.eq(Mux(tallied.valid, tallied.spikes, 0))
+        joined = self._join(m, summed, layouts.unpacked(shortcuts, op.packed_shortcut), split(ram.read_data, target.accumulator_bits))
+        m.d.comb += [
+            ram.read_enable.eq(early.valid & early.opens & (op.combine != Combine.START)),
+            ram.read_address.eq(self._slot(m, early, len(ram.read_address))),
+            ram.write_enable.eq(joined.valid & joined.closes & ~op.fire),
+            ram.write_address.eq(self._slot(m, joined, len(ram.write_address))),
+            ram.write_data.eq(Cat(joined.totals)),
+        ]
+        self._write(m, self._fire(m, joined))
+        return m
+
+    def _count_beats(self, m: Module) -> Stage:
+        op, neurons = self.op, self.target.neurons
         unfinished = Signal()
-        beating = self.sums_valid | unfinished
+        beating = self.drain.finishing | unfinished
         step = Signal(range(STEPS))
         byte = Signal.like(op.value_bytes, name="byte")
         last_step, last_byte = step == op.gate_beats, byte == op.value_bytes
-        chunks = Countdown(m, "chunk", op.width[log2(neurons) :], idle, beating & last_step & last_byte)
-        chunk = chunks.running("index", log2(target.columns // neurons), 0, 1)
+        closes = last_step & last_byte
+        chunk = Countdown(m, "chunk", op.width[log2(neurons) : log2(self.target.lanes)], self.start, beating & closes)
         with m.If(beating):
-            m.d.sync += unfinished.eq(~chunks.wraps)
+            m.d.sync += unfinished.eq(~chunk.wraps)
             with m.If(~last_step):
                 m.d.sync += step.eq(step + 1)
             with m.Elif(~last_byte):
                 m.d.sync += byte.eq(byte + 1)
             with m.Else():
                 m.d.sync += [step.eq(0), byte.eq(0)]
-        beat = Beat(*(_in_each_stage(m, value) for value in (chunk, step, byte)))
-
-        bits = target.accumulator_bits
-        m.submodules.sum_buffer = ram = Ram(neurons * bits, log2(target.sum_positions) + len(chunk))
-        slot = Signal.like(ram.read_address)
-        m.d.sync += slot.eq(Mux(idle, 0, slot + chunks.advance))
-        totals = self._combine(m, beat, split(ram.read_data, bits))
-        m.d.comb += [
-            ram.read_enable.eq(beating & (op.combine != Combine.START)),
-            ram.read_address.eq(slot),
-            ram.write_enable.eq(delay_with_reset(m, chunks.advance & ~op.fire, "keep", cycles=TOTAL_STAGE)),
-            ram.write_address.eq(register(m, slot, "kept_slot", cycles=TOTAL_STAGE)),
-            ram.write_data.eq(Cat(totals)),
-        ]
-
-        self._fire(m, beat, totals)
-        count = Mux(chunks.last, op.width[: log2(neurons)] + 1, neurons)[: len(self.fired.count)]
-        count = Mux(beating & last_step & op.fire, count, 0)
-        m.d.comb += self.fired.count.eq(delay_with_reset(m, count, "count", cycles=OUT_STAGE + 1))
-        self._address_outputs(m, beat, delay_with_reset(m, chunks.wraps, "s1_ends"))
-        return m
-
-    def _combine(self, m: Module, beat: Beat, unfinished_sums: list[Any]) -> list[Signal]:
-        """Each neuron's total. The left shift has two halves, so that a gate can use the second for its steps."""
-        neurons, bits, combine = self.target.neurons, self.target.accumulator_bits, self.op.combine
-        gating, maximising, from_bias, s1_adds = named_registers(
+        return Stage.first(
             m,
-            gating=combine == Combine.GATE,
-            maximising=combine == Combine.MAXIMUM,
-            from_bias=combine.matches(Combine.START, Combine.GATE),
-            s1_adds=beat.byte[0] == 0,
+            "beats",
+            self.target,
+            beating,
+            chunk=chunk.running("index", len(self.drain.chunk), 0, 1),
+            last_chunk=chunk.last,
+            step=step,
+            byte=byte,
+            opens=(step == 0) & (byte == 0),
+            fires=last_step & op.fire,
+            closes=closes,
         )
-        s4_first = register(m, (beat.step[0] == 0) & (beat.byte[0] == 0), "s4_first", cycles=4)
-        totals = []
-        for n, stored in enumerate(unfinished_sums):
-            sums, headers = self.sums[n::neurons], self.headers[n::neurons]
-            s1_sum = register(m, select(beat.chunk[0], sums), f"s1_sum{n}")
-            s1_left = register(m, select(beat.chunk[0], [each.left for each in headers]), f"s1_left{n}")
 
-            s2_sum = register(m, (s1_sum << s1_left[FINE_BITS:].shift_left(FINE_BITS))[:bits], f"s2_sum{n}")
-            s2_fine, s2_stored = registers(m, [s1_left[:FINE_BITS], stored], f"s2_{n}_")
-            operand = Mux(gating, s2_stored, s2_sum)
-            larger = maximum(s2_sum[:STEPS], s2_stored[:STEPS])
-            s2_adds = register(m, s1_adds & (~gating | select(beat.step[1], s1_sum[:STEPS])), f"s2_adds{n}")
-            s3_operand = register(m, Mux(s2_adds, Mux(maximising, larger, operand), 0), f"s3_operand{n}")
-            s3_fine = register(m, Mux(gating, beat.step[2], s2_fine), f"s3_fine{n}")
-            bias = select(beat.chunk[2], [each.bias for each in headers])
-            s4_base = register(m, Mux(maximising, 0, Mux(from_bias, bias, s2_stored)), f"s4_base{n}", cycles=2)
-            s4_operand = register(m, (s3_operand << s3_fine)[:bits], f"s4_operand{n}")
+    def _header(self, beat: Stage, field: str) -> list[Value]:
+        neurons = self.target.neurons
+        return [select(beat.chunk, [each[field] for each in self.headers[n::neurons]]) for n in range(neurons)]
 
-            total = Signal(bits, name=f"total{n}", reset_less=True)
-            m.d.sync += total.eq(Mux(s4_first, s4_base, total) + s4_operand)
-            totals.append(total)
-        return totals
+    def _slot(self, m: Module, beat: Stage, bits: int) -> Value:
+        """Returns the chunk's place in the sum buffer."""
+        slot = Signal(bits, reset_less=True)
+        with m.If(self.start):
+            m.d.sync += slot.eq(0)
+        with m.Elif(beat.valid & beat.closes):
+            m.d.sync += slot.eq(slot + 1)
+        return slot
 
-    def _fire(self, m: Module, beat: Beat, totals: list[Signal]) -> None:
-        for n, total in enumerate(totals):
-            m.submodules[f"neuron{n}"] = neuron = PipelinedNeuron(len(total))
-            shift = select(beat.chunk[TOTAL_STAGE - 1], [each.right for each in self.headers[n :: len(totals)]])
-            fired = select(beat.byte[OUT_STAGE], split(neuron.spikes, 8))
+    def _join(self, m: Module, summed: Stage, shortcuts: Sequence[Value], stored: Sequence[Value]) -> Stage:
+        """Adds each neuron's `totals`. The left shift has two halves, and a gate uses the second for its steps."""
+        op, bits, neurons = self.op, self.target.accumulator_bits, range(self.target.neurons)
+        sums = self.drain.sums
+        adding, maximising, gating = (op.combine == each for each in (Combine.ADD, Combine.MAXIMUM, Combine.GATE))
+
+        def by_bytes(value: Value, shift: Value) -> Value:
+            return (value << shift[FINE_BITS:].shift_left(FINE_BITS))[:bits]
+
+        # An earlier pass's sum takes the shortcut's place, unshifted.
+        coarse = summed.cut(
+            "coarse",
+            sums=[by_bytes(sums[n], summed.left[n]) for n in neurons],
+            others=[
+                Mux(op.combine == Combine.START, by_bytes(shortcuts[n], summed.shift[n]), stored[n]) for n in neurons
+            ],
+            fine=[summed.left[n][:FINE_BITS] for n in neurons],
+            other_fine=[summed.shift[n][:FINE_BITS] for n in neurons],
+            counts=[(summed.byte == 0) & (~gating | select(summed.step, list(sums[n][:STEPS]))) for n in neurons],
+        )
+        larger = [maximum(coarse.sums[n][:STEPS], coarse.others[n][:STEPS]) for n in neurons]
+        operands = [Mux(gating, coarse.others[n], Mux(maximising, larger[n], coarse.sums[n])) for n in neurons]
+        others = [(coarse.others[n] << coarse.other_fine[n])[:bits] for n in neurons]
+        chosen = coarse.cut(
+            "chosen",
+            operands=[Mux(coarse.counts[n], operands[n], 0) for n in neurons],
+            fine=[Mux(gating, coarse.step, coarse.fine[n]) for n in neurons],
+            others=[Mux(adding | op.has_shortcut, others[n], 0) for n in neurons],
+            bias=self._header(coarse, "bias"),
+        )
+        exact = chosen.cut(
+            "exact",
+            operands=[(chosen.operands[n] << chosen.fine[n])[:bits] for n in neurons],
+            bases=[(chosen.bias[n] + chosen.others[n])[:bits] for n in neurons],
+        )
+        so_far = [Signal(bits, name=f"total{n}") for n in neurons]
+        totals = [(Mux(exact.opens, exact.bases[n], so_far[n]) + exact.operands[n])[:bits] for n in neurons]
+        joined = exact.then("joined", totals=totals, right=self._header(exact, "right"))
+        m.d.comb += Cat(so_far).eq(Cat(joined.totals))
+        return joined
+
+    def _fire(self, m: Module, joined: Stage) -> Stage:
+        """Returns the stage at which `fired` shows the beat's bytes."""
+        op, neurons = self.op, self.target.neurons
+        fired = joined.at(joined.cycle + neuron_latency(self.target))
+        for n, value in enumerate(self.fired.values):
+            m.submodules[f"neuron{n}"] = neuron = PipelinedNeuron(self.target)
             m.d.comb += [
-                neuron.membrane.eq(total),
-                neuron.shift.eq(register(m, shift, f"s5_right{n}")),
-                neuron.ceiling.eq(self.op.ceiling),
-                self.fired.values[n].eq(register(m, fired, f"fired{n}")),
+                neuron.valid.eq(joined.valid & joined.fires),
+                neuron.membrane.eq(joined.totals[n]),
+                neuron.shift.eq(joined.right[n]),
+                neuron.ceiling.eq(op.ceiling),
+                value.eq(select(fired.byte, split(neuron.spikes, 8))),
             ]
+        count = Mux(fired.last_chunk, op.width[: log2(neurons)] + 1, neurons)
+        m.d.comb += self.fired.count.eq(Mux(fired.valid & fired.fires, count, 0))
+        return fired
 
-    def _address_outputs(self, m: Module, beat: Beat, s1_ends: Any) -> None:
-        op, address_bits = self.op, len(self.fired.address)
-        position = Countdown(m, "position", op.row_length, ~self.running, s1_ends)
+    def _write(self, m: Module, fired: Stage) -> None:
+        op, address_bits = self.op, len(self.write.address)
+        position = Countdown(m, "position", op.row_length, self.start, fired.valid & fired.closes & fired.last_chunk)
         row = position.outer("row", op.rows)
         start = row.running("address", address_bits, op.output, op.output_step_y)
         start += position.running("address", address_bits, 0, op.output_step_x)
-        within = beat.chunk[1].shift_left(log2(self.target.neurons))
-        within += select(beat.byte[1], [0, op.output_step_byte, op.output_step_byte << 1])
-        s2_start, s2_within = registers(m, [start[:address_bits], within], "s2_address")
+        within = fired.chunk.shift_left(log2(self.target.neurons)) >> op.packed_output
+        within += select(fired.byte, [0, op.output_step_byte, op.output_step_byte << 1])
+        values = self.fired.values
+        placed = fired.cut(
+            "placed",
+            start=start[:address_bits],
+            within=within,
+            count=self.fired.count >> op.packed_output,
+            data=Mux(op.packed_output, Cat(value[:PACKED_STEPS] for value in values), Cat(values)),
+        )
+        written = placed.cut("written", address=(placed.start + placed.within)[:address_bits])
         m.d.comb += [
-            self.fired.address.eq(register(m, (s2_start + s2_within)[:address_bits], "address", cycles=OUT_STAGE - 1)),
-            self.done.eq(delay_with_reset(m, row.wraps, "done", cycles=OUT_STAGE)),
+            self.write.count.eq(Mux(written.valid, written.count, 0)),
+            self.write.address.eq(written.address),
+            self.write.data.eq(written.data),
+            self.done.eq(delay_with_reset(m, row.wraps, "done", cycles=written.cycle - fired.cycle + WRITE_LATENCY)),
         ]
-
-
-def _in_each_stage(m: Module, value: Signal) -> list[Any]:
-    stages = [value]
-    for stage in range(1, OUT_STAGE + 1):
-        stages.append(register(m, stages[-1], f"s{stage}_{value.name}"))
-    return stages

@@ -5,25 +5,24 @@ Data registers have no reset, which keeps them cheap; every flag that says that 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, ShapeLike, Signal, Value, ValueLike
 from amaranth.utils import exact_log2
 
-LUT_INPUTS = 6  # on 7-series
+Combiner = Callable[[Value, Value], Value]
 
 log2 = exact_log2
 
 
-def wire(m: Module, value: Any, name: str) -> Any:
+def wire(m: Module, value: Value, name: str) -> Value:
     """An expression is written out in the Verilog wherever it is used, unless it has a name."""
     named = Signal(value.shape(), name=name)
     m.d.comb += named.eq(value)
     return named
 
 
-def register(m: Module, value: Any, name: str, *, cycles: int = 1, reset: bool = False) -> Any:
+def register(m: Module, value: Value, name: str, *, cycles: int = 1, reset: bool = False) -> Value:
     """`value`, some cycles later."""
     for _ in range(cycles):
         later = Signal(value.shape(), name=name, reset_less=not reset)
@@ -32,69 +31,56 @@ def register(m: Module, value: Any, name: str, *, cycles: int = 1, reset: bool =
     return value
 
 
-def registers(m: Module, values: Sequence[Any], name: str, *, cycles: int = 1) -> list[Any]:
+def registers(m: Module, values: Sequence[Value], name: str, *, cycles: int = 1) -> list[Value]:
     return [register(m, value, f"{name}{index}", cycles=cycles) for index, value in enumerate(values)]
 
 
-def named_registers(m: Module, **values: Any) -> list[Any]:
+def named_registers(m: Module, **values: Value) -> list[Value]:
     return [register(m, value, name) for name, value in values.items()]
 
 
-def delay_with_reset(m: Module, value: Any, name: str, *, cycles: int = 1) -> Any:
+def delay_with_reset(m: Module, value: Value, name: str, *, cycles: int = 1) -> Value:
     """A control bit, some cycles later; a reset clears it."""
     return register(m, value, name, cycles=cycles, reset=True)
 
 
-def delay_or_zero(m: Module, value: Any, blank: Any, name: str) -> Any:
-    """`value` or zero, a cycle later. The choice costs no logic: it is the register's synchronous reset."""
-    return register(m, Mux(blank, 0, value), name)
-
-
-def tree(values: Sequence[Any], combine: Callable[[Any, Any], Any]) -> Any:
+def tree(values: Sequence[Value], combine: Combiner) -> Value:
     middle = len(values) // 2
     return combine(tree(values[:middle], combine), tree(values[middle:], combine)) if middle else values[0]
 
 
-def pipelined_tree(m: Module, values: Sequence[Any], combine: Callable[[Any, Any], Any], name: str, cycles: int) -> Any:
-    """A tree that takes the same number of cycles however many values it has, so that targets share their latencies."""
-    for left in range(cycles, 0, -1):
-        levels = (len(values) - 1).bit_length()
-        fan_in = 1 << -(-levels // left)
-        values = registers(m, [tree(values[i : i + fan_in], combine) for i in range(0, len(values), fan_in)], name)
-    return values[0]
+def folds(values: Sequence[Value], combine: Combiner, most: int) -> list[list[Value]]:
+    """Returns, for n = 1, 2, 4 and so on up to `most`, the n combinations of every nth value."""
+    half = len(values) // 2
+    fewer = folds(list(map(combine, values[:half], values[half:])), combine, most) if half else []
+    return [*fewer, list(values)] if len(values) <= most else fewer
 
 
-def maximum(a: Any, b: Any) -> Any:
+def total(values: Sequence[Value]) -> Value:
+    return tree(values, Value.__add__)
+
+
+def either(values: Iterable[Value]) -> Value:
+    return tree(list(values), Value.__or__)
+
+
+def maximum(a: Value, b: Value) -> Value:
     return Mux(a > b, a, b)
 
 
-def add(plain: Any, worked_out: Any) -> Any:
-    """The sum of a register and some logic, as `plain - ~worked_out - 1`.
-
-    A carry chain on 7-series wants one operand as it is, and takes logic before the other into its own LUTs. Yosys
-    orders the operands of an addition as it likes, but not those of a subtraction.
-    """
-    shape = (plain + worked_out).shape()
-    plain, worked_out = (operand | Const(0, shape) for operand in (plain, worked_out))
-    total = (Cat(0, plain) - Cat(1, ~worked_out))[1 : 1 + shape.width]
-    return total.as_signed() if shape.signed else total
+def count_ones(bits: Value) -> Value:
+    return total(list(bits))
 
 
-def count_ones(m: Module, bits: Any, name: str, cycles: int) -> Any:
-    """Each group of bits is two look-up tables, one of which fits into the LUTs of the adder that joins them."""
-    groups = split(bits, 2 * LUT_INPUTS - 1)
-    counts = [add(_table_of_ones(group[:LUT_INPUTS]), _table_of_ones(group[LUT_INPUTS:])) for group in groups]
-    counts = [count[: len(group).bit_length()] for count, group in zip(counts, groups, strict=True)]
-    return pipelined_tree(m, registers(m, counts, name), Value.__add__, name, cycles - 1)[: len(bits).bit_length()]
+def rotate(m: Module, values: Sequence[Value], amount: Value, name: str, unit: int = 1) -> list[Value]:
+    """Result i is value i + amount·unit, counted round the ring."""
+    width, ring = len(values[0]), Cat(values)
+    for bit, turns in enumerate(amount):
+        ring = wire(m, Mux(turns, ring.rotate_right(width * unit << bit), ring), f"{name}{bit}")
+    return split(ring, width)
 
 
-def _table_of_ones(bits: Any) -> Any:
-    entries = range(2 ** len(bits))
-    tables = [sum((n.bit_count() >> bit & 1) << n for n in entries) for bit in range(len(bits).bit_length())]
-    return Cat(Const(table, len(entries)).bit_select(bits, 1) for table in tables)
-
-
-def select(index: Any, options: Sequence[Any]) -> Any:
+def select(index: Value, options: Sequence[Value]) -> Value:
     """`options[index]` as a tree of multiplexers: a variable part-select would put a multiplier in the Verilog."""
     if len(options) == 1:
         return options[0]
@@ -102,11 +88,11 @@ def select(index: Any, options: Sequence[Any]) -> Any:
     return Mux(index[bit], select(index, options[1 << bit :]), select(index, options[: 1 << bit]))
 
 
-def split(value: Any, width: int) -> list[Any]:
+def split(value: Value, width: int) -> list[Value]:
     return [value[i : i + width] for i in range(0, len(value), width)]
 
 
-def thermometer_mask(limit: Any, count: int) -> Any:
+def thermometer_mask(limit: Value, count: int) -> Value:
     """Bit i, of `count`, is i < limit."""
     return ~(Const(2**count - 1, count) << limit)[:count]
 
@@ -118,7 +104,7 @@ class Countdown:
     """
 
     def __init__(
-        self, m: Module, name: str, count_less_one: Any, restart: Any, step: Any, inner: Countdown | None = None
+        self, m: Module, name: str, count_less_one: Value, restart: Value, step: Value, inner: Countdown | None = None
     ) -> None:
         self.m, self.name, self.restart, self.step = m, name, restart, step
         self.last = Signal(name=f"{name}_last", reset_less=True)
@@ -129,14 +115,14 @@ class Countdown:
         left = self.running("left", len(count_less_one), count_less_one, -1)
         single = register(m, count_less_one == 0, f"{name}_single")
         next_last = Mux(self.rewind, single, Mux(self.advance, left == 1, self.last))
-        self.next_all_last: Any = next_last & inner.next_all_last if inner else next_last
+        self.next_all_last: Value = next_last & inner.next_all_last if inner else next_last
         m.d.sync += [self.last.eq(next_last), self.all_last.eq(self.next_all_last)]
 
-    def outer(self, name: str, count_less_one: Any) -> Countdown:
+    def outer(self, name: str, count_less_one: Value) -> Countdown:
         """The loop around this one."""
         return Countdown(self.m, name, count_less_one, self.restart, self.step, self)
 
-    def running(self, name: str, shape: Any, first: Any, step: Any) -> Any:
+    def running(self, name: str, shape: ShapeLike, first: ValueLike, step: ValueLike) -> Value:
         """A value that is `first + i·step` in round i."""
         value = Signal(shape, name=f"{self.name}_{name}", reset_less=True)
         with self.m.If(self.rewind):

@@ -1,86 +1,130 @@
-"""The on-chip home of tensors: one RAM for each byte of a word, so that a word can start at any address."""
+"""The on-chip home of tensors. Each bank has one RAM for each byte of a word, so a word can start at any address."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
-from amaranth import Module, Mux
+from amaranth import Cat, Module, Mux, Value
+from amaranth.build import Platform
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
-from spikedet.hw.pipeline import delay_with_reset, log2, register, registers, select, thermometer_mask
+from spikedet.hw.pipeline import either, log2, rotate, select, split, thermometer_mask, wire
 from spikedet.hw.ram import Ram
+from spikedet.hw.stage import Stage, latency
 from spikedet.spec.target import Target
 
-READ_LATENCY = 6
+STORE_LATENCY = 3
+WRITE_LATENCY = 2  # at most
+
+
+def read_latency(target: Target) -> int:
+    return latency(target, registers=2, cuts=4)
+
+
+class Access(NamedTuple):
+    """What the engine or the DMA asks of one bank, for each of its RAMs."""
+
+    active: Value
+    enables: Sequence[Value]
+    lines: Sequence[Value]
 
 
 class SpikeBuffer(wiring.Component):
-    """`values` holds the span's bytes after READ_LATENCY cycles; its other bytes are meaningless.
+    """`word` holds the bytes of `read`, and zeros around them, from `read_latency` cycles later until the next.
 
-    `fired` may start anywhere. `loaded` starts at a multiple of its count, and repeats its bytes to fill a word.
-    They never write at once.
+    The engine and the DMA work at the same time, but never both read one bank or both write one.
     """
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        self.line_bits = log2(target.spike_bank_bytes // target.word_bytes)
         super().__init__(
             {
                 "read": In(layouts.byte_span(target)),
-                "values": Out(8).array(target.columns),
-                "fired": In(layouts.spike_write(target, target.neurons)),
-                "loaded": In(layouts.spike_write(target, target.columns)),
+                "word": Out(8 * target.word_bytes),
+                "fired": In(layouts.spike_write(target)),
+                "loaded": In(layouts.beat_write(target)),
+                "stored": In(layouts.beat_read(target)),
             }
         )
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        columns, neurons = self.target.columns, self.target.neurons
-        rams = [Ram(8, len(self.read.address) - log2(columns)) for _ in range(columns)]
-        for index, ram in enumerate(rams):
-            m.submodules[f"bank{index}"] = ram
+        target, size = self.target, self.target.word_bytes
+        read, fired, loaded, stored = self.read, self.fired, self.loaded, self.stored
+        reading = Stage.first(m, "read", target, read.valid, address=read.address, low=read.first, high=read.stop)
+        reading = self._spread(m, reading)
+        firing = Stage.first(m, "fire", target, fired.count.any(), address=fired.address, low=0, high=fired.count)
+        firing = self._spread(m, firing, values=split(fired.data, 8))
+        aligned = rotate(m, firing.values, (-firing.address)[: log2(target.neurons)], "to_banks")
+        loading = Stage.first(m, "load", target, loaded.valid).then("asked", address=loaded.address, data=loaded.data)
+        storing = Stage.first(m, "store", target, stored.enable).then("asked", address=stored.address)
 
-        lines, enables = self._banks(m, "read", self.read.address, self.read.first, self.read.stop)
-        for ram, line, enable in zip(rams, lines, enables, strict=True):
-            m.d.comb += [ram.read_address.eq(line), ram.read_enable.eq(enable)]
-        stored = registers(m, [ram.read_data for ram in rams], "stored")
-        offset = register(m, self.read.address[: log2(columns)], "read_offset", cycles=4)
-        rotated = registers(m, _rotate(m, "read", stored, offset, 1), "word")
-        m.d.comb += [port.eq(value) for port, value in zip(self.values, rotated, strict=True)]
-
-        firing = self.fired.count.any()
-        address = register(m, Mux(firing, self.fired.address, self.loaded.address), "write_address")
-        count = delay_with_reset(m, self.fired.count | self.loaded.count, "write_count")
-        lines, enables = self._banks(m, "write", address, 0, count)
-        fired = registers(m, _rotate(m, "write", self.fired.values, self.fired.address[: log2(neurons)], -1), "fired")
-        loaded = registers(m, self.loaded.values, "loaded", cycles=2)
-        was_firing = register(m, firing, "was_firing", cycles=2)
-        values = registers(m, [Mux(was_firing, fired[i % neurons], loaded[i]) for i in range(columns)], "written")
-        for ram, line, enable, value in zip(rams, lines, enables, values, strict=True):
-            m.d.comb += [ram.write_address.eq(line), ram.write_enable.eq(enable), ram.write_data.eq(value)]
+        banks = []
+        for bank, first in enumerate(range(0, target.spike_buffer_bytes // size, 1 << self.line_bits)):
+            lines = min(target.spike_buffer_bytes // size - first, 1 << self.line_bits)
+            walk, fire = self._by_word(reading, bank), self._by_word(firing, bank)
+            load, store = self._by_beat(m, loading, bank), self._by_beat(m, storing, bank)
+            rams = [Ram(8, self.line_bits, lines) for _ in range(size)]
+            for byte, ram in enumerate(rams):
+                m.submodules[f"bank{bank}_{byte}"] = ram
+                loaded_byte = loading.data.word_select(byte % target.bus_bytes, 8)
+                m.d.comb += [
+                    ram.read_enable.eq(walk.enables[byte] | store.enables[byte]),
+                    ram.read_address.eq(Mux(store.active, store.lines[byte], walk.lines[byte])),
+                    ram.write_enable.eq(fire.enables[byte] | load.enables[byte]),
+                    ram.write_address.eq(Mux(load.active, load.lines[byte], fire.lines[byte])),
+                    ram.write_data.eq(Mux(load.active, loaded_byte, aligned[byte % target.neurons])),
+                ]
+            banks.append((walk, [ram.read_data for ram in rams]))
+        self._gather_word(m, reading, banks)
+        self._gather_beat(m, storing, [Cat(outputs) for _, outputs in banks])
         return m
 
-    def _banks(self, m: Module, name: str, address: Any, first: Any, stop: Any) -> tuple[list[Any], Any]:
-        """Each bank's line and enable, two cycles later. Banks before the word's start hold its end, a line further."""
-        columns = self.target.columns
-        offset, line = address[: log2(columns)], address[log2(columns) :]
-        wrapped = register(m, thermometer_mask(offset, columns), f"{name}_wrapped")
-        this_line, next_line = registers(m, [line, (line + 1)[: len(line)]], f"{name}_line")
-        start, end = (delay_with_reset(m, offset + edge, f"{name}_edge") for edge in (first, stop))
-        covered = thermometer_mask(end, 2 * columns) & ~thermometer_mask(start, 2 * columns)
-        lines = registers(m, [Mux(bit, next_line, this_line) for bit in wrapped], f"{name}_bank_line")
-        return lines, delay_with_reset(m, covered[:columns] | covered[columns:], f"{name}_enables")
+    def _spread(self, m: Module, span: Stage, **fields: Sequence[Value]) -> Stage:
+        """Adds each RAM's line and whether the span covers it. RAMs before the word's start hold its end."""
+        size = self.target.word_bytes
+        offset, line = span.address[: log2(size)], span.address[log2(size) :]
+        span = span.cut("split", start=offset + span.low, end=offset + span.high, **fields, lines=[line, line + 1])
+        covered = thermometer_mask(span.end, 2 * size) & ~thermometer_mask(span.start, 2 * size)
+        wrapped = wire(m, thermometer_mask(span.address[: log2(size)], size), "wrapped")
+        lines = [Mux(further, span.lines[1], span.lines[0])[: len(line)] for further in wrapped]
+        return span.cut("spread", covered=either(split(wire(m, covered, "covered"), size)), lines=lines)
 
+    def _by_word(self, span: Stage, bank: int) -> Access:
+        places = zip(span.covered, span.lines, strict=True)
+        enables = [span.valid & covered & (line[self.line_bits :] == bank) for covered, line in places]
+        return Access(span.valid, enables, [line[: self.line_bits] for line in span.lines])
 
-def _rotate(m: Module, name: str, values: Sequence[Any], amount: Any, direction: int) -> list[Any]:
-    """Result i is value i + direction·amount. There is a register halfway, and none at the end."""
-    count, fine_bits = len(values), (len(amount) + 1) // 2
+    def _by_beat(self, m: Module, beat: Stage, bank: int) -> Access:
+        size, bus_bytes = self.target.word_bytes, self.target.bus_bytes
+        part, line = beat.address[: log2(size // bus_bytes)], beat.address[log2(size // bus_bytes) :]
+        active = wire(m, beat.valid & (line[self.line_bits :] == bank), f"dma_in_bank{bank}")
+        enables = [active & (part == byte // bus_bytes) for byte in range(size)]
+        return Access(active, enables, [line[: self.line_bits]] * size)
 
-    def turn(items: Sequence[Any], bits: Any, unit: int) -> list[Any]:
-        distances = [direction * unit * turns for turns in range(1 << len(bits))]
-        return [select(bits, [items[(i + distance) % count] for distance in distances]) for i in range(count)]
+    def _gather_word(self, m: Module, asked: Stage, banks: Sequence[tuple[Access, list[Value]]]) -> None:
+        offset_bits = log2(self.target.word_bytes)
+        read = asked.then("answered", chosen=[Cat(walk.enables) for walk, _ in banks])
+        values = [
+            either(Mux(chosen[byte], outputs[byte], 0) for chosen, (_, outputs) in zip(read.chosen, banks, strict=True))
+            for byte in range(self.target.word_bytes)
+        ]
+        merged = read.cut("merged", values=values)
+        fine = offset_bits // 2
+        turned = merged.cut("turned", values=rotate(m, merged.values, merged.address[:fine], "fine"))
+        aligned = rotate(m, turned.values, turned.address[fine:offset_bits], "coarse", unit=1 << fine)
+        word = turned.then("aligned", values=aligned)
+        assert word.cycle == read_latency(self.target)
+        m.d.comb += self.word.eq(Cat(word.values))
 
-    halfway = registers(m, turn(values, amount[:fine_bits], 1), f"{name}_halfway")
-    return turn(halfway, register(m, amount[fine_bits:], f"{name}_coarse"), 1 << fine_bits)
+    def _gather_beat(self, m: Module, asked: Stage, lines: Sequence[Value]) -> None:
+        part_bits = log2(self.target.word_bytes // self.target.bus_bytes)
+        read = asked.then("answered")
+        beats = [select(read.address[:part_bits], split(line, 8 * self.target.bus_bytes)) for line in lines]
+        chosen = read.then("chosen", beat=select(read.address[part_bits + self.line_bits :], beats))
+        assert chosen.cycle == STORE_LATENCY
+        m.d.comb += self.stored.data.eq(chosen.beat)

@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth.build import Platform
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
-from spikedet.hw.pipeline import Countdown, delay_with_reset, log2, register, registers, thermometer_mask
-from spikedet.hw.spike_buffer import READ_LATENCY
+from spikedet.hw.pipeline import Countdown, log2, split, thermometer_mask, wire
+from spikedet.hw.spike_buffer import read_latency
+from spikedet.hw.stage import Stage, latency
 from spikedet.spec import isa
+from spikedet.spec.passes import MAX_WORDS, ROW_TURN, SLICES
 from spikedet.spec.target import Target
 
-ADDRESS_LATENCY = 4
 X = signed(isa.ADDRESS_BITS + 3)
 Y = signed(18)
+TURN = range(SLICES)
+
+
+def address_latency(target: Target) -> int:
+    """Returns the cycles from `give_way` to the cycle in which the read port is free."""
+    return latency(target, registers=2, cuts=3)
 
 
 class Walker(wiring.Component):
-    """Reserves a place in the dispatcher for each word that it starts to read; from there nothing stalls."""
+    """Reserves a place in the dispatcher for each dense word that it starts to read; from there nothing stalls.
+
+    Lanewise words go straight to the array, so the walker paces them itself: it shows each for `word_beats` cycles,
+    and starts positions `least_cycles` apart.
+    """
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -28,83 +38,111 @@ class Walker(wiring.Component):
             {
                 "op": In(layouts.COMPUTE),
                 "start": In(1),  # a cycle or more after `op` is set
-                "room": In(1),
-                "reserve": Out(1),
+                "give_way": In(1),
+                "places": Out(layouts.PLACES),
                 "read": Out(layouts.byte_span(target)),
-                "values": In(8).array(target.columns),
+                "stored_word": In(8 * target.word_bytes),
                 "word": Out(layouts.word(target)),
             }
         )
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        op, columns, address_bits = self.op, self.target.columns, len(self.read.address)
+        target, op, size = self.target, self.op, self.target.word_bytes
+        address_bits = len(self.read.address)
 
         # Each loop keeps its own share of the address, so that no multiplier is needed.
-        word = Countdown(m, "word", op.words, self.start, self.reserve)
+        step = Signal()
+        beat = Countdown(m, "beat", op.word_beats, self.start, step)
+        word = beat.outer("word", op.run_bytes[log2(size) :][: MAX_WORDS.bit_length()])
         tap_x = word.outer("tap_x", op.taps_x)
         tap_y = tap_x.outer("tap_y", op.taps_y)
         position = tap_y.outer("position", op.row_length)
         row = position.outer("row", op.rows)
         walking = Signal()
         goes_on = self.start | walking & ~row.wraps
-        m.d.sync += [walking.eq(goes_on), self.reserve.eq(goes_on & self.room)]
+        may_step = Mux(op.lanewise, ~self._too_early(m, step, tap_y), self.places.room & ~self.give_way)
+        m.d.sync += [walking.eq(goes_on), step.eq(goes_on & may_step)]
+        m.d.comb += self.places.reserve.eq(step & ~op.lanewise)
 
-        tap_offset = word.running("x", X, 0, columns) + tap_x.running("x", X, 0, op.tap_x)
-        position_x = position.running("x", X, op.first_x, op.step_x)
-        y = row.running("y", Y, op.first_y, op.step_y) + tap_y.running("y", Y, 0, op.tap_y)
+        last_byte = wire(m, Mux(word.last, op.run_bytes[: log2(size)], size - 1), "last_byte")
         row_address = row.running("address", address_bits, op.source, op.source_step)
-        row_address += tap_y.running("address", address_bits, 0, op.source_tap)
-
-        s1_valid = delay_with_reset(m, self.reserve, "s1_valid")
-        s1_y, s1_offset, s1_x = registers(m, [y, tap_offset, position_x], "s1_place")
-        s1_tail = register(m, word.last, "s1_tail")
-        s1_last = register(m, tap_y.all_last, "s1_last")
-        line = self._weight_line(m, s1_valid, s1_tail, s1_last)
-
-        s2_x = register(m, s1_x + s1_offset, "s2_x")
-        s2_wrapped = register(m, s1_y >= op.wrap_y, "s2_wrapped")
-        s2_inside = delay_with_reset(m, s1_valid & (s1_y >= 0) & (s1_y < op.height), "s2_inside")
-        s2_row = register(m, row_address[:address_bits], "s2_row", cycles=2)
-        s2_size = register(m, Mux(s1_tail, op.tail_bytes[: log2(columns)] + 1, columns), "s2_size")
-
-        s3_row = register(m, (s2_row - Mux(s2_wrapped, op.wrap_bytes, 0))[:address_bits], "s3_row")
-        s3_before, s3_remaining = registers(m, [-s2_x, op.row_bytes - s2_x], "s3_edge")
-        s3_x, s3_size = registers(m, [s2_x[:address_bits], s2_size], "s3_word")
-        s3_stop = Mux(delay_with_reset(m, s2_inside, "s3_inside"), _clamp(s3_remaining, s3_size), 0)
-        m.d.comb += [
-            self.read.address.eq(register(m, (s3_row + s3_x)[:address_bits], "s4_address")),
-            self.read.first.eq(register(m, _clamp(s3_before, s3_size), "s4_first")),
-            self.read.stop.eq(register(m, s3_stop, "s4_stop")),
-        ]
-
-        first, stop = registers(m, [self.read.first, self.read.stop], "span", cycles=READ_LATENCY - 1)
-        size = register(m, s3_size, "size", cycles=READ_LATENCY)
-        inside = register(m, thermometer_mask(stop, columns) & ~thermometer_mask(first, columns), "inside")
-        present = register(m, thermometer_mask(size, columns), "present")
-        values = [Mux(inside[i], self.values[i], Mux(present[i], op.pad, 0)) for i in range(columns)]
-        after_s1 = ADDRESS_LATENCY + READ_LATENCY
-        m.d.comb += [
-            port.eq(value) for port, value in zip(self.word.values, registers(m, values, "value"), strict=True)
-        ]
-        m.d.comb += [
-            self.word.valid.eq(delay_with_reset(m, s1_valid, "valid", cycles=after_s1)),
-            self.word.line.eq(register(m, line, "line", cycles=after_s1)),
-            self.word.last.eq(register(m, s1_last, "last", cycles=after_s1)),
-        ]
+        turn = word.running("turn", TURN, 0, 1) + tap_x.running("turn", TURN, 0, 1)
+        walked = Stage.first(m, "walk", target, step).cut(
+            "summed",
+            y=row.running("y", Y, op.first_y, op.step_y) + tap_y.running("y", Y, 0, op.tap_y),
+            x=position.running("x", X, op.first_x, op.step_x),
+            offset=word.running("x", X, 0, size) + tap_x.running("x", X, 0, op.tap_x),
+            row=(row_address + tap_y.running("address", address_bits, 0, op.source_tap))[:address_bits],
+            size=last_byte + 1,
+            turn=(turn + tap_y.running("turn", TURN, 0, ROW_TURN))[: log2(SLICES)],
+            index=self._index(m, word, tap_y, last_byte),
+            beat=beat.running("number", len(op.word_beats), 0, 1),
+            last=tap_y.all_last,
+        )
+        self._pad(m, self._read(m, walked))
         return m
 
-    def _weight_line(self, m: Module, valid: Any, tail: Any, last: Any) -> Any:
-        target = self.target
-        line = Signal.like(self.word.line, reset_less=True)
-        with m.If(self.start | valid & last):
-            m.d.sync += line.eq(self.op.weights + isa.header_lines(target.ports))
-        with m.Elif(valid):
-            m.d.sync += line.eq(line + Mux(tail, self.op.tail_lines, target.columns // target.ports))
-        return line
+    def _too_early(self, m: Module, step: Value, taps: Countdown) -> Value:
+        """Whether a step in the next cycle would start a position before the last has had `least_cycles`."""
+        opening = Signal(init=1)
+        left = Signal.like(self.op.least_cycles)
+        waiting = Mux(step & opening, self.op.least_cycles.any(), left[1:].any())
+        with m.If(step):
+            m.d.sync += opening.eq(taps.all_last)
+        with m.If(step & opening & self.op.lanewise):
+            m.d.sync += left.eq(self.op.least_cycles)
+        with m.Elif(left.any()):
+            m.d.sync += left.eq(left - 1)
+        return waiting & Mux(step, taps.all_last, opening)
+
+    def _index(self, m: Module, word: Countdown, taps: Countdown, last_byte: Value) -> Value:
+        index = Signal.like(self.word.index, reset_less=True)
+        with m.If(taps.rewind):
+            m.d.sync += index.eq(0)
+        with m.Elif(word.advance):
+            m.d.sync += index.eq(index + Mux(self.op.lanewise, ~self.op.shared_weights, last_byte[log2(SLICES) :] + 1))
+        return index
+
+    def _read(self, m: Module, walked: Stage) -> Stage:
+        """Asks for the bytes of the word that lie inside the tensor."""
+        op, address_bits = self.op, len(self.read.address)
+        inside = (walked.y >= 0) & (walked.y < op.height)
+        placed = walked.cut("placed", x=walked.x + walked.offset, inside=inside, wrapped=walked.y >= op.wrap_y)
+        row = (placed.row - Mux(placed.wrapped, op.wrap_bytes, 0))[:address_bits]
+        edged = placed.cut("edged", row=row, before=-placed.x, remaining=op.row_bytes - placed.x)
+        asked = edged.then(
+            "asked",
+            address=(edged.row + edged.x)[:address_bits],
+            low=_clamp(edged.before, edged.size),
+            high=Mux(edged.inside, _clamp(edged.remaining, edged.size), 0),
+        )
+        assert asked.cycle + 1 == address_latency(self.target)
+        m.d.comb += [
+            self.read.valid.eq(asked.valid & (asked.beat == 0)),
+            self.read.address.eq(asked.address),
+            self.read.first.eq(asked.low),
+            self.read.stop.eq(asked.high),
+        ]
+        return asked
+
+    def _pad(self, m: Module, asked: Stage) -> None:
+        size = self.target.word_bytes
+        coming = asked.at(asked.cycle + read_latency(self.target) - 1)
+        inside = thermometer_mask(coming.high, size) & ~thermometer_mask(coming.low, size)
+        arrived = coming.then("arrived", padding=thermometer_mask(coming.size, size) & ~inside)
+        stored = zip(split(self.stored_word, 8), arrived.padding, strict=True)
+        m.d.comb += [
+            self.word.valid.eq(arrived.valid),
+            self.word.data.eq(Cat(byte | Mux(padded, self.op.pad, 0) for byte, padded in stored)),
+            self.word.index.eq(arrived.index),
+            self.word.turn.eq(arrived.turn),
+            self.word.beat.eq(arrived.beat),
+            self.word.last.eq(arrived.last),
+        ]
 
 
-def _clamp(value: Any, limit: Any) -> Any:
-    """To 0..limit, for a signed value that is much wider than the limit."""
+def _clamp(value: Value, limit: Value) -> Value:
+    """Clamps to 0..limit a signed value that is much wider than the limit."""
     low, high, negative = value[: len(limit)], value[len(limit) : -1], value[-1]
     return Mux(negative, 0, Mux(high.any() | (low > limit), limit, low))

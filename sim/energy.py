@@ -94,7 +94,8 @@ class Cost:
             "adders": counts.ac_ops * prices.accumulate.pj,
             "neurons": counts.neuron_updates * prices.neuron_update.pj,
             "weight_buffer": counts.weight_buffer_bytes * per_byte(target.weight_ram_bytes),
-            "spike_buffer": counts.spike_buffer_bytes * per_byte(target.spike_buffer_bytes / target.columns),
+            "spike_buffer": counts.spike_buffer_bytes * per_byte(target.spike_bank_bytes / target.word_bytes),
+            "queues": counts.queue_bytes * per_byte(0),
             "sum_buffer": counts.sum_buffer_bytes * per_byte(target.sum_buffer_bytes / target.neurons),
             "dram": counts.dram_bytes * (prices.dram.pj / ACCESS_BYTES),
         }
@@ -111,6 +112,6 @@ class Cost:
             "paper": counts.paper_ops * (prices.paper_accumulate.pj * MJ_PER_PJ),
             "paper_ann": counts.dense_macs * (prices.paper_mac.pj * MJ_PER_PJ),
             "arithmetic": arithmetic,
-            "total": arithmetic + parts["weight_buffer"] + shared,
+            "total": arithmetic + parts["weight_buffer"] + parts["queues"] + shared,
             "dense_int8_total": counts.dense_macs * (dense_mac_pj * MJ_PER_PJ) + shared,
         }

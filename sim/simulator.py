@@ -97,7 +97,7 @@ class Simulator:
 
         tally, cycles = reduce(np.add, self._tallies), self._scans.position_cycles
         columns, lanewise_ops = self._activity.counts(tally[: self._activity.tally_length])
-        columns |= self._costs.counts(cycles, tally[self._activity.tally_length :], lanewise_ops)
+        columns |= self._costs.counts(cycles, tally[self._activity.tally_length :], self._scans.scanned, lanewise_ops)
         outputs, counts = self._decoder.finish(decoded), Counts(self._names, **columns)
         if not trace:
             return Result(outputs, counts)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from spikedet.sim.ports import from_bytes, to_bytes
-from spikedet.spec import isa
+from spikedet.spec import isa, passes
 from spikedet.spec.isa import Combine, Op
 
 
@@ -36,7 +36,7 @@ class Machine:
         self.memory[self.instructions.size :][: len(schedule.weights)] = schedule.weights
         self.spikes = noise.integers(256, size=target.spike_buffer_bytes, dtype=np.uint8)
         self.weights = noise.integers(256, size=target.weight_buffer_bytes, dtype=np.uint8)
-        self.sums = noise.integers(2**20, size=(target.sum_positions, target.columns))
+        self.sums = noise.integers(2**20, size=target.sum_buffer_bytes // 4)
         self.weights_in_use = range(0)
 
     def run(self):
@@ -63,44 +63,83 @@ class Machine:
 
     def compute(self, **fields):
         op = SimpleNamespace(**fields)
-        target = self.target
-        block = self.weights[op.weights * target.lanes :].reshape(-1, target.columns)[:, : op.width]
-        bias = block[: isa.BIAS_ROWS].T.copy().view("<i4")[:, 0]
-        left, right = block[isa.BIAS_ROWS : isa.HEADER_ROWS].astype(np.int64)
+        block = self.weights[op.weights * self.target.lanes :]
+        headers = block[: op.width * isa.HEADER.itemsize].view(isa.HEADER)
+        bias, left, right, shortcut_shift = (headers[name].astype(np.int64) for name in isa.HEADER.names[:4])
         y, x = (axis.ravel() for axis in np.mgrid[: op.rows, : op.row_length])
-        sums = self.accumulate(op, y, x, block.view(np.int8))
+        sums = self.accumulate(op, y, x)
+        if op.combine != Combine.START or not op.fire:
+            unfinished = self.sums[: len(y) * op.width].reshape(len(y), -1)
+            assert len(y) <= self.target.sum_positions(op.width)
         if op.combine == Combine.START:
             total = bias + (sums << left)
         else:
-            unfinished = self.sums[: len(y), : op.width]
             total = {
-                Combine.ADD: unfinished + (sums << left),
+                Combine.ADD: bias + unfinished + (sums << left),
                 Combine.MAXIMUM: np.maximum(unfinished, sums),
                 Combine.GATE: bias + unfinished * (sums % 2**op.gate_beats),
             }[op.combine]
+        if op.has_shortcut:
+            first = op.shortcut + y * op.shortcut_step_y + x * op.shortcut_step_x
+            stored = self.spikes[first[:, None] + np.arange(op.width >> op.packed_shortcut)]
+            total += unpack(stored, op.packed_shortcut) << shortcut_shift
         if not op.fire:
-            self.sums[: len(y), : op.width] = total
+            unfinished[:] = total
             return
+        values = np.clip(total >> right, 0, op.ceiling)
+        values = values[:, ::2] + 16 * values[:, 1::2] if op.packed_output else values
         first = op.output + y * op.output_step_y + x * op.output_step_x
         for byte in range(op.value_bytes):
-            addresses = first[:, None] + byte * op.output_step_byte + np.arange(op.width)
-            self.spikes[addresses] = np.clip(total >> right, 0, op.ceiling) >> 8 * byte & 0xFF
+            addresses = first[:, None] + byte * op.output_step_byte + np.arange(values.shape[1])
+            self.spikes[addresses] = values >> 8 * byte & 0xFF
 
-    def accumulate(self, op, y, x, block):
-        target = self.target
-        run = (op.words - 1) * target.columns + op.tail_bytes
-        row = isa.header_lines(target.ports) * target.ports
-        sums = np.zeros((len(y), op.width), np.int64)
-        for i, j in np.ndindex(op.taps_y, op.taps_x):
+    def accumulate(self, op, y, x):
+        target, ports = self.target, 1 << op.port_bits
+        first_line = op.weights + passes.header_lines(target, op.width)
+        sums, last_row = np.zeros((len(y), op.width), np.int64), 0
+        for tap, (i, j) in enumerate(np.ndindex(op.taps_y, op.taps_x)):
             source_y = (op.first_y + y * op.step_y + i * op.tap_y)[:, None]
-            source_x = (op.first_x + x * op.step_x + j * op.tap_x)[:, None] + np.arange(run)
+            source_x = (op.first_x + x * op.step_x + j * op.tap_x)[:, None] + np.arange(op.run_bytes)
             starts = op.source + y[:, None] * op.source_step + i * op.source_tap
             addresses = starts - (source_y >= op.wrap_y) * op.wrap_bytes + source_x
             inside = (source_y >= 0) & (source_y < op.height) & (source_x >= 0) & (source_x < op.row_bytes)
-            values = np.where(inside, self.spikes[addresses % len(self.spikes)], op.pad).astype(np.int64)
-            sums += values * block[row] if op.lanewise else values @ block[row : row + run]
-            row += (op.words - 1) * target.columns + op.tail_lines * target.ports
-        stop = row if op.tail_lines else row + target.ports
-        self.weights_in_use = range(op.weights * target.lanes, op.weights * target.lanes + stop * target.columns)
+            addresses = addresses % 2**target.spike_address_bits * inside
+            values = unpack(np.where(inside, self.spikes[addresses], op.pad), op.packed_source)
+            if op.lanewise:
+                last_row = 0 if op.shared_weights else tap
+                weights = self.weight_rows(op, first_line, np.full(ports, last_row), np.arange(ports))
+                assert (weights == weights[0]).all()
+                sums += values * weights[0]
+                continue
+            byte, high = np.divmod(np.arange(values.shape[1]), 1 << op.packed_source)
+            slices = slice_of(target, i, j, byte)
+            octet = tap * len(range(0, op.run_bytes, 8)) + byte // 8
+            rows = ((8 * octet + slices) // ports << op.packed_source) + high
+            sums += values @ self.weight_rows(op, first_line, rows, slices % ports)
+            last_row = rows.max()
+        stop_line = first_line + (last_row >> op.packed_weights) + 1
+        self.weights_in_use = range(op.weights * target.lanes, stop_line * target.lanes)
         unused_bits = 64 - target.pass_sum_bits
         return sums << unused_bits >> unused_bits
+
+    def weight_rows(self, op, first_line, rows, ports):
+        """The weights of every output, in these rows of these ports."""
+        target, rows = self.target, rows[:, None]
+        block, column = np.divmod(np.arange(op.width), target.columns)
+        tile = (block << op.port_bits) + ports[:, None]
+        start = (first_line + (rows >> op.packed_weights)) * target.lanes + tile * target.columns
+        if not op.packed_weights:
+            return self.weights[start + column].view(np.int8)
+        nibbles = self.weights[start + (rows % 2 * target.columns + column) // 2] >> 4 * (column % 2) & 15
+        return (nibbles ^ 8) - 8
+
+
+def unpack(stored, packed):
+    stored = stored.astype(np.int64)
+    return np.stack([stored & 15, stored >> 4], axis=-1).reshape(len(stored), -1) if packed else stored
+
+
+def slice_of(target, i, j, byte):
+    """Of a byte in the run of tap (i, j)."""
+    word, within = divmod(byte, target.word_bytes)
+    return (within + within // 8 + word + 3 * i + j) % 8

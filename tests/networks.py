@@ -27,6 +27,7 @@ def random_target(seed):
         try:
             return Target(
                 lanes=lanes,
+                pipelined=seed % 2,
                 columns=columns,
                 neurons=power(1, columns),
                 bus_bytes=bus_bytes,
@@ -68,9 +69,12 @@ def network_of(layer):
     )
 
 
-def random_network(seed, accumulator_bits=32, tensors=5):
-    """A network that computes `tensors` tensors. Those that nothing reads are its outputs."""
-    builder = _Builder(np.random.default_rng([seed, 3]), accumulator_bits)
+def random_network(seed, accumulator_bits=32, tensors=5, lean=False):
+    """A network that computes `tensors` tensors. Those that nothing reads are its outputs.
+
+    A `lean` one is more like a trained spiking network, with short windows, plain shortcuts and some 4-bit weights.
+    """
+    builder = (_LeanBuilder if lean else _Builder)(np.random.default_rng([seed, 3]), accumulator_bits)
     inputs = tuple(builder.add_input() for _ in range(builder.pick(1, 1, 2)))
     for _ in range(tensors):
         builder.add_tensor()
@@ -103,6 +107,9 @@ class _Builder:
         ceilings = [ceiling for ceiling in CEILINGS if ceiling <= widest and ceiling < 2 ** (self.bits - 8)]
         return Tensor(f"t{len(self.values)}", *size, channels, self.pick(*ceilings))
 
+    def channels(self, like):
+        return self.pick(like, self.pick(*CHANNELS))
+
     def port(self, tensor):
         scale = self.rng.uniform(0.01, 2, tensor.channels).astype(np.float32)
         zero = self.rng.integers(0, 1 + self.pick(0, tensor.ceiling // 2), tensor.channels).astype(np.float32)
@@ -124,7 +131,7 @@ class _Builder:
         elif size == (1, 1) or self.chance(0.1):
             size = (self.between(1, 7), self.between(1, 7))
         step = self.pick((2, 2), (1, 2), (3, 1)) if size[0] * size[1] <= 30 and self.chance(0.25) else (1, 1)
-        parts = [self.pick(source.channels, self.pick(*CHANNELS)) for _ in range(self.pick(1, 1, 1, 2, 3))]
+        parts = [self.channels(source.channels) for _ in range(self.pick(1, 1, 1, 2, 3))]
         parts = parts if sum(parts) <= 100 else [min(parts[0], 100)]
         output = self.tensor((size[0] * step[0], size[1] * step[1]), sum(parts))
         values = np.zeros((output.height, output.width, output.channels), np.int64)
@@ -230,3 +237,20 @@ class _Builder:
         biased = replace(layer, bias=self.rng.integers(-50, 50, layer.channels))
         layer = biased if biased.accumulator_bits() <= self.bits else layer
         return layer, layer_sums(layer, self.values)[0]
+
+
+class _LeanBuilder(_Builder):
+    def tensor(self, size, channels, widest=2**24):
+        return Tensor(f"t{len(self.values)}", *size, channels, self.pick(1, 7, 15, 15, 15, 15, 255))
+
+    def channels(self, like):
+        return self.pick(like + like % 2, like + like % 2, 2, 6, 16, 32, 48, 64, 96)
+
+    def term(self, layer, source, stride, kind):
+        term = super().term(layer, source, stride, self.pick(kind, "dense") if kind == "shared" else kind)
+        weights, first = term.weights >> self.pick(0, 4), term.first_channel // 2 * 2
+        if kind == "shortcut" and term.depthwise:
+            return replace(term, weights=np.ones_like(weights), first_channel=first, stride=(1, 1), origin=(0, 0))
+        if not term.depthwise and weights.shape[1] > 1:
+            weights = weights[:, : weights.shape[1] // 2 * 2]
+        return replace(term, weights=weights, first_channel=first)

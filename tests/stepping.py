@@ -1,19 +1,24 @@
 """The rules of spec.timing followed to the letter: instruction by instruction, position by position, word by word."""
 
 from collections import Counter, defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 
 from spikedet.sim.ports import to_bytes
-from spikedet.spec import isa, timing
+from spikedet.spec import isa, passes, timing
+from spikedet.spec.packing import packings, stored_bytes
+from tests.machine import slice_of
 from spikedet.spec.isa import Combine, Op
 
 
 def step_through(program, tensors):
     """When each instruction issues, and the events under each layer's name."""
     target, schedule = program.target, program.schedule
+    packing = packings(program.network, target)
     stored = {
-        tensor: to_bytes(tensor, values).reshape(tensor.height, -1).tolist() for tensor, values in tensors.items()
+        tensor: stored_bytes(to_bytes(tensor, values).reshape(tensor.height, -1), packing[tensor]).tolist()
+        for tensor, values in tensors.items()
     }
     decoded = {op: isa.decode(layout, schedule.instructions) for op, layout in isa.LAYOUTS.items()}
     issues, events = [], defaultdict(Counter)
@@ -30,6 +35,7 @@ def step_through(program, tensors):
         issues.append(now)
         if op == Op.COMPUTE:
             free = now + compute(target, fields, stored[schedule.scans[work["scan"]].source], counted)
+            counted["ac_ops"] += shortcut_spikes(program, tensors, fields, work)
         elif op == Op.END:
             now += timing.END_CYCLES
         elif op != Op.BEGIN:
@@ -49,51 +55,68 @@ def transfer(target, op, fields, counted):
 
 
 def compute(target, fields, source, counted):
-    firing, width = timing.firing_cycles(target, fields), fields["width"]
-    row_bytes = target.columns if fields["lanewise"] else len(range(0, width, target.bus_bytes)) * target.bus_bytes
-    busy, array_cycles = timing.compute_overhead(target) + firing, 0
-    counted["weight_buffer_bytes"] += isa.header_lines(target.ports) * target.lanes
-    for y, x in np.ndindex(fields["rows"], fields["row_length"]):
-        cycles = 0
-        for word in words(target, fields, source, y, x):
+    op, ports = SimpleNamespace(**fields), 1 << fields["port_bits"]
+    chunks, tiles = len(range(0, op.width, target.neurons)), len(range(0, op.width, target.columns))
+    header_lines = len(range(0, 8 * op.width, target.lanes))
+    firing = chunks * (op.gate_beats + op.value_bytes - 1)
+    word_cycles = op.taps_y * op.taps_x * len(range(0, op.run_bytes, target.word_bytes)) * op.word_beats
+    scanning = word_cycles + op.has_shortcut * chunks
+    assert op.least_cycles == max(scanning, firing)
+    busy, array_cycles = header_lines + word_cycles + firing, 0
+    if op.lanewise:  # the array takes each word as it is read, so the last position needs no stretching
+        busy += passes.LANEWISE_CYCLES[target.pipelined] - op.least_cycles
+    else:
+        busy += passes.DENSE_CYCLES[target.pipelined]
+    counted["weight_buffer_bytes"] += header_lines * target.lanes
+    for y, x in np.ndindex(op.rows, op.row_length):
+        by_port = [0] * ports
+        for slices, word in words(target, op, source, y, x):
             counted["spike_buffer_bytes"] += sum(byte is not None for byte in word)
-            values = [fields["pad"] if byte is None else byte for byte in word]
-            spikes = [value.bit_count() for value in values]
-            if fields["lanewise"]:
-                cycles += fields["word_beats"]
-                weight_rows = fields["word_beats"] * min(target.ports, 4)
-            else:
-                cycles += max(busiest_port(target, values, 0x0F), 1) + busiest_port(target, values, 0xF0)
-                weight_rows = sum(spikes)
-            counted["ac_ops"] += sum(spikes) * (1 if fields["lanewise"] else width)
-            counted["weight_buffer_bytes"] += weight_rows * row_bytes
-            counted["narrow_lanes"] += weight_rows * (target.columns - width)
-        busy += max(cycles, firing)
-        array_cycles += cycles
-        counted["neuron_updates"] += width * fields["gate_beats"]
-        if fields["combine"] != Combine.START:
-            counted["sum_buffer_bytes"] += 4 * width
-        if fields["fire"]:
-            counted["spike_buffer_bytes"] += width * fields["value_bytes"]
-        else:
-            counted["sum_buffer_bytes"] += 4 * width
+            word = [op.pad if byte is None else byte for byte in word]
+            spikes = sum(byte.bit_count() for byte in word)
+            if op.lanewise:
+                counted["ac_ops"] += spikes
+                counted["weight_buffer_bytes"] += ports * tiles * target.columns
+                counted["narrow_lanes"] += op.word_beats * (target.lanes - ports * op.width)
+                continue
+            for place, byte in zip(slices, word, strict=True):
+                by_port[place % ports] += byte.bit_count()
+            values = sum(bool(byte & mask) for byte in word for mask in ([15, 240] if op.packed_source else [255]))
+            pieces = {place for place, byte in zip(slices, word, strict=True) if byte}
+            counted["ac_ops"] += spikes * op.width
+            counted["weight_buffer_bytes"] += values * tiles * target.columns >> op.packed_weights
+            counted["narrow_lanes"] += spikes * (target.lanes // ports - op.width)
+            counted["queue_bytes"] += 2 * len(pieces) * passes.piece_bytes(target)
+        busy += max(*by_port, op.least_cycles)
+        array_cycles += max(*by_port, scanning)
+        counted["queue_bytes"] += 0 if op.lanewise else 2 * passes.LENGTH_BYTES
+        counted["neuron_updates"] += op.width * op.gate_beats
+        counted["sum_buffer_bytes"] += 4 * target.neurons * chunks * ((op.combine != Combine.START) + (not op.fire))
+        counted["spike_buffer_bytes"] += op.has_shortcut * op.width >> op.packed_shortcut
+        counted["spike_buffer_bytes"] += op.fire * op.width * op.value_bytes >> op.packed_output
     counted["array_cycles"] += array_cycles
     counted["firing_cycles"] += busy - array_cycles
     return busy
 
 
-def busiest_port(target, values, steps):
-    spikes = [(value & steps).bit_count() for value in values]
-    return max(sum(spikes[port :: target.ports]) for port in range(target.ports))
+def shortcut_spikes(program, tensors, fields, work):
+    """Those that a COMPUTE's neuron bank adds. It takes its layer's first term that is a plain copy."""
+    layer, rows, columns = program.network.layers[work["layer"]], fields["rows"], fields["row_length"]
+    for term in layer.terms if fields["has_shortcut"] else ():
+        plain = (term.kernel, term.stride, term.origin) == ((1, 1), (1, 1), (0, 0)) and (term.weights == 1).all()
+        fits = term.source.height >= layer.size[0] and term.source.width >= layer.size[1] and term.source.window <= 8
+        if term.depthwise and plain and fits:
+            values = tensors[term.source][work["y"] :, work["x"] :, term.first_channel + work["channel"] :]
+            return int(np.bitwise_count(values[:rows, :columns, : fields["width"]]).sum())
+    return 0
 
 
-def words(target, fields, source, y, x):
-    """The words of one position, with None for each byte of padding."""
-    for i, j, word in np.ndindex(fields["taps_y"], fields["taps_x"], fields["words"]):
-        row = fields["first_y"] + y * fields["step_y"] + i * fields["tap_y"]
-        first = fields["first_x"] + x * fields["step_x"] + j * fields["tap_x"] + word * target.columns
-        length = fields["tail_bytes"] if word == fields["words"] - 1 else target.columns
-        yield [
-            source[row][byte] if 0 <= row < fields["height"] and 0 <= byte < fields["row_bytes"] else None
-            for byte in range(first, first + length)
-        ]
+def words(target, op, source, y, x):
+    """The words of one position: each byte's slice, and the byte or None where it is padding."""
+    for i, j in np.ndindex(op.taps_y, op.taps_x):
+        row, first = op.first_y + y * op.step_y + i * op.tap_y, op.first_x + x * op.step_x + j * op.tap_x
+        for start in range(0, op.run_bytes, target.word_bytes):
+            places = range(start, min(start + target.word_bytes, op.run_bytes))
+            inside = [0 <= row < op.height and 0 <= first + place < op.row_bytes for place in places]
+            word = [source[row][first + place] if here else None for place, here in zip(places, inside, strict=True)]
+            yield [slice_of(target, i, j, place) for place in places], word

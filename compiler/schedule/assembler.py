@@ -42,7 +42,7 @@ class Assembler:
     def transfer(self, op: Op, tensor: Tensor, part: Rectangle, view: View, layer: int) -> None:
         memory, bus_bytes = self.memory, self.target.bus_bytes
         rows, columns = part
-        beats, unit, packing = memory.beats(tensor, columns), memory.beat_bytes(tensor), memory.packing[tensor]
+        beats, unit, packing = memory.beats(tensor, columns), memory.beat_bytes(tensor), 1
         for run in view.unbroken(rows):
             fields = {
                 "op": op,
@@ -54,8 +54,8 @@ class Assembler:
                 "beats": len(beats),
                 "buffer": view.address(run.start, beats.start * unit),
                 "buffer_step": view.row_step & ADDRESS_MASK,
-                "skip_head": (columns.start * tensor.pixel_bytes - beats.start * unit) // packing,
-                "skip_tail": (beats.stop * unit - columns.stop * tensor.pixel_bytes) // packing,
+                "skip_head": (columns.start * memory.pixel_bytes(tensor) - beats.start * unit) // packing,
+                "skip_tail": (beats.stop * unit - columns.stop * memory.pixel_bytes(tensor)) // packing,
             }
             self._add(fields, layer)
 

@@ -71,7 +71,7 @@ class Bands:
         always = (1 - len(self.stages), 0)
         return {
             tensor: Claim(
-                demand.ring_rows * self.memory.row_step[tensor] * self.memory.packing[tensor],
+                demand.ring_rows * self.memory.row_step[tensor],
                 *(always if demand.carried else (demand.first, demand.last)),
             )
             for tensor, demand in self.demands.items()

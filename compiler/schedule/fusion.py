@@ -9,7 +9,7 @@ from spikedet.compiler.schedule.bands import Bands, band_counts, grow
 from spikedet.compiler.schedule.memory import MemoryMap
 from spikedet.compiler.schedule.stages import Stage
 from spikedet.compiler.schedule.tiles import Tiles, tilings
-from spikedet.spec import isa, timing
+from spikedet.spec import isa, passes
 from spikedet.spec.network import Tensor
 
 MAX_FUSED_STAGES = 32
@@ -58,5 +58,5 @@ def cost(segment: Segment) -> int:
     weights = sum(stage.weight_bytes for stage in segment.stages)
     weight_loads = 1 if weights <= target.weight_buffer_bytes else segment.repeats
     computes = segment.repeats * sum(stage.pass_count for stage in segment.stages)
-    start_bytes = isa.INSTRUCTION_BYTES + timing.compute_overhead(target) * target.dram_bytes_per_cycle
+    start_bytes = isa.INSTRUCTION_BYTES + passes.DENSE_CYCLES[target.pipelined] * target.dram_bytes_per_cycle
     return segment.tensor_traffic + weights * weight_loads + computes * start_bytes

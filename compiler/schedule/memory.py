@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from spikedet.compiler.schedule.allocation import Claim, allocate
 from spikedet.spec.network import Network, Tensor
+from spikedet.spec.packing import packings
 from spikedet.spec.target import Target
 from spikedet.support.alignment import round_up
 
@@ -46,26 +47,23 @@ class MemoryMap:
         self.target = target
         self.outputs = {port.tensor for port in network.outputs}
         self.ports = dict.fromkeys(port.tensor for port in network.inputs + network.outputs)
-        self.packing = {tensor: self._packing(tensor) for tensor in network.tensors}
+        self.packing = packings(network, target)
         self.row_step = {tensor: len(self.beats(tensor)) * target.bus_bytes for tensor in network.tensors}
         self.addresses: dict[Tensor, int] = {}
         self.size = 0
 
-    def _packing(self, tensor: Tensor) -> int:
-        """Values in a byte of external memory. The host's tensors stay plain, and no byte spans two pixels."""
-        packing = 1 if tensor in self.ports else self.target.max_packing
-        while packing > 1 and (tensor.window * packing > 8 or tensor.channels % packing):
-            packing //= 2
-        return packing
+    def pixel_bytes(self, tensor: Tensor) -> int:
+        return tensor.pixel_bytes // self.packing[tensor]
 
     def beat_bytes(self, tensor: Tensor) -> int:
-        """Bytes of the spike buffer that one beat fills."""
-        return self.target.bus_bytes * self.packing[tensor]
+        return self.target.bus_bytes
 
     def beats(self, tensor: Tensor, columns: range | None = None) -> range:
         """The beats of a row that hold these columns."""
         columns, unit = columns or range(tensor.width), self.beat_bytes(tensor)
-        return range(columns.start * tensor.pixel_bytes // unit, -(-columns.stop * tensor.pixel_bytes // unit))
+        return range(
+            columns.start * self.pixel_bytes(tensor) // unit, -(-columns.stop * self.pixel_bytes(tensor) // unit)
+        )
 
     def view(self, tensor: Tensor, base: int, rows: range, columns: range | None = None) -> View:
         beats, unit = self.beats(tensor, columns), self.beat_bytes(tensor)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from spikedet.compiler.schedule.split_layers import Group, alignment_slack, cut_layer, reach
 from spikedet.spec.network import Layer, Network, Pair, Tensor
+from spikedet.spec.packing import packings
 from spikedet.spec.program import Scan
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
@@ -45,7 +47,8 @@ class Writer:
 
     @cached_property
     def footprints(self) -> tuple[Footprint, ...]:
-        return tuple(dict.fromkeys(Footprint.of(each.scan) for group in self.groups for each in group.passes))
+        scans = (scan for group in self.groups for each in group.passes for scan in each.scans)
+        return tuple(dict.fromkeys(map(Footprint.of, scans)))
 
     def positions(self, outputs: Rectangle) -> Rectangle:
         """Those that write within this part of the output."""
@@ -78,8 +81,9 @@ class Stage:
 
 
 def find_stages(network: Network, target: Target) -> list[Stage]:
+    packing = packings(network, target)
     stages = [
-        Stage(tensor, tuple(_writer(index, layer, target) for index, layer in layers))
+        Stage(tensor, tuple(_writer(index, layer, target, packing) for index, layer in layers))
         for tensor, layers in groupby(enumerate(network.layers), key=lambda entry: entry[1].output)
     ]
     return _depth_first(stages, [port.tensor for port in network.inputs])
@@ -112,7 +116,7 @@ def _depth_first(stages: list[Stage], inputs: list[Tensor]) -> list[Stage]:
     return ordered
 
 
-def _writer(index: int, layer: Layer, target: Target) -> Writer:
+def _writer(index: int, layer: Layer, target: Target, packing: Mapping[Tensor, int]) -> Writer:
     if (bits := layer.accumulator_bits()) > target.accumulator_bits:
         raise SpikedetError(
             f"{layer.name} needs {bits} accumulator bits; this target has {target.accumulator_bits}. "
@@ -126,4 +130,4 @@ def _writer(index: int, layer: Layer, target: Target) -> Writer:
             f"{layer.name} needs {target.spike_buffer_bytes + missing} bytes for one pixel of its input and one of its "
             f"output; this target's spike buffer has {target.spike_buffer_bytes}. Raise sram_kib or spike_buffer_bytes."
         )
-    return Writer(index, layer, cut_layer(layer, target, room))
+    return Writer(index, layer, cut_layer(layer, target, packing, room))

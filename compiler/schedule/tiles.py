@@ -46,7 +46,9 @@ class Tiles:
         return self.memory.tensor_bytes(self.stage.tensor) + self.repeats * reloads * sum(inputs)
 
     def fits(self) -> bool:
-        return max(self._input_bytes()) <= self._input_room()
+        together = max(len(each.passes[0].scans) for writer in self.stage.writers for each in writer.groups)
+        largest = sorted(self._input_bytes() * (len(self._input_bytes()) == 1) + self._input_bytes())[-together:]
+        return sum(round_up(size, self.memory.target.columns) for size in largest) <= self._input_room()
 
     def _bytes(self, tensor: Tensor, height: int, width: int) -> int:
         """The most that a rectangle of this size takes, wherever it lies."""

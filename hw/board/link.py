@@ -216,8 +216,8 @@ class Link(wiring.Component):
             m.d.sync += escaped.eq(byte == link.ESCAPE)
         plain = Mux(escaped, Mux(byte == link.ESCAPED_END, link.END, link.ESCAPE), byte)
         m.d.sync += [
-            queue.push.eq(self.received.valid & (byte != link.ESCAPE)),
-            queue.item.byte.eq(plain),
-            queue.item.opens.eq(byte == link.END),
+            queue.i.valid.eq(self.received.valid & (byte != link.ESCAPE)),
+            queue.i.payload.byte.eq(plain),
+            queue.i.payload.opens.eq(byte == link.END),
         ]
-        return queue.as_stream(m)
+        return queue.o

@@ -1,30 +1,30 @@
-"""From a tensor's spikes to the cycles of each COMPUTE that scans it.
+"""From a tensor's spikes to the cycles of each COMPUTE that scans it, by the rule of `spec.passes`.
 
-Maps hold one 64-bit number for each place: its cycles in the low half and its spikes in the high half, so that one
-addition serves both. Maps, lines and tallies are given by their offsets in scratch memory.
+A run's spikes are counted once, in a 16-bit lane for each slice, however many taps meet it. Adding a later word or tap
+turns what was added before backwards. That leaves every slice of a position turned by the same amount, which changes
+no port's load. Maps, lines and tallies are given by their offsets in scratch memory.
 """
 
 import ctypes
-from collections.abc import Callable
-from functools import reduce
-from operator import add
 from typing import Generic, NamedTuple
 
 import numpy as np
 
-from spikedet.sim.kernels.builder import Value, Variable
+from spikedet.sim.kernels.builder import Value, Variable, joined
 from spikedet.sim.kernels.plan import Band, Word
+from spikedet.spec.passes import ROW_TURN, SLICES
 
-PIECE_BYTES = 16  # of a word; a vector holds a piece of two runs
-RUNS = 8  # that are costed together, in the 32-bit lanes of one vector
-MAP_LANES = 8
+RUNS = 4  # in a vector
+RUN_BYTES = 2 * SLICES  # of the map of runs
+POSITIONS = 8  # in a vector of the map of positions, which has 32 bits for each
 
-# A load across the edge of one of these selects the low halves of a vector's first bytes, or places.
-BYTE_MASKS = np.repeat(np.array([15, 0], np.uint8), PIECE_BYTES)
-PLACE_MASKS = np.repeat(np.array([2**32 - 1, 0], np.int64), 4)
+# A load across the edge of one of these selects a vector's first bytes, or positions.
+BYTE_MASKS = np.repeat(np.array([255, 0], np.uint8), 2 * SLICES)
+POSITION_MASKS = np.repeat(np.array([-1, 0], np.int32), POSITIONS)
 
-RECTANGLE = ("y", "x", "rows", "row_length", "firing", "tally", "number")
-TOTALS = ("array_cycles", "position_cycles", "spikes")  # Σ c, Σ max(c, f) and Σ spikes, over positions
+SCANNED = ("spikes", "values", "pieces")  # under all taps of all positions; the last two count those that are not zero
+RECTANGLE = ("y", "x", "rows", "row_length", "scan_cycles", "least_cycles", "tally", "number")
+TOTALS = ("array_cycles", "position_cycles")  # Σ max(c, scan_cycles) and Σ max(c, least_cycles), over positions
 
 
 class CostMap(NamedTuple, Generic[Word]):
@@ -43,12 +43,18 @@ class ScannedRows(NamedTuple, Generic[Word]):
 
 
 class RunGrid(NamedTuple, Generic[Word]):
-    """A run is the bytes that one tap reads. `step_x` counts bytes, and `first_y` and `step_y` count rows."""
+    """A run is the bytes that one tap reads: `words` whole words, and then some octets with `last_bytes` in the last.
+
+    Bytes are counted before packing. The hits say how many taps meet each row, and each slice of each run of a row.
+    """
 
     first_y: Word
     step_y: Word
     step_x: Word
-    run_bytes: Word
+    words: Word
+    last_bytes: Word
+    row_hits: Word
+    run_hits: Word
 
 
 class PaddedLine(NamedTuple, Generic[Word]):
@@ -69,81 +75,75 @@ class AxisTaps(NamedTuple, Generic[Word]):
     dilation: Word
 
 
-def cost_runs(
+def count_runs(
     band: Band,
     source: ScannedRows[Value],
     grid: RunGrid[Value],
     line: PaddedLine[Value],
     runs: CostMap[Value],
+    scanned: Value,
     masks: Value,
     *,
-    columns: int,
-    ports: int,
-    high_nibbles: bool,
+    packing: int,
+    word_octets: int,
+    tail_octets: int,
 ) -> None:
-    """Cost a grid of runs, once each, however many taps meet them."""
-    builder, padded = band.builder, band.scratch + line.start
+    """Map the spikes of a grid of runs, and write the `SCANNED` totals."""
+    builder, padded, octet_bytes = band.builder, band.scratch + line.start, SLICES * packing
+    mask = joined([(masks + (2 * SLICES) - grid.last_bytes).load(8, octet_bytes)] * RUNS)
+    totals = [Variable(builder.constant(0)) for _ in SCANNED]
     for row in builder.range(runs.height):
         y = grid.first_y + row * grid.step_y
-        copied, start = (
-            line.inside_bytes.where((y >= 0) & (y < source.height), 0),
-            Variable(source.address + y * source.row_bytes),
-        )
+        copied = line.inside_bytes.where((y >= 0) & (y < source.height), 0)
+        start = Variable(source.address + y * source.row_bytes)
         with builder.when((copied < line.length) | (start > source.last_start)):
             builder.call(builder.address_of(ctypes.memset), padded, line.pad, line.length)
             builder.call(builder.address_of(ctypes.memmove), padded + line.before, start, copied)
             start.set(padded)
+        in_row = [Variable(builder.constant(0, 32, RUNS * SLICES // 2)) for _ in SCANNED]
         for first in builder.range(runs.width, RUNS):
-            cycles, spikes = (Variable(builder.constant(0, 32, RUNS)) for _ in range(2))
-            for word in builder.range(grid.run_bytes, columns):
-                length = (grid.run_bytes - word).minimum(columns)
-                nibbles = _count_nibbles(start + first * grid.step_x + word, grid.step_x, length, masks, high_nibbles)
-                busiest, totals = zip(*(_port_spikes(counts, columns, ports) for counts in nibbles), strict=True)
-                cycles.set(sum(busiest[1:], cycles + busiest[0].maximum(1)))
-                spikes.set(sum(totals, spikes))
-            both = cycles.take([lane for run in range(RUNS) for lane in (run, RUNS + run)], spikes)
-            (band.scratch + runs.start + (row * runs.width + first) * 8).store(both)
+            word = Variable(start + first * grid.step_x)
+            counts = [Variable(builder.constant(0, 16, RUNS * SLICES)) for _ in SCANNED]
+            for _ in builder.range(grid.words):
+                _add_word(counts, word, grid.step_x, packing, word_octets, None)
+                word.set(word + word_octets * octet_bytes)
+            _add_word(counts, word, grid.step_x, packing, tail_octets, mask)
+            (band.scratch + runs.start + (row * runs.width + first) * RUN_BYTES).store(counts[0])
+            hits = (grid.run_hits + first * RUN_BYTES).load(16, RUNS * SLICES).resize(32, signed=True)
+            for total, count in zip(in_row, counts, strict=True):
+                products = count.resize(32, signed=True) * hits
+                even, odd = (products.take(range(side, RUNS * SLICES, 2)) for side in range(2))
+                total.set(total + (even + odd))
+        for total, share in zip(totals, in_row, strict=True):
+            total.set(total + share.resize(64).reduce("add") * (grid.row_hits + row * 8).load())
+    for index, total in enumerate(totals):
+        (scanned + 8 * index).store(total)
 
 
-def _count_nibbles(word: Value, step: Value, length: Value, masks: Value, high: bool) -> list[list[Value]]:
-    """Count the spikes at each place of a word's pieces, by nibble and by pair of runs."""
-    builder, pairs = word.builder, range(RUNS // 2)
-    counts = [[Variable(builder.constant(0, 8, 2 * PIECE_BYTES)) for _ in pairs] for _ in range(1 + high)]
-    for piece in builder.range(length, PIECE_BYTES):
-        mask = (masks + (piece + PIECE_BYTES - length).maximum(0)).load(8, PIECE_BYTES)
-        mask = mask.take(range(2 * PIECE_BYTES)) & 15
-        for index in pairs:
-            first, second = ((word + piece + step * run).load(8, PIECE_BYTES) for run in (index, index + RUNS // 2))
-            values = first.take(range(2 * PIECE_BYTES), second)
-            for nibble, row in enumerate(counts):
-                row[index].set(row[index] + ((values.view(16) >> 4 * nibble).view(8) & mask).bit_count())
-    return [list(row) for row in counts]
+def _add_word(counts: list[Variable], word: Value, step: Value, packing: int, octets: int, mask: Value | None) -> None:
+    """Add one word of each of RUNS runs to the `SCANNED` counts. `mask` is for its last octet."""
+    shares = []
+    for octet in range(octets):
+        values = joined(
+            [(word + step * run + octet * SLICES * packing).load(8, SLICES * packing) for run in range(RUNS)]
+        )
+        if mask is not None and octet == octets - 1:
+            values = values & mask
+        if packing == 2:  # the two values of a byte stay in the halves of its lane until the word is done
+            spikes, present = (values & 15).bit_count().view(16), values.minimum(1, signed=False).view(16)
+        else:
+            spikes, present = values.bit_count().resize(16), values.minimum(1, signed=False).resize(16)
+        shares.append((_turned(spikes, octet), present))
+    spikes, present = (sum(each[1:], each[0]) for each in zip(*shares, strict=True))
+    if packing == 2:
+        spikes, present = ((both & 255) + (both >> 8 & 255) for both in (spikes, present))
+    counts[0].set(_turned(counts[0], -1) + spikes)
+    counts[1].set(counts[1] + present)
+    counts[2].set(counts[2] + spikes.minimum(1))
 
 
-def _port_spikes(counts: list[Value], columns: int, ports: int) -> tuple[Value, Value]:
-    """Count each run's spikes at its busiest port and at all. Places are folded in halves until they are ports."""
-
-    def halves(first: Value, second: Value, order: tuple[int, ...], apart: int) -> list[Value]:
-        """Each shuffle keeps within 128 bits, as the cheap shuffles of x86 do."""
-        picks = [[lane + side + half for side in (0, 4) for lane in order] for half in (0, apart)]
-        return [first.view(32).take(pick, second.view(32)).view(8) for pick in picks]
-
-    eights = [reduce(add, halves(counts[at], counts[at + 1], (0, 1, 8, 9), 2)) for at in (0, 2)]
-    fours = halves(eights[0], eights[1], (0, 2, 8, 10), 1)  # a run's lane holds places 0 to 3, and 4 to 7
-    if ports <= 4 and columns < 256:  # or else their sum would not fit a byte
-        fours = [reduce(add, fours)]
-    twos = [[four.view(16) >> bit & 255 for four in fours] for bit in (0, 8)]  # even places, and odd ones
-    parts = [*twos[0], *twos[1]] if ports > 4 else [reduce(add, each) for each in twos]
-    total = _fold(reduce(add, parts), add)
-    if ports == 1:
-        return total, total
-    if ports == 2:
-        return reduce(Value.maximum, (_fold(part, add) for part in parts)), total
-    return _fold(reduce(Value.maximum, parts), Value.maximum), total
-
-
-def _fold(pairs: Value, combine: Callable[[Value, Value], Value]) -> Value:
-    return combine(pairs.view(32) & 0xFFFF, pairs.view(32) >> 16)
+def _turned(slices: Value, turn: int) -> Value:
+    return slices.take(lane - lane % SLICES + (lane - turn) % SLICES for lane in range(slices.lanes or 0))
 
 
 def cost_positions(
@@ -153,55 +153,75 @@ def cost_positions(
     across: AxisTaps[Value],
     line: Value,
     positions: CostMap[Value],
+    *,
+    ports: int,
 ) -> None:
-    """Add up the runs under each position's taps, first down and then across."""
-    builder, columns = band.builder, band.scratch + line
-
-    def add_taps(origin: Value, count: Value, taps: Value, step: Value, destination: Value) -> None:
-        for place in builder.range(count * 8, MAP_LANES * 8):
-            total = Variable(builder.constant(0, 64, MAP_LANES))
-            for tap in builder.range(taps):
-                total.set(total + (origin + place + tap * step * 8).load(64, MAP_LANES))
-            (destination + place).store(total)
-
+    """Map each position's c. Its taps are added first down and then across."""
+    builder, row_bytes = band.builder, runs.width * RUN_BYTES
     for y in builder.range(positions.height):
-        top, row = (
-            band.scratch + runs.start + y * down.stride * runs.width * 8,
-            band.scratch + positions.start + y * positions.width * 8,
-        )
-        add_taps(top, runs.width, down.taps, down.dilation * runs.width, columns)
-        strided = (across.stride < 1) | (across.stride > 1)  # then every place is summed, and some are picked
-        add_taps(
-            columns,
-            (positions.width - 1) * across.stride + 1,
-            across.taps,
-            across.dilation,
-            columns.where(strided, row),
-        )
-        for x in builder.range(positions.width.where(strided, 0)):
-            (row + x * 8).store((columns + x * across.stride * 8).load())
+        top = band.scratch + runs.start + y * down.stride * row_bytes
+        summed = (band.scratch + line).where(down.taps > 1, top)
+        for place in builder.range(row_bytes.where(down.taps > 1, 0), RUNS * RUN_BYTES):
+            total = Variable((top + place).load(16, RUNS * SLICES))
+            for tap in builder.range(down.taps - 1):
+                below = top + place + (tap + 1) * down.dilation * row_bytes
+                total.set(_turned(total, -ROW_TURN) + below.load(16, RUNS * SLICES))
+            (summed + place).store(total)
+
+        step = across.stride * RUN_BYTES
+        for x in builder.range(positions.width, POSITIONS):
+            pairs = [Variable(pair) for pair in _pairs(summed + x * step, step)]
+            for tap in builder.range(across.taps - 1):
+                further = _pairs(summed + x * step + (tap + 1) * across.dilation * RUN_BYTES, step)
+                for pair, more in zip(pairs, further, strict=True):
+                    pair.set(_turned(pair, -1) + more)
+            (band.scratch + positions.start + (y * positions.width + x) * 4).store(_busiest(list(pairs), ports))
+
+
+def _pairs(first: Value, step: Value) -> list[Value]:
+    """Load the slices of POSITIONS runs, each beside the one that is four further on."""
+    half = POSITIONS // 2
+    return [joined([(first + step * run).load(16, SLICES) for run in (low, low + half)]) for low in range(half)]
+
+
+def _busiest(pairs: list[Value], ports: int) -> Value:
+    """Halve the slices three times: by adding those of one port, and then by taking the larger."""
+
+    def halve(first: Value, second: Value, bits: int, adding: bool) -> Value:
+        lanes = 128 // bits  # a shuffle within each 128 bits is one instruction
+        order = [
+            group * lanes + vector * 2 * lanes + lane
+            for group in range(2)
+            for vector in range(2)
+            for lane in range(0, lanes, 2)
+        ]
+        low, high = (first.view(bits).take([at + side for at in order], second.view(bits)).view(16) for side in (0, 1))
+        return low + high if adding else low.maximum(high)
+
+    fours = [halve(pairs[index], pairs[index + 1], 64, ports <= 4) for index in (0, 2)]
+    twos = halve(fours[0], fours[1], 32, ports <= 2).view(32)
+    return (twos & 0xFFFF) + (twos >> 16) if ports == 1 else (twos & 0xFFFF).maximum(twos >> 16)
 
 
 def cost_rectangles(
-    band: Band, positions: CostMap[Value], rectangles: Value, position_cycles: Value, masks: Value
+    band: Band, positions: CostMap[Value], rectangles: Value, count: Value, position_cycles: Value, masks: Value
 ) -> None:
-    """Add the `TOTALS` of each `RECTANGLE` to its tally, and keep its own Σ max(c, f). The band is a range of these."""
-    builder, lanes = band.builder, len(PLACE_MASKS) // 2
-    for index in builder.range(band.rows):
-        record = rectangles + (band.first + index) * (8 * len(RECTANGLE))
-        top, left, rows, row_length, firing, tally, number = record.load_words(len(RECTANGLE))
-        length = (rows * row_length).where(row_length >= positions.width, row_length)  # rows without a gap are as one
-        least = firing.resize(32).spread(2 * lanes)
-        sums = [Variable(builder.constant(0, 64, lanes)) for _ in TOTALS]
-        start = Variable(band.scratch + positions.start + (top * positions.width + left) * 8)
+    """Add the `TOTALS` of each `RECTANGLE` to its tally, and keep its own Σ max(c, least_cycles)."""
+    builder, width = band.builder, positions.width
+    for index in builder.range(count):
+        record = rectangles + index * (8 * len(RECTANGLE))
+        top, left, rows, row_length, *limits, tally, number = record.load_words(len(RECTANGLE))
+        length = (rows * row_length).where(row_length >= width, row_length)  # rows without a gap are as one
+        sums = [Variable(builder.constant(0, 64, POSITIONS // 2)) for _ in TOTALS]
+        start = Variable(band.scratch + positions.start + (top * width + left) * 4)
         for _ in builder.range(rows * row_length, length):
-            for x in builder.range(length, lanes):
-                places = (start + x * 8).load(32, 2 * lanes)
-                low_halves = (masks + (x + lanes - length).maximum(0) * 8).load(64, lanes)
-                shares = (places, places.maximum(least), places.take(lane | 1 for lane in range(2 * lanes)))
-                for total, share in zip(sums, shares, strict=True):
-                    total.set(total + (share.view(64) & low_halves))
-            start.set(start + positions.width * 8)
+            for x in builder.range(length, POSITIONS):
+                busiest = (start + x * 4).load(32, POSITIONS)
+                inside = (masks + (x + POSITIONS - length).maximum(0) * 4).load(32, POSITIONS)
+                for total, least in zip(sums, limits, strict=True):
+                    twos = (busiest.maximum(least) & inside).view(64)
+                    total.set(total + (twos & 2**32 - 1) + (twos >> 32))
+            start.set(start + width * 4)
         totals = [total.reduce("add") for total in sums]
         (position_cycles + number * 8).store(totals[TOTALS.index("position_cycles")])
         for field, amount in enumerate(totals):

@@ -3,67 +3,81 @@
 import numpy as np
 
 from spikedet.sim.columns import Columns, add_by
-from spikedet.sim.kernels.cycles import TOTALS
+from spikedet.sim.kernels.cycles import SCANNED, TOTALS
 from spikedet.sim.timing.decoding import Decoded
 from spikedet.sim.timing.sequencer import Sequencer
 from spikedet.sim.timing.traffic import fixed_events
+from spikedet.spec import passes
 from spikedet.spec.counts import Column
 from spikedet.spec.target import Target
-from spikedet.spec.timing import compute_overhead
 
 
 class Costs:
-    """Lanewise COMPUTEs take a fixed time. Of the others, a frame gives each one's Σ max(c, f), and a tally.
-
-    That holds the `TOTALS` of each kind of COMPUTE: those of one layer and width.
+    """Lanewise COMPUTEs take a fixed time. Of the others, a frame gives each one's cycles, a tally of each layer's
+    `TOTALS`, and what each sweep has `SCANNED`.
     """
 
     def __init__(self, target: Target, decoded: Decoded, layers: int) -> None:
         self._target, self._layers = target, layers
         self._sequencer = Sequencer(target, decoded, layers)
-        computes, extent = decoded.computes, (layers, target.columns + 1)
-        alike = np.ravel_multi_index((computes["layer"], computes["width"]), extent)
-        kinds, kind = np.unique(alike, return_inverse=True)
-        self.tally_length, self.tally_starts = len(kinds) * len(TOTALS), kind * len(TOTALS)
-        self._layer, self._width = np.unravel_index(kinds, extent)
-        self._row_bytes = -(-self._width // target.bus_bytes) * target.bus_bytes
+        computes = decoded.computes
+        self.tally_length, self.tally_starts = layers * len(TOTALS), computes["layer"] * len(TOTALS)
+        self._find_rates(computes)
 
-        # Lanewise, each port at work reads its row in every cycle, and the columns beyond `width` are idle throughout.
-        each = computes["taps_y"] * computes["taps_x"] * computes["words"] * computes["word_beats"]
         lanewise = computes["lanewise"] * computes["positions"]
-        array, rows_read = lanewise * each, lanewise * each * target.lanewise_ports
-        self._busy = compute_overhead(target) + computes["firing"] + lanewise * np.maximum(each, computes["firing"])
-        self._array, self._firing, self._idle, weight_bytes = (
-            add_by(computes["layer"], amounts, layers)
-            for amounts in (
-                array,
-                self._busy - array,
-                rows_read * (target.columns - computes["width"]),
-                rows_read * target.columns,
-            )
+        array = lanewise * computes["scan_cycles"]
+        self._busy = passes.fixed_cycles(target, computes) + lanewise * computes["least_cycles"]
+        idle_lanes = array * (target.lanes - target.lanewise_ports * computes["width"])
+        self._array, self._firing, self._idle = (
+            add_by(computes["layer"], amounts, layers) for amounts in (array, self._busy - array, idle_lanes)
         )
         self._fixed = fixed_events(target, decoded, layers)
-        self._fixed["weight_buffer_bytes"] += weight_bytes
+
+        # No input can make a COMPUTE take longer than when every byte that reaches a port is full of spikes.
+        octets = computes["taps_y"] * computes["taps_x"] * -(-computes["run_bytes"] // passes.SLICES)
+        most = np.maximum(
+            (octets * passes.SLICES >> computes["port_bits"]) * computes["byte_steps"], computes["least_cycles"]
+        )
+        self.worst_busy = self._busy + (computes["positions"] - lanewise) * most
+
+    def _find_rates(self, computes: Columns) -> None:
+        """Find what each thing that a sweep scans adds to a layer. Each group of outputs covers its sweep once."""
+        target, dense = self._target, computes["lanewise"] == 0
+        width = computes["width"]
+        row_bytes = -(-width // target.columns) * target.columns >> computes["packed_weights"]
+        each = {
+            "ac_ops": ("spikes", width),
+            "idle_lanes": ("spikes", (target.lanes >> computes["port_bits"]) - width),
+            "weight_buffer_bytes": ("values", row_bytes),
+            "queue_bytes": ("pieces", 2 * passes.piece_bytes(target)),  # each is written and read once
+        }
+        pairs = (computes["sweep"] * self._layers + computes["layer"])[dense]
+        pairs, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
+        self._sweep, self._layer = np.divmod(pairs, self._layers)
+        area = (computes["layer_height"] * computes["layer_width"])[dense][first]
+        self._rated = list(each)
+        self._things = [SCANNED.index(thing) for thing, _ in each.values()]
+        amounts = ((amount * computes["positions"])[dense] for _, amount in each.values())
+        self._rates = np.stack([add_by(pair, amount, len(pairs)) // area for amount in amounts], axis=1)
 
     def issue_cycles(self, position_cycles: Column) -> Column:
         return self._sequencer.issue_cycles(self._busy + position_cycles)
 
-    def counts(self, position_cycles: Column, tally: Column, lanewise_ops: Column) -> Columns:
-        """Return columns that are named as in `Counts`."""
+    def counts(self, position_cycles: Column, tally: Column, scanned: Column, lanewise_ops: Column) -> Columns:
+        """Named as in `Counts`."""
         target = self._target
-        array, at_positions, spikes = tally.reshape(-1, len(TOTALS)).T
-        ac_ops = lanewise_ops + self._add_up(spikes * self._width)
-        useful = ac_ops // target.lanes
-        narrow = (self._idle + self._add_up(spikes * (target.columns - self._width))) // target.lanes
-        return {name: column.copy() for name, column in self._fixed.items()} | {
+        array, at_positions = tally.reshape(-1, len(TOTALS)).T
+        by_layer = np.zeros((self._layers, len(self._rated)), np.int64)
+        np.add.at(by_layer, self._layer, scanned[:, self._things][self._sweep] * self._rates)
+        met = dict(zip(self._rated, by_layer.T, strict=True))
+        ac_ops = lanewise_ops + met["ac_ops"]
+        narrow = (self._idle + met["idle_lanes"]) // target.lanes
+        useful = np.minimum(ac_ops // target.lanes, self._array + array - narrow)  # a shortcut's spikes need no lane
+        return {name: column + met.get(name, 0) for name, column in self._fixed.items()} | {
             "ac_ops": ac_ops,
             "useful_cycles": useful,
             "narrow_cycles": narrow,
-            "imbalance_cycles": self._array + self._add_up(array) - useful - narrow,
-            "firing_cycles": self._firing + self._add_up(at_positions - array),
+            "imbalance_cycles": self._array + array - useful - narrow,
+            "firing_cycles": self._firing + at_positions - array,
             "memory_cycles": self._sequencer.memory_cycles(self._busy + position_cycles),
-            "weight_buffer_bytes": self._fixed["weight_buffer_bytes"] + self._add_up(spikes * self._row_bytes),
         }
-
-    def _add_up(self, per_kind: Column) -> Column:
-        return add_by(self._layer, per_kind, self._layers)

@@ -1,8 +1,7 @@
-"""Plans the one part of timing that depends on the frame: the spikes that each dense COMPUTE meets."""
+"""Plans the one part of a COMPUTE's time that depends on the frame: the spikes that a dense one meets."""
 
 import math
 from collections import defaultdict
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,8 @@ from spikedet.sim.kernels import cycles
 from spikedet.sim.kernels.plan import LINE_BYTES, Plan
 from spikedet.spec.counts import Column
 from spikedet.spec.network import Tensor
+from spikedet.spec.passes import SLICES
 from spikedet.spec.program import Program, Scan
-from spikedet.spec.target import NIBBLE_STEPS
 from spikedet.support.alignment import round_up
 
 
@@ -22,91 +21,108 @@ class _Axis(NamedTuple):
     """The coarsest even grid of runs that holds every tap of every position."""
 
     step: int
-    runs: int
-    stride: int
-    dilation: int
+    taps: cycles.AxisTaps[int]
+    hits: Column  # how many taps meet each run
 
     @classmethod
     def of(cls, scan: Scan, axis: int, positions: int) -> "_Axis":
         taps = scan.taps[axis]
         stride, dilation = scan.stride[axis] * (positions > 1), scan.dilation[axis] * (taps > 1)
         step = math.gcd(stride, dilation) or 1
-        return cls(
-            step, ((positions - 1) * stride + (taps - 1) * dilation) // step + 1, stride // step, dilation // step
-        )
+        met = np.add.outer(np.arange(positions) * stride, np.arange(taps) * dilation) // step
+        return cls(step, cycles.AxisTaps(taps, stride // step, dilation // step), np.bincount(met.ravel()))
 
 
 class ScanPlanner:
-    """Each scan is costed once a frame for all its COMPUTEs, with scratch memory from `free` on.
+    """A sweep is one scan over all positions of a layer. Each is counted once a frame, for all its COMPUTEs.
 
-    A COMPUTE's `cycles.TOTALS` are added to 64-bit counts at its place in `tallies`, in scratch memory.
+    Scratch memory is used from `free` on. A COMPUTE's `cycles.TOTALS` are added to 64-bit counts at its place in
+    `tallies`, in scratch memory.
     """
 
     def __init__(self, plan: Plan, program: Program, computes: Columns, tallies: Column, free: int) -> None:
         self._plan, self._target, self._free = plan, program.target, round_up(free, LINE_BYTES)
-        dense = np.flatnonzero(computes["lanewise"] == 0)
-        order = dense[np.argsort(computes["scan"][dense], kind="stable")]
-        fields = computes | {"tally": tallies, "number": np.arange(len(tallies))}
-        self._rectangles = np.stack([fields[name][order] for name in cycles.RECTANGLE], axis=1)
         self.position_cycles = np.zeros(len(tallies), np.int64)  # in the last frame, of each COMPUTE
-        scans, firsts = np.unique(computes["scan"][order], return_index=True)
-        heights = np.maximum.reduceat((computes["y"] + computes["rows"])[order], firsts).tolist()
-        widths = np.maximum.reduceat((computes["x"] + computes["row_length"])[order], firsts).tolist()
-        self._readers = defaultdict(list)
-        spans = pairwise([*firsts.tolist(), len(order)])
-        for index, records, height, width in zip(scans, spans, heights, widths, strict=True):
-            scan = program.schedule.scans[index]
-            self._readers[scan.source].append((scan, range(*records), height, width))
+        self.scanned = np.zeros((computes["sweep"].max() + 1, len(cycles.SCANNED)), np.int64)  # and of each sweep
+        fields = computes | {"tally": tallies, "number": np.arange(len(tallies))}
+        rectangles = np.stack([fields[name] for name in cycles.RECTANGLE], axis=1)
+
+        dense = np.flatnonzero(computes["lanewise"] == 0)
+        dense = dense[np.argsort(computes["sweep"][dense], kind="stable")]
+        self._sweeps = defaultdict(list)
+        for own in filter(len, np.split(dense, np.flatnonzero(np.diff(computes["sweep"][dense])) + 1)):
+            number, scan, height, width = (int(computes[name][own[0]]) for name in ("sweep", "scan", *_LAYER_SIZE))
+            shapes = computes["port_bits"][own]
+            by_ports = {1 << shape: rectangles[own[shapes == shape]] for shape in np.unique(shapes).tolist()}
+            found = program.schedule.scans[scan]
+            self._sweeps[found.source].append((number, found, height, width, by_ports))
 
     def add(self, tensor: Tensor, stored: NDArray[np.uint8]) -> None:
         """Cost the scans of a tensor that is now complete. No layer waits for them."""
-        for scan, records, height, width in self._readers[tensor]:
-            self._add_scan(scan, stored, records, height, width)
+        for sweep in self._sweeps[tensor]:
+            self._add_sweep(stored, *sweep)
 
-    def _add_scan(self, scan: Scan, stored: NDArray[np.uint8], records: range, height: int, width: int) -> None:
+    def _add_sweep(
+        self, stored: NDArray[np.uint8], number: int, scan: Scan, height: int, width: int, by_ports: dict[int, Column]
+    ) -> None:
         down, across = _Axis.of(scan, 0, height), _Axis.of(scan, 1, width)
+        runs = cycles.CostMap(self._free, len(down.hits), len(across.hits))
         pixel_bytes, rows = scan.source.pixel_bytes, stored.reshape(len(stored), -1)
         first_x, step_x = scan.origin[1] * pixel_bytes + scan.first_byte, across.step * pixel_bytes
-        line_bytes = (across.runs - 1) * step_x + scan.run_bytes
+        line_bytes = (runs.width - 1) * step_x + scan.run_bytes
         inside = rows[:, max(first_x, 0) : max(first_x + line_bytes, 0)]
-        read_bytes = line_bytes + -across.runs % cycles.RUNS * step_x
-        runs = self._free
-        line = runs + _room(8 * down.runs * across.runs)
-        after_line = line + _room(max(8 * across.runs, read_bytes))
-        one_to_one = scan.taps == (1, 1) and (down.runs, across.runs) == (height, width)
-        run_map = cycles.CostMap(runs, down.runs, across.runs)
-        positions = cycles.CostMap(runs if one_to_one else after_line, height, width)
+        spare_runs = -runs.width % cycles.RUNS
+        read_bytes = line_bytes + spare_runs * step_x
+        spare_taps = cycles.POSITIONS * (across.taps.stride + 1) * cycles.RUN_BYTES
+        line = runs.start + _room(runs.height * runs.width * cycles.RUN_BYTES + spare_taps)
+        after_line = line + _room(max(runs.width * cycles.RUN_BYTES + spare_taps, read_bytes))
+        positions = cycles.CostMap(after_line, height, width)
+
+        word_octets = self._target.word_bytes // SLICES
+        octets, last_byte = divmod(scan.run_bytes - 1, SLICES * scan.packing)
+        run_hits = np.pad(across.hits, (0, spare_runs)).astype(np.int16).repeat(SLICES)
         last_start = stored.ctypes.data + stored.size - read_bytes
-        cost_runs = self._plan.call(
-            cycles.cost_runs,
-            source=cycles.ScannedRows(inside, last_start, scan.source.height, scan.source.width * pixel_bytes),
-            grid=cycles.RunGrid(scan.origin[0], down.step, step_x, scan.run_bytes),
-            line=cycles.PaddedLine(line, line_bytes, min(max(-first_x, 0), line_bytes), inside.shape[1], scan.pad),
-            runs=run_map,
-            masks=cycles.BYTE_MASKS,
-            columns=self._target.columns,
-            ports=self._target.ports,
-            high_nibbles=scan.source.window > NIBBLE_STEPS,
-        )
-        cost_positions = self._plan.call(
-            cycles.cost_positions,
-            runs=run_map,
-            down=cycles.AxisTaps(scan.taps[0], down.stride, down.dilation),
-            across=cycles.AxisTaps(scan.taps[1], across.stride, across.dilation),
-            line=line,
-            positions=positions,
-        )
-        cost_rectangles = self._plan.call(
-            cycles.cost_rectangles,
-            positions=positions,
-            rectangles=self._rectangles,
-            position_cycles=self.position_cycles,
-            masks=cycles.PLACE_MASKS,
-        )
-        calls = [cost_runs, cost_rectangles] if one_to_one else [cost_runs, cost_positions, cost_rectangles]
-        self._plan.add(calls, [records], after_line + 8 * height * width * (not one_to_one), awaited=False)
+        grid = (scan.origin[0], down.step, step_x, octets // word_octets, last_byte + 1, down.hits, run_hits)
+        calls = [
+            self._plan.call(
+                cycles.count_runs,
+                source=cycles.ScannedRows(inside, last_start, scan.source.height, scan.source.width * pixel_bytes),
+                grid=cycles.RunGrid(*grid),
+                line=cycles.PaddedLine(line, line_bytes, min(max(-first_x, 0), line_bytes), inside.shape[1], scan.pad),
+                runs=runs,
+                scanned=self.scanned[number],
+                masks=cycles.BYTE_MASKS,
+                packing=scan.packing,
+                word_octets=word_octets,
+                tail_octets=octets % word_octets + 1,
+            )
+        ]
+        for ports, rectangles in by_ports.items():
+            calls += [
+                self._plan.call(
+                    cycles.cost_positions,
+                    runs=runs,
+                    down=down.taps,
+                    across=across.taps,
+                    line=line,
+                    positions=positions,
+                    ports=ports,
+                ),
+                self._plan.call(
+                    cycles.cost_rectangles,
+                    positions=positions,
+                    rectangles=rectangles,
+                    count=len(rectangles),
+                    position_cycles=self.position_cycles,
+                    masks=cycles.POSITION_MASKS,
+                ),
+            ]
+        self._plan.add(calls, [range(1)], after_line + _room(4 * height * width), awaited=False)
+
+
+_LAYER_SIZE = ("layer_height", "layer_width")
 
 
 def _room(size: int) -> int:
     """Add room for the excess of a last vector."""
-    return round_up(size + 8 * max(cycles.RUNS, cycles.MAP_LANES), LINE_BYTES)
+    return round_up(size + cycles.RUNS * cycles.RUN_BYTES, LINE_BYTES)

@@ -4,14 +4,14 @@ import numpy as np
 
 from spikedet.sim.columns import Columns, add_by, ragged
 from spikedet.sim.timing.decoding import Decoded
-from spikedet.spec import isa
+from spikedet.spec import isa, passes
 from spikedet.spec.counts import Column
 from spikedet.spec.isa import Combine, Op
 from spikedet.spec.target import SUM_BYTES, Target
 
 
 def fixed_events(target: Target, decoded: Decoded, layers: int) -> Columns:
-    """Return columns that are named as in `Counts`. The weight rows that the array reads come on top."""
+    """Return columns that are named as in `Counts`. What the spikes of a dense pass cause comes on top."""
     instructions, computes = decoded
     op, moved = instructions["op"], instructions["beats"] * target.bus_bytes
     transfers = {
@@ -19,22 +19,33 @@ def fixed_events(target: Target, decoded: Decoded, layers: int) -> Columns:
         "spike_buffer_bytes": np.where(op == Op.LOAD_WEIGHTS, 0, moved << instructions["packing"]),
         "weight_buffer_bytes": np.where(op == Op.LOAD_WEIGHTS, moved, 0),
     }
-    sums, fire = computes["positions"] * computes["width"], computes["fire"]
-    computing = {
-        "spike_buffer_bytes": _scanned_bytes(target, computes) + sums * computes["value_bytes"] * fire,
-        "weight_buffer_bytes": np.full_like(sums, isa.header_lines(target.ports) * target.lanes),
-        "sum_buffer_bytes": SUM_BYTES * sums * ((computes["combine"] != Combine.START) + (1 - fire)),
-        "neuron_updates": sums * computes["gate_beats"],
-    }
+    computing = _computing(target, computes)
     events = {name: add_by(instructions["layer"], amounts, layers) for name, amounts in transfers.items()}
     for name, amounts in computing.items():
         events[name] = events.get(name, 0) + add_by(computes["layer"], amounts, layers)
     return events
 
 
-def _scanned_bytes(target: Target, computes: Columns) -> Column:
-    """Count the bytes that lie inside the tensor, since padding is not read."""
-    run_bytes = (computes["words"] - 1) * target.columns + computes["tail_bytes"]
+def _computing(target: Target, computes: Columns) -> Columns:
+    positions, width, fire, lanewise = (computes[name] for name in ("positions", "width", "fire", "lanewise"))
+    fired = fire * width * computes["value_bytes"] >> computes["packed_output"]
+    shortcuts = computes["has_shortcut"] * width >> computes["packed_shortcut"]
+    # A lanewise word reads a row of each tile at work. The sum buffer's word holds a sum for each neuron.
+    tile_rows = lanewise * passes.words(target, computes) * target.lanewise_ports * -(-width // target.columns)
+    sum_words = passes.chunks(target, width) * ((computes["combine"] != Combine.START) + (1 - fire))
+    header_bytes = passes.header_lines(target, width) * target.lanes
+    return {
+        "spike_buffer_bytes": _scanned_bytes(computes) + positions * (fired + shortcuts),
+        "weight_buffer_bytes": header_bytes + positions * tile_rows * target.columns,
+        "sum_buffer_bytes": positions * sum_words * target.neurons * SUM_BYTES,
+        "queue_bytes": positions * (1 - lanewise) * 2 * passes.LENGTH_BYTES,
+        "neuron_updates": positions * width * computes["gate_beats"],
+    }
+
+
+def _scanned_bytes(computes: Columns) -> Column:
+    """Those that lie inside the tensor, since padding is not read."""
+    run_bytes = computes["run_bytes"]
     rows = _inside(np.ones_like(run_bytes), *(computes[name] for name in _DOWN))
     return rows * _inside(run_bytes, *(computes[name] for name in _ACROSS))
 

@@ -23,5 +23,5 @@ def program_for(network, target):
     return Program(network, target, schedule(network, target))
 
 
-def random_program(seed, target=TINY, tensors=5):
-    return program_for(random_network(seed, target.accumulator_bits, tensors), target)
+def random_program(seed, target=TINY, tensors=5, lean=False):
+    return program_for(random_network(seed, target.accumulator_bits, tensors, lean), target)

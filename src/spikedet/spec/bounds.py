@@ -110,7 +110,12 @@ def _term_fits(term: Term, outputs: int) -> bool:
 def _scan_fits(scan: Scan) -> bool:
     pixel_bytes = scan.source.pixel_bytes
     run_fits = 0 <= scan.first_byte < pixel_bytes and 0 < scan.run_bytes <= MAX_SIDE * pixel_bytes
-    return run_fits and 0 <= scan.pad <= min(scan.source.ceiling, 255) and _walks(scan, scan.taps)
+    return (
+        run_fits
+        and scan.packing in (1, 2)
+        and 0 <= scan.pad <= min(scan.source.ceiling, 255)
+        and _walks(scan, scan.taps)
+    )
 
 
 def _computes_fit(program: Program, chosen: np.ndarray) -> bool:
@@ -123,5 +128,6 @@ def _computes_fit(program: Program, chosen: np.ndarray) -> bool:
         and _indexes(work["scan"], len(program.schedule.scans))
         and _indexes(work["y"], heights - fields["rows"] + 1)
         and _indexes(work["x"], widths - fields["row_length"] + 1)
-        and _indexes(fields["width"], program.target.columns + 1)
+        and _indexes(fields["width"], program.target.lanes + 1)
+        and _indexes(fields["port_bits"], program.target.ports.bit_length())
     )

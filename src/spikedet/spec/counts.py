@@ -34,6 +34,7 @@ class Counts:
     spike_buffer_bytes: Column
     weight_buffer_bytes: Column
     sum_buffer_bytes: Column
+    queue_bytes: Column  # of the dispatcher's queues
 
     @property
     def cycles(self) -> Column:

@@ -13,8 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 INSTRUCTION_BYTES = 64
 CHECK_BITS = 16  # an instruction's last two bytes make the XOR of all its 16-bit words zero
 ADDRESS_BITS = 22  # within a buffer
-BIAS_ROWS = 4
-HEADER_ROWS = BIAS_ROWS + 2  # before a block's weights: the bias bytes, lowest first, the left and the right shifts
+# A COMPUTE's steps. Where one would not fit, the compiler takes a single row, position or tap at a time.
+ROW_STEP_BITS, PIXEL_STEP_BITS, ROW_COUNT_BITS = 19, 14, 5
+
+# A weight block starts with one of these for each output. Its weights start on the next whole line.
+HEADER = np.dtype([("bias", "<i4"), ("left", "u1"), ("right", "u1"), ("shortcut", "u1"), ("spare", "u1")])
+HEADER_BYTES = {name: field[1] for name, field in (HEADER.fields or {}).items()}  # where each field starts
 
 
 class Op(IntEnum):
@@ -29,8 +33,8 @@ class Op(IntEnum):
 class Combine(IntEnum):
     """What the neuron bank does with the array's sum `s`, the unfinished sum `u` and the bias."""
 
-    START = 0  # bias + (s << left shift)
-    ADD = 1  # u + (s << left shift)
+    START = 0  # bias + (s << left shift) + (shortcut << its shift)
+    ADD = 1  # bias + (s << left shift) + u
     MAXIMUM = 2  # max(u, s), on 8 bits
     GATE = 3  # bias + u·s, one step of s in each beat
 
@@ -66,43 +70,52 @@ TRANSFER = (
 COMPUTE = (
     OPCODE,
     Field("combine", 2, "START, ADD, MAXIMUM or GATE"),
-    Field("lanewise", 1, "Each column takes the spikes of its own channel, as in a depthwise convolution"),
+    Field("lanewise", 1, "Each output takes the spikes of its own channel, as in a depthwise convolution"),
     Field("fire", 1, "Fire and write the spike buffer; otherwise write the sum buffer"),
-    _count("width", 8, "Columns in use"),
-    _count("rows", 14, "Rows of positions"),
-    _count("row_length", 14, "Positions in a row"),
-    _count("taps_y", 14, "Kernel rows"),
-    _count("taps_x", 14, "Runs of consecutive bytes in a kernel row"),
-    _count("words", 12, "Words in a run"),
-    _count("tail_bytes", 8, "Bytes in a run's last word"),
-    Field("tail_lines", 9, "Weight lines that a run's last word uses up; 0 gives every tap the same weights"),
+    Field("port_bits", 2, "The array's shape, as log2 of its ports; each feeds lanes ÷ ports outputs"),
+    Field("packed_source", 1, "A byte of the source holds two values"),
+    Field("packed_output", 1, "A byte of the output holds two values"),
+    Field("packed_weights", 1, "A byte of the block holds two weights"),
+    Field("shared_weights", 1, "Lanewise only: every tap has the same weights"),
+    _count("width", 10, "Outputs in use"),
+    _count("rows", 11, "Rows of positions"),
+    _count("row_length", 11, "Positions in a row"),
+    _count("taps_y", 6, "Kernel rows"),
+    _count("taps_x", 6, "Runs of consecutive bytes in a kernel row"),
+    _count("run_bytes", 13, "Bytes in a run"),
     _count("word_beats", 3, "Lanewise only: cycles for a word"),
+    _count("least_cycles", 12, "The least time for a position: what the walker and the neuron bank need for one"),
     Field("weights", 16, "First line of the weight block"),
     Field("source", ADDRESS_BITS, "Buffer address of byte 0 in row `first_y`"),
-    Field("source_step", ADDRESS_BITS, "From one row of positions to the next"),
-    Field("source_tap", ADDRESS_BITS, "From one kernel row to the next"),
+    Field("source_step", ROW_STEP_BITS, "From one row of positions to the next"),
+    Field("source_tap", ROW_STEP_BITS, "From one kernel row to the next"),
     Field("first_y", 16, "Source row of the first tap", signed=True),
-    Field("step_y", 13, "Rows from one row of positions to the next"),
-    Field("tap_y", 13, "Rows from one kernel row to the next"),
+    Field("step_y", ROW_COUNT_BITS, "Rows from one row of positions to the next"),
+    Field("tap_y", ROW_COUNT_BITS, "Rows from one kernel row to the next"),
     Field("height", 15, "Rows from here on are padding, like those before 0"),
     Field("wrap_y", 15, "Rows from here on have wrapped round their ring"),
     Field("wrap_bytes", ADDRESS_BITS, "Size of that ring"),
     Field("first_x", ADDRESS_BITS + 1, "Byte of the first tap within its row", signed=True),
-    Field("step_x", ADDRESS_BITS, "Bytes from one position to the next"),
-    Field("tap_x", ADDRESS_BITS, "Bytes from one run to the next"),
+    Field("step_x", PIXEL_STEP_BITS, "Bytes from one position to the next"),
+    Field("tap_x", PIXEL_STEP_BITS, "Bytes from one run to the next"),
     Field("row_bytes", ADDRESS_BITS, "Bytes from here on are padding, like those before 0"),
-    Field("pad", 8, "The value of padding"),
+    Field("pad", 8, "A byte of padding"),
     _count("gate_beats", 3, "GATE only: steps of the gating spike trains"),
     _count("value_bytes", 2, "Bytes in an output value"),
-    _count("firing_cycles", 12, "The least cycles between positions: what the neuron bank needs for one"),
     Field("ceiling", 24, "The greatest output value"),
     Field("output", ADDRESS_BITS, "Buffer address of the first output"),
-    Field("output_step_y", ADDRESS_BITS, "From one row of positions to the next"),
-    Field("output_step_x", 18, "From one position to the next"),
+    Field("output_step_y", ROW_STEP_BITS, "From one row of positions to the next"),
+    Field("output_step_x", PIXEL_STEP_BITS, "From one position to the next"),
     Field("output_step_byte", 16, "From one byte of a value to the next"),
+    Field("has_shortcut", 1, "A dense START only: add a value from the spike buffer to each output"),
+    Field("packed_shortcut", 1, "A byte of the shortcut holds two values"),
+    Field("shortcut", ADDRESS_BITS, "Buffer address of the first of those values"),
+    Field("shortcut_step_y", ROW_STEP_BITS, "From one row of positions to the next"),
+    Field("shortcut_step_x", PIXEL_STEP_BITS, "From one position to the next"),
 )
 
 TRANSFER_OPS = (Op.LOAD_WEIGHTS, Op.LOAD_SPIKES, Op.STORE_SPIKES)
+
 LAYOUTS: dict[Op, tuple[Field, ...]] = {
     Op.BEGIN: (OPCODE, Field("signature", 32, "Of the target that the program was built for")),
     Op.END: (OPCODE,),
@@ -123,10 +136,6 @@ def check_handles(reader: str, handled: Iterable[Op]) -> None:
     """Each reader of instructions names the opcodes that it knows, so that a new one cannot pass it unnoticed."""
     if missing := set(Op).difference(handled):
         raise NotImplementedError(f"{reader} does not handle {', '.join(op.name for op in sorted(missing))}.")
-
-
-def header_lines(ports: int) -> int:
-    return -(-HEADER_ROWS // ports)
 
 
 def offsets(layout: tuple[Field, ...]) -> list[int]:

@@ -20,7 +20,8 @@ class Scan:
 
     Tap (i, j) of position (y, x) is `run_bytes` consecutive bytes, from byte `first_byte` of the pixel at
     `origin + (y, x)·stride + (i, j)·dilation`. A run may go on into the next pixels of its row, and bytes outside the
-    tensor are `pad`. It is cut into words of `Target.columns` bytes, the last one perhaps shorter.
+    tensor are `pad`. These bytes are counted before packing. After it, a run is cut into words of
+    `Target.word_bytes`, the last one perhaps shorter.
     """
 
     source: Tensor
@@ -32,6 +33,7 @@ class Scan:
     origin: Pair
     pad: int
     lanewise: bool
+    packing: int = 1  # values in a byte of the source
 
 
 @dataclass(frozen=True)

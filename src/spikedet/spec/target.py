@@ -16,7 +16,7 @@ from spikedet.support.validation import validated
 PAGE_BYTES = 4096  # no AXI burst crosses a multiple of this
 SUM_BYTES = 4
 MAX_PORTS = 8
-NIBBLE_STEPS = 4  # the array takes a word's lowest four steps, and then the other four
+MAX_LANEWISE_PORTS = 4  # one for each step of a packed value
 PASS_SUM_BITS = 23  # the compiler cuts a pass that could need more; with 22, those cuts slow scale S by 4%
 SRAM_PER_SPIKE_BYTE = 2.125  # a byte of spikes, one of weights and an eighth of sums
 SPIKE_BUFFER_UNIT = 256
@@ -77,14 +77,15 @@ class Target(BaseModel):
     )
     burst_beats: PowerOfTwo = Field(default=16, ge=1, le=256, description="Longest AXI4 burst")
     columns: PowerOfTwo = _derived(
-        lambda keys: max(min(keys["lanes"], max(32, keys["bus_bytes"])), keys["lanes"] // MAX_PORTS),
+        lambda keys: max(16, min(keys["lanes"], keys["bus_bytes"]), keys["lanes"] // MAX_PORTS),
         ge=4,
         le=256,
-        description="Output channels summed at once; lanes ÷ columns spikes enter in a cycle",
+        description="The array's narrowest shape: this many outputs, fed by lanes ÷ columns spikes in a cycle",
     )
     neurons: PowerOfTwo = _derived(
-        lambda keys: min(keys["columns"], keys["lanes"] // 16), ge=1, description="Neurons that fire in one cycle"
+        lambda keys: min(keys["columns"], keys["lanes"] // 8), ge=1, description="Neurons that fire in one cycle"
     )
+    pipelined: int = Field(default=0, ge=0, le=1, description="1 adds the pipeline registers that an FPGA needs")
     accumulator_bits: int = Field(default=32, ge=16, le=32, description="Width of a sum")
     weight_buffer_bytes: PowerOfTwo = _derived(
         lambda keys: min(_share(keys), 2**20), ge=64, le=2**20, description="Holds weights and biases"
@@ -104,7 +105,6 @@ class Target(BaseModel):
         buffers = self.buffer_bytes
         rules = {
             f"columns must be from lanes ÷ {MAX_PORTS} to lanes": 1 <= self.ports <= MAX_PORTS,
-            "lanes cannot exceed columns × columns": self.ports <= self.columns,
             "neurons cannot exceed columns": self.neurons <= self.columns,
             "dram_bytes_per_cycle cannot exceed bus_bytes": self.dram_bytes_per_cycle <= self.bus_bytes,
             f"a bus of {self.bus_bytes} bytes needs as many lanes and columns": self.bus_bytes <= self.columns,
@@ -112,7 +112,7 @@ class Target(BaseModel):
             f"the buffers hold {buffers} bytes: raise sram_kib": buffers <= self.sram_kib * 1024,
             "the spike buffer needs 4 bytes a column: raise sram_kib": self.spike_buffer_bytes >= 4 * self.columns,
             "the weight buffer needs 16 bytes a lane: raise sram_kib": self.weight_lines >= 16,
-            "the sum buffer needs 8 bytes a column: raise sram_kib": self.sum_positions >= 2,
+            "the sum buffer needs 8 bytes a column: raise sram_kib": self.sum_positions(self.columns) >= 2,
         }
         for rule, holds in rules.items():
             if not holds:
@@ -130,7 +130,7 @@ class Target(BaseModel):
     @property
     def spike_bank_bytes(self) -> int:
         """The top bits of an address choose its bank, so the last banks may be shorter than this, or absent."""
-        return (1 << self.spike_address_bits) // self.spike_banks
+        return max((1 << self.spike_address_bits) // self.spike_banks, 2 * self.word_bytes)
 
     @property
     def chunk_beats(self) -> int:
@@ -139,13 +139,18 @@ class Target(BaseModel):
 
     @property
     def ports(self) -> int:
-        """Spikes that enter the array in one cycle, each through a weight bank of its own."""
+        """The most spikes that enter the array in one cycle, each through a weight bank of its own."""
         return self.lanes // self.columns
 
     @property
+    def word_bytes(self) -> int:
+        """What the spike buffer reads in one cycle, which is also the most outputs of a lanewise pass."""
+        return max(self.columns, min(self.lanes, 32), self.lanes // MAX_LANEWISE_PORTS)
+
+    @property
     def lanewise_ports(self) -> int:
-        """Those that work in a lanewise pass, each on another step of a nibble."""
-        return min(self.ports, NIBBLE_STEPS)
+        """Those of a lanewise pass, each on another step of the same values."""
+        return self.lanes // self.word_bytes
 
     @property
     def pass_sum_bits(self) -> int:
@@ -158,13 +163,17 @@ class Target(BaseModel):
         return self.weight_buffer_bytes // self.lanes
 
     @property
-    def weight_ram_bytes(self) -> int:
-        """A bank is made of RAMs side by side, each as wide as the bus."""
-        return self.weight_lines * self.bus_bytes
+    def weight_ram_width(self) -> int:
+        """A bank is made of RAMs of this many bytes side by side. A row of 4-bit weights needs only half of them."""
+        return min(self.bus_bytes, self.columns // 2)
 
     @property
-    def sum_positions(self) -> int:
-        return self.sum_buffer_bytes // (SUM_BYTES * self.columns)
+    def weight_ram_bytes(self) -> int:
+        return self.weight_lines * self.weight_ram_width
+
+    def sum_positions(self, width: int) -> int:
+        """Returns how many positions of this many outputs the sum buffer holds."""
+        return self.sum_buffer_bytes // (SUM_BYTES * self.neurons) // -(-width // self.neurons)
 
     @property
     def max_packing(self) -> int:
