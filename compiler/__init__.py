@@ -1,1 +1,1 @@
-"""ONNX to integer layer programs."""
+"""Compiles ONNX models to integer layer programs."""

@@ -17,14 +17,14 @@ from spikedet.spec.network import Layer, Network, Port, Tensor, Term
 from spikedet.spec.target import Target
 
 MOST_FRAMES = 8
-MOST_MACS = 1e10  # of all frames together
-PIXELS = 1024  # sampled from each tensor in each frame
+MOST_MACS = 1e10  # This limit is for all frames together.
+PIXELS = 1024  # So many pixels are sampled from each tensor in each frame.
 
-TiedTensors = frozenset[Tensor]  # tensors that shortcuts, depthwise layers or gates tie to one order
+TiedTensors = frozenset[Tensor]  # Shortcuts, depthwise layers or gates tie these tensors to one order.
 
 
 def balance(network: Network, graph: Graph, stored: Mapping[Node, Stored], frames: Sequence[FeatureMap]) -> Network:
-    """Without calibration frames, noise of mixed brightness shows most of the channels that fire readily."""
+    """Reorder the channels. Without frames, noise of mixed brightness shows most of those that fire readily."""
     target, families = Target(), _free_families(network)
     work = Counter[Tensor]()
     for layer in network.layers:
@@ -45,7 +45,7 @@ def balance(network: Network, graph: Graph, stored: Mapping[Node, Stored], frame
 
 
 def _free_families(network: Network) -> dict[Tensor, TiedTensors]:
-    """Of the tensors whose order nothing fixes: not the host, a split, a concatenation or a grouped convolution."""
+    """Find the tensors whose order is not fixed by the host, a split, a concatenation or a grouped convolution."""
     families = {tensor: frozenset([tensor]) for tensor in network.tensors}
     fixed = {port.tensor for port in network.inputs + network.outputs}
     for layer in network.layers:
@@ -76,7 +76,7 @@ def _noise(port: Port) -> FeatureMap:
 def _samples(
     graph: Graph, stored: Mapping[Node, Stored], frames: Iterable[FeatureMap]
 ) -> Iterator[tuple[Tensor, NDArray[np.float32]]]:
-    """Spikes, as channels × pixels."""
+    """Yield each tensor's spike counts, as channels × pixels."""
     rng = np.random.default_rng(0)
     for frame in frames:
         for node, _, values in evaluate(graph, frame):
@@ -95,7 +95,7 @@ def _samples(
 
 
 def _spread_out(together: NDArray, target: Target) -> Indices:
-    """The old channel at each new place. The busiest go first, each to the port of a word where it clashes least."""
+    """Return the old channel at each new place. The busiest go first, each to the port where it clashes least."""
     places = np.arange(len(together))
     slot_of = places // target.columns * target.ports + places % target.ports
     free = [list(places[slot_of == slot]) for slot in range(slot_of.max() + 1)]

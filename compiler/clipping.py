@@ -4,7 +4,7 @@ import numpy as np
 
 from spikedet.compiler.graph import Graph, Node
 
-SHORTEST_WINDOW, LONGEST_WINDOW = 2, 8  # that a user may ask for; the longest clips nothing
+SHORTEST_WINDOW, LONGEST_WINDOW = 2, 8  # A user may ask for these windows. The longest clips nothing.
 
 
 def longest_window(graph: Graph) -> int | None:
@@ -20,7 +20,7 @@ def clip_windows(graph: Graph, window: int) -> None:
 
 
 def _hidden_neurons(graph: Graph) -> list[Node]:
-    """Those between weighted layers. Pixels, the outputs and signed or unbounded values keep their range."""
+    """List the neurons between weighted layers. Pixels, outputs and signed or unbounded values keep their range."""
     nodes = graph.nodes()
     after_synapses: set[Node] = set()
     for node in nodes:

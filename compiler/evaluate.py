@@ -19,7 +19,7 @@ FeatureMap = NDArray[np.float32]
 def evaluate(
     graph: Graph, frame: FeatureMap, given: Mapping[Node, FeatureMap] | None = None
 ) -> Iterator[tuple[Node, FeatureMap, Mapping[Node, FeatureMap]]]:
-    """Each node with its sum before rounding and clipping, and the values of itself and its sources."""
+    """Yield each node with its sum before rounding and clipping, and with its own and its sources' values."""
     nodes = graph.nodes()
     last_reader = {source: node for node in nodes for source in node.sources}
     known = {graph.input: frame.reshape(graph.input.channels, *graph.input.size), **(given or {})}
@@ -67,10 +67,10 @@ def _sum(total: Sum, values: Mapping[Node, FeatureMap]) -> FeatureMap:
 
 
 def _framed(values: FeatureMap, geometry: ConvGeometry, size: Pair, fill: float) -> FeatureMap:
-    """Just the part of the source that the window covers, padded where that is outside."""
+    """Cut out the part of the source that the taps cover, and pad it where that is outside."""
     channels, height, width = values.shape
     (top, bottom), (left, right) = _margins(geometry, size, (height, width))
-    if max(top, bottom, left, right) > 0:  # np.pad takes longer than a small layer's convolution
+    if max(top, bottom, left, right) > 0:  # np.pad would take longer than a small layer's convolution.
         y, x = max(top, 0), max(left, 0)
         padded = np.full((channels, y + height + max(bottom, 0), x + width + max(right, 0)), fill, values.dtype)
         padded[:, y : y + height, x : x + width] = values
@@ -82,7 +82,7 @@ _margins = lru_cache(maxsize=1024)(ConvGeometry.margins)
 
 
 def under_taps(values: FeatureMap, geometry: ConvGeometry, size: Pair, fill: float = 0) -> FeatureMap:
-    """A view as channels × positions × taps, the last two with two axes each."""
+    """Return a view as channels × positions × taps, in which positions and taps have two axes each."""
     framed = _framed(values, geometry, size, fill)
     steps = framed.strides[1:]
     strides = (framed.strides[0], *map(mul, steps, geometry.stride), *map(mul, steps, geometry.dilation))
@@ -92,7 +92,7 @@ def under_taps(values: FeatureMap, geometry: ConvGeometry, size: Pair, fill: flo
 def _over_taps(combine: np.ufunc, taps: FeatureMap) -> FeatureMap:
     if taps.shape[4] > taps.shape[2]:
         return combine.reduce(taps, axis=(3, 4))
-    return reduce(combine, (taps[..., y, x] for y, x in np.ndindex(*taps.shape[3:])))  # NumPy is slow on short axes
+    return reduce(combine, (taps[..., y, x] for y, x in np.ndindex(*taps.shape[3:])))  # NumPy is slow on short axes.
 
 
 def convolve(values: FeatureMap, weights: NDArray, geometry: ConvGeometry, size: Pair, fill: float = 0) -> FeatureMap:

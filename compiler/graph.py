@@ -27,12 +27,12 @@ class ConvGeometry:
     origin: Pair = (0, 0)
 
     def reads(self, axis: int, positions: int) -> Indices:
-        """Source coordinates along one axis, as positions × taps."""
+        """Return the source coordinates along one axis, as positions × taps."""
         starts = self.origin[axis] + np.arange(positions) * self.stride[axis]
         return starts[:, None] + np.arange(self.kernel[axis]) * self.dilation[axis]
 
     def margins(self, size: Pair, source_size: Pair) -> tuple[Pair, Pair]:
-        """How far `size` positions reach before and past the source on each axis; negative if they stay inside."""
+        """Return how far the taps reach before and past the source on each axis. Inside it, that is negative."""
         last_y, last_x = (int(self.reads(axis, size[axis])[-1, -1]) for axis in (0, 1))
         return (-self.origin[0], last_y + 1 - source_size[0]), (-self.origin[1], last_x + 1 - source_size[1])
 
@@ -43,20 +43,20 @@ class Link:
 
     source: Node
     rows: Indices
-    inputs: Indices  # groups × inputs per group
+    inputs: Indices  # Its shape is groups × inputs per group.
     group: Indices
-    weights: Reals  # rows × inputs per group × kernel; a kernel of 1×1 here serves every tap
-    gain: Reals  # apart from the weights, so that scaling does not copy them
+    weights: Reals  # Its shape is rows × inputs per group × kernel. A kernel of 1×1 here serves every tap.
+    gain: Reals  # It is kept apart from the weights, so that scaling does not copy them.
     geometry: ConvGeometry = ConvGeometry()
-    outside: Reals | None = None  # rows × kernel: what a tap adds where it misses the source, if not nothing
-    source_op_name: str = ""  # the convolution or linear layer of the source network, if this is one
+    outside: Reals | None = None  # For rows × kernel, this is what a tap adds where it misses the source.
+    source_op_name: str = ""  # This names the convolution or linear layer of the source network, if the link is one.
 
     def scaled(self, factor: Reals) -> Link:
         outside = None if self.outside is None else self.outside * factor[:, None, None]
         return replace(self, gain=self.gain * factor, outside=outside)
 
     def take(self, picks: Indices, rows: Indices) -> Link:
-        """Some of the outputs, sent to other channels."""
+        """Send the outputs `picks` to the channels `rows`, and drop the others."""
         if np.array_equal(picks, np.arange(len(self.rows))):
             return replace(self, rows=rows)
         used, group = np.unique(self.group[picks], return_inverse=True)
@@ -72,7 +72,7 @@ class Link:
         )
 
     def copies(self, size: Pair) -> bool:
-        """Whether each output is just a multiple of one source channel."""
+        """Tell whether each output is just a multiple of one source channel."""
         return (
             self.inputs.shape[1] == 1
             and self.geometry == ConvGeometry()
@@ -85,12 +85,12 @@ class Link:
 
     @property
     def factors(self) -> Reals:
-        """The multiples of a link that copies."""
+        """Return the multiples of a link that copies."""
         return self.gain * self.weights[:, 0, 0, 0]
 
     @property
     def picked(self) -> Indices:
-        """The first source channel that each output reads."""
+        """Return the first source channel that each output reads."""
         return self.inputs[self.group, 0]
 
 
@@ -108,7 +108,7 @@ class Sum:
 
     @property
     def is_view(self) -> bool:
-        """Whether each channel is a scaled and shifted channel of a node, so that reading it needs no layer."""
+        """Tell whether each channel is a scaled and shifted channel of a node, so that reading it needs no layer."""
         rows = np.concatenate([np.empty(0, np.intp), *(link.rows for link in self.links)])
         return all(link.copies(self.size) for link in self.links) and len(np.unique(rows)) == len(rows)
 
@@ -160,7 +160,7 @@ class Node:
     high: Reals = field(repr=False)
     integer: bool = False
     maximum: bool = False
-    selects: bool = False  # its sum always equals some value of the channel that its first link reads
+    selects: bool = False  # Its sum always equals some value of the channel that its first link reads.
     product: Product | None = None
     serial: int = field(default_factory=itertools.count().__next__)
 
@@ -186,7 +186,7 @@ class Node:
 
     @property
     def copied(self) -> Link | None:
-        """The link of a node that only scales, rounds or clips channels of one other node."""
+        """Return the only link, if this node just scales, rounds or clips channels of one other node."""
         links = self.links
         if len(links) == 1 and links[0].copies(self.size) and not self.maximum and not self.product:
             return links[0]
@@ -199,7 +199,7 @@ class Node:
         return Sum(self.size, np.zeros(len(inputs)), (link,))
 
     def take(self, channels: Indices) -> Node:
-        """A new node that computes these channels of this one."""
+        """Return a new node that computes these channels of this one."""
         pieces = tuple(replace(piece, sum=piece.sum.select(channels)) for piece in self.pieces)
         product = self.product and Product(
             self.product.source, self.product.channels[channels], self.product.offset[channels]
@@ -207,7 +207,7 @@ class Node:
         return replace(self, pieces=pieces, low=self.low[channels], high=self.high[channels], product=product)
 
     def relink(self, change: Callable[[Link], list[Link]]) -> None:
-        """Puts what `change` makes of each link in its place."""
+        """Put what `change` makes of each link in its place."""
         totals = (piece.sum for piece in self.pieces)
         changed = [replace(total, links=tuple(new for old in total.links for new in change(old))) for total in totals]
         self.pieces = tuple(replace(piece, sum=total) for piece, total in zip(self.pieces, changed, strict=True))
@@ -245,14 +245,14 @@ class Graph:
     input: Node
     input_shape: tuple[int, ...]
     outputs: list[Output]
-    dense_macs: dict[str, int]  # of each convolution and linear layer
-    converted: bool = False  # it has ReLU-like activations, which become spike trains by calibration
+    dense_macs: dict[str, int]  # Each convolution and linear layer has an entry.
+    converted: bool = False  # The graph has ReLU-like activations, which become spike trains by calibration.
 
     def __str__(self) -> str:
         return format_graph(self)
 
     def nodes(self) -> list[Node]:
-        """The nodes that the outputs need, each after its sources and otherwise in the source graph's order."""
+        """List the nodes that the outputs need, each after its sources and otherwise in the source graph's order."""
         needed = _after_sources([output.node for output in self.outputs])
         return list(_after_sources(sorted(needed, key=lambda node: node.serial)))
 
@@ -266,7 +266,7 @@ class Graph:
 
 def _after_sources(roots: list[Node]) -> Iterator[Node]:
     seen: set[Node] = set()
-    stack = [(node, False) for node in reversed(roots)]  # graphs are deeper than Python's recursion limit
+    stack = [(node, False) for node in reversed(roots)]  # Graphs are deeper than Python's recursion limit.
     while stack:
         node, expanded = stack.pop()
         if expanded:

@@ -27,7 +27,7 @@ def integer_onnx(
     batch: int | str = 1,
     input_type: int = TensorProto.FLOAT,
 ) -> onnx.ModelProto:
-    """A model with the source graph's inputs and outputs. With a `batch` other than 1, it scans over the frames."""
+    """Write a model with the source graph's inputs and outputs. With a `batch` other than 1, it scans the frames."""
     writer = _Writer()
     inputs = {port.name: port.shape for port in network.inputs}
     for port in network.inputs:
@@ -111,7 +111,7 @@ class _Writer:
         return self.op("Slice", self.values[tensor], *map(self.constant, ([first], [first + count], [1])))
 
     def covered(self, term: Term, layer: Layer) -> str:
-        """Just what the term's taps reach, padded where that is outside its source."""
+        """Cut out what the term's taps reach, and pad it where that is outside its source."""
         value, sides = self.channels(term.source, term.first_channel, term.channels), _shape(term.source)[2:]
         first = np.array(term.origin)
         end = first + np.subtract(layer.size, 1) * term.stride + np.subtract(term.kernel, 1) * term.dilation + 1
@@ -126,12 +126,13 @@ class _Writer:
 
     def maximum(self, layer: Layer) -> str:
         term = layer.terms[0]
-        covered = self.op("Abs", self.covered(term, layer))  # or the optimiser gives MaxPool more pads than it accepts
+        # Otherwise the optimiser gives MaxPool more pads than it accepts.
+        covered = self.op("Abs", self.covered(term, layer))
         pooled = self.op("MaxPool", covered, kernel_shape=term.kernel, **_steps(term))
         return self.clamp(self.spread(pooled, layer), layer.output.ceiling)
 
     def spread(self, value: str, layer: Layer) -> str:
-        """A stride of 0 has been computed once."""
+        """Repeat a value along the axes whose stride is 0, where it has been computed only once."""
         if all(min(term.stride) > 0 for term in layer.terms):
             return value
         return self.op("Expand", value, self.constant([1, layer.channels, *layer.size]))
@@ -176,7 +177,7 @@ def _steps(term: Term) -> dict[str, Any]:
 
 
 def _scanned(graph: onnx.GraphProto, batch: int | str) -> onnx.GraphProto:
-    """Runs a graph for one frame on each frame of a batch, and joins the results along their first axis."""
+    """Run a graph for one frame on each frame of a batch, and join the results along their first axis."""
     writer = _Writer(PREFIX + "batch/")
     ends = {value.name: f"{PREFIX}frame/{value.name}" for value in (*graph.input, *graph.output)}
     inputs, outputs = ([_with_batch(value, batch) for value in values] for values in (graph.input, graph.output))

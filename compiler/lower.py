@@ -23,7 +23,7 @@ from spikedet.compiler.read.clean import Signature, clean
 from spikedet.compiler.read.importer import import_model, node_name
 from spikedet.compiler.read.tail import build_tail
 from spikedet.compiler.report import Report
-from spikedet.compiler.verify import verify_graph, verify_network
+from spikedet.compiler.verify import verify_graph, verify_network, verify_regular
 from spikedet.spec.host import Host
 from spikedet.spec.network import Network, Pair
 from spikedet.support.errors import SpikedetError
@@ -70,6 +70,7 @@ def lower(
         graph, tail = imported.graph, build_tail(model, imported)
         verify_graph(graph, after="reading")
         run_passes(graph, STRUCTURAL_PASSES)
+        verify_regular(graph)
         longest, calibration = longest_window(graph), calibrate(graph, frames, progress)
         run_passes(graph, precision_passes(window, calibration))
         quantised = _quantise(graph, calibration, settings)

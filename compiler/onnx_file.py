@@ -1,4 +1,4 @@
-"""Opening an ONNX file."""
+"""Opens an ONNX file."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +21,7 @@ def read_model(path: Path | str, *, with_data: bool = True) -> onnx.ModelProto:
     if not model.graph.node or not model.graph.output:
         raise SpikedetError(f"{path} is not an ONNX model, or its graph is empty. Export the model again.")
     parts = list(_parts(model))
-    if any(isinstance(part, bytes) for part in parts):  # protobuf gives bytes for what is not UTF-8
+    if any(isinstance(part, bytes) for part in parts):  # Protobuf gives bytes for what is not UTF-8.
         raise SpikedetError(f"{path} is damaged: it has names that are not text. Export the model again.")
     if with_data:
         for tensor in filter(_is_external, parts):
@@ -30,14 +30,14 @@ def read_model(path: Path | str, *, with_data: bool = True) -> onnx.ModelProto:
 
 
 def data_files(path: Path | str) -> list[Path]:
-    """Those that a model names as its external data."""
+    """List the files that a model names as its external data."""
     tensors = filter(_is_external, _parts(read_model(path, with_data=False)))
     entries = (entry for tensor in tensors for entry in tensor.external_data if entry.key == "location")
     return [Path(path).parent / location for location in {entry.value for entry in entries}]
 
 
 def _parts(message: Message) -> Iterator[Any]:
-    """Every tensor and every text. onnx's own walk misses some tensors, which would be read later from any path."""
+    """Yield every tensor and text. onnx's own walk misses some tensors, which could then be read from any path."""
     if isinstance(message, onnx.TensorProto):
         yield from (message, message.name, *(text for each in message.external_data for text in (each.key, each.value)))
         return
@@ -55,7 +55,8 @@ def _is_external(part: object) -> bool:
 
 def _load_data(tensor: onnx.TensorProto, model: Path) -> None:
     try:
-        external_data_helper.load_external_data_for_tensor(tensor, str(model.absolute().parent))  # stays in that folder
+        # It reads only inside that folder.
+        external_data_helper.load_external_data_for_tensor(tensor, str(model.absolute().parent))
     except (OSError, ValueError, onnx.checker.ValidationError) as error:
         raise SpikedetError(
             f"Cannot read the external data of {model}: {error} Keep it as plain files in the model's own folder."

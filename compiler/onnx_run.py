@@ -1,4 +1,4 @@
-"""onnxruntime as the compiler's authority on what an operator does."""
+"""Runs models and single nodes in onnxruntime, the compiler's authority on what an operator does."""
 
 from collections.abc import Mapping
 

@@ -6,7 +6,7 @@ from spikedet.support.errors import SpikedetError
 
 
 class UnsupportedError(Exception):
-    """Raised for one node, with the reason and the remedy. Whoever catches it knows which node."""
+    """A reader raises this for one node, with the reason and the remedy. Whoever catches it knows which node."""
 
 
 class Refusals:

@@ -9,8 +9,8 @@ from spikedet.compiler import sums
 from spikedet.compiler.graph import ConvGeometry, Indices, Piece, Reals, Sum
 
 LONGEST_PERIOD = 32
-MOST_PIECES = 100  # past this, rows and columns are resampled one after the other
-PATTERN_STEPS = 2**12  # weights that agree to this are the same, as onnxruntime finds them in float32
+MOST_PIECES = 100  # Past this, rows and columns are resampled one after the other.
+PATTERN_STEPS = 2**12  # Weights that agree to this are the same, since onnxruntime finds them in float32.
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class PositionRun:
 
 @dataclass(frozen=True, eq=False)
 class AxisWeights:
-    """For each position along an axis, where its first tap reads and the weights of its taps."""
+    """Holds, for each position along an axis, where its first tap reads and the weights of its taps."""
 
     origins: Indices
     weights: Sequence[Reals]
@@ -36,7 +36,7 @@ class AxisWeights:
 
     @classmethod
     def from_matrix(cls, matrix: Reals) -> "AxisWeights":
-        """From the weight that each position (a row) gives to each source position."""
+        """Read them from the weight that each position (a row) gives to each source position."""
         taps = [np.flatnonzero(np.abs(row) * PATTERN_STEPS >= 0.5) for row in matrix]
         weights = [row[used[0] : used[-1] + 1] for row, used in zip(matrix, taps, strict=True)]
         return cls(np.array([used[0] for used in taps]), weights)
@@ -48,7 +48,7 @@ class AxisWeights:
 
 
 def find_runs(origins: Indices, kinds: Sequence[object]) -> list[PositionRun]:
-    """Few runs that cover all positions, each within one kind."""
+    """Find few runs that cover all positions, each within one kind."""
     best = _runs_in(range(len(kinds)), origins, kinds)
     for period in range(2, LONGEST_PERIOD + 1):
         if period >= len(best):
@@ -73,7 +73,7 @@ def _runs_in(positions: range, origins: Indices, kinds: Sequence[object]) -> lis
 
 
 def resample(total: Sum, rows: AxisWeights, columns: AxisWeights, name: str) -> Sum:
-    """Applies one linear map to every channel's rows and another to its columns."""
+    """Apply one linear map to every channel's rows and another to its columns."""
     row_runs, column_runs = rows.runs(), columns.runs()
     if len(row_runs) * len(column_runs) > MOST_PIECES and min(len(row_runs), len(column_runs)) > 1:
         taller = resample(total, rows, AxisWeights.unchanged(total.size[1]), name)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import onnx
 
-Terms = list[tuple[str, int]]  # tensors, each with its sign
+Terms = list[tuple[str, int]]  # Each term is a tensor's name with its sign.
 
 
 def drop_straight_through(graph: onnx.GraphProto) -> None:
@@ -26,7 +26,7 @@ def drop_straight_through(graph: onnx.GraphProto) -> None:
 
 
 def _survivor(inner: tuple[str, int], other: tuple[str, int], sums: dict[str, Terms]) -> str | None:
-    """The one tensor that is left, if `inner` is itself a sum and `other` cancels one of its terms."""
+    """Return the one tensor that is left, if `inner` is itself a sum and `other` cancels one of its terms."""
     name, outer_sign = inner
     totals = Counter(dict([other]))
     for term, sign in sums.get(name, [(name, 1)]):

@@ -10,17 +10,17 @@ from spikedet.compiler.graph import ConvGeometry, Indices, Link, Node, Piece, Pr
 from spikedet.compiler.refusal import UnsupportedError
 from spikedet.spec.network import Pair
 
-FLOAT32_NOISE = 4e-7  # relative: what a few float32 operations on a constant may have lost
+FLOAT32_NOISE = 4e-7  # A few float32 operations on a constant may have lost this fraction of it.
 
 
 def is_whole(values: Reals) -> bool:
-    """Whether all finite values are integers, but for float32's rounding."""
+    """Tell whether all finite values are integers, but for float32's rounding."""
     finite = values[np.isfinite(values)]
     return bool((np.abs(finite - np.rint(finite)) <= FLOAT32_NOISE * np.abs(finite)).all())
 
 
 def floor(values: Reals) -> Reals:
-    """Rounds down, but not what float32 has left just under an integer."""
+    """Round down, but not what float32 has left just under an integer."""
     nearest = np.rint(values)
     return np.where(np.isclose(values, nearest, rtol=FLOAT32_NOISE, atol=0), nearest, np.floor(values))
 
@@ -30,7 +30,7 @@ def add(first: Sum, second: Sum) -> Sum:
 
 
 def scatter(parts: Sequence[tuple[Indices, Sum]]) -> Sum:
-    """The sum that has each part at the channels named with it."""
+    """Return the sum that has each part at the channels named with it."""
     bias = np.zeros(sum(len(channels) for channels, _ in parts))
     links: list[Link] = []
     for channels, part in parts:
@@ -45,12 +45,12 @@ def concatenate(parts: Sequence[Sum]) -> Sum:
 
 
 def store(name: str, size: Pair, pieces: Sequence[Piece]) -> Sum:
-    """A view of new nodes that hold the pieces: one node for each set of channels that the same links feed."""
+    """Store the pieces in one new node for each set of channels that the same links feed, and return a view."""
     links = [link for piece in pieces for link in piece.sum.links]
     fed = np.zeros((pieces[0].sum.channels, max(len(links), 1)), bool)
     for column, link in enumerate(links):
         fed[link.rows, column] = True
-    fed[~fed.any(axis=1)] = fed[fed.any(axis=1).argmax()]  # constant channels join some others
+    fed[~fed.any(axis=1)] = fed[fed.any(axis=1).argmax()]  # Constant channels join some others.
     _, firsts, kinds = np.unique(fed, axis=0, return_index=True, return_inverse=True)
     parts = []
     for kind in np.argsort(firsts):
@@ -61,7 +61,7 @@ def store(name: str, size: Pair, pieces: Sequence[Piece]) -> Sum:
 
 
 def make_node(name: str, size: Pair, pieces: Sequence[Piece]) -> Node:
-    """One node for all channels, named after the layer that it computes if there is one."""
+    """Make one node for all channels, and name it after the layer that it computes if there is one."""
     if not all(piece.sum.links for piece in pieces):
         raise UnsupportedError("its result does not depend on the input. Remove it from the model.")
     filled = tuple(replace(piece, sum=_on_every_channel(piece.sum)) for piece in pieces)
@@ -79,7 +79,7 @@ def _on_every_channel(total: Sum) -> Sum:
 
 
 def as_view(total: Sum, name: str) -> Sum:
-    """Stores the channels that are not yet just a multiple of a stored one."""
+    """Store the channels that are not yet just a multiple of a stored one."""
     if total.is_view:
         return total
     work = np.zeros(total.channels, int)
@@ -90,14 +90,14 @@ def as_view(total: Sum, name: str) -> Sum:
 
 
 def as_single_view(total: Sum, name: str) -> Sum:
-    """A view with one link, whose outputs are the channels in order."""
+    """Return a view with one link, whose outputs are the channels in order."""
     if not (total.is_view and len(total.links) == 1 and len(total.links[0].rows) == total.channels):
         return make_node(name, total.size, whole(as_view(total, name))).view()
     return _on_every_channel(total)
 
 
 def bounds(view: Sum) -> tuple[Reals, Reals]:
-    """What the clipping of its nodes proves of a view."""
+    """Return the bounds that the clipping of its nodes proves of a view."""
     low, high = view.bias.copy(), view.bias.copy()
     for link in view.links:
         least, most = scale_bounds(link.source.low[link.picked], link.source.high[link.picked], link.factors)
@@ -121,7 +121,7 @@ def convolve(
     fill: float = 0.0,
     synaptic: bool = False,
 ) -> Sum:
-    """The convolution of `total`, which is `fill` outside its edges. The groups follow from the weights' shape."""
+    """Convolve `total`, which is `fill` outside its edges. The groups follow from the weights' shape."""
     outputs, per_group = weights.shape[:2]
     groups = total.channels // per_group
     view = as_single_view(total, name) if groups > 1 and per_group > 1 else as_view(total, name)
@@ -145,7 +145,7 @@ def convolve(
     bias = response(view.bias).sum(axis=(1, 2)) if view.bias.any() else np.zeros(outputs)
     if (view.bias != fill).any() and np.max(geometry.margins(size, view.size)) > 0:
         outside, waiting = response(fill - view.bias), np.ones(outputs, bool)
-        for index, link in enumerate(links):  # the first link of each output carries it
+        for index, link in enumerate(links):  # The first link of each output carries it.
             links[index] = replace(link, outside=outside[link.rows] * waiting[link.rows, None, None])
             waiting[link.rows] = False
         if outside[waiting].any():
@@ -154,7 +154,7 @@ def convolve(
 
 
 def _by_source(view: Sum) -> list[Link]:
-    """A view's links, with those from one node joined, as when both halves of a split are concatenated again."""
+    """Join a view's links that come from one node, as when both halves of a split are concatenated again."""
     joined = []
     for source in dict.fromkeys(link.source for link in view.links):
         links = [link for link in view.links if link.source is source]
@@ -180,7 +180,7 @@ def _depthwise_link(copy: Link, weights: Reals, multiplier: int) -> Link:
 
 
 def shifted(total: Sum, geometry: ConvGeometry, size: Pair, name: str, fill: float = 0.0) -> Sum:
-    """Each channel summed under a window: with one tap, a crop, a padding or a broadcast."""
+    """Sum each channel under a kernel. With one tap, that is a crop, a padding or a broadcast."""
     return convolve(total, np.ones((total.channels, 1, 1, 1)), geometry, size, name, fill=fill)
 
 
@@ -221,14 +221,14 @@ def clip(total: Sum, low: ArrayLike, high: ArrayLike, name: str) -> Sum:
 
 
 def _clip_link(link: Link, bias: Reals, low: Reals, high: Reals, name: str) -> list[tuple[Indices, Sum]]:
-    """Integers that are clipped at whole numbers stay integers, and their scale stays outside the new node."""
+    """Clip one link. Integers that are clipped at whole numbers stay integers, and keep their scale outside."""
     source, factors = link.source, link.factors
     if source.integer and factors.all():
         least, most = scale_bounds(low - bias, high - bias, 1 / factors)
         if is_whole(least) and is_whole(most):
             least, most = (np.clip(ends[link.picked], least, most).round() for ends in (source.low, source.high))
             parts = []
-            for span in np.unique(most - least):  # a tensor has one ceiling
+            for span in np.unique(most - least):  # A tensor has one ceiling.
                 chosen = np.flatnonzero(most - least == span)
                 pieces = whole(source.view(link.picked[chosen]))
                 node = Node(name, source.size, pieces, least[chosen], most[chosen], integer=True)
@@ -239,7 +239,7 @@ def _clip_link(link: Link, bias: Reals, low: Reals, high: Reals, name: str) -> l
 
 
 def maximum(total: Sum, geometry: ConvGeometry, size: Pair, name: str) -> Sum:
-    """The greatest value under a window; taps outside do not count."""
+    """Take the greatest value under a kernel. Taps outside the source do not count."""
     view = as_view(total, name)
     if any((link.factors < 0).any() for link in view.links):
         view = store(name, view.size, whole(view))
@@ -253,7 +253,7 @@ def maximum(total: Sum, geometry: ConvGeometry, size: Pair, name: str) -> Sum:
 
 
 def multiply(total: Sum, gate: Sum, name: str) -> Sum:
-    """`total` times a map of the same shape that will be stored as spike trains."""
+    """Multiply `total` by a map of the same shape that will be stored as spike trains."""
     gate = as_view(gate, name)
     if gate.bias.any() or sum(len(link.rows) for link in gate.links) < gate.channels:
         gate = store(name, gate.size, whole(gate))

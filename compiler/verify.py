@@ -31,6 +31,15 @@ def verify_graph(graph: Graph, after: str) -> None:
             raise VerificationError(f"After {after}, output {output.name!r} does not have the shape of its node.")
 
 
+def verify_regular(graph: Graph) -> None:
+    """Check that each link reads equal groups of consecutive channels. Calibration and the core need that."""
+    for node in graph.nodes():
+        for link in node.links:
+            in_turn = np.repeat(np.arange(len(link.inputs)), node.channels // len(link.inputs))
+            if (np.diff(link.inputs.ravel()) != 1).any() or not np.array_equal(link.group, in_turn):
+                raise VerificationError(f"After the structural passes, node {node.name!r} reads scattered channels.")
+
+
 def verify_network(network: Network, accumulator_bits: int, after: str) -> None:
     """Apply the rules that a stored program has to meet when it is loaded."""
     for part, holds in network_rules(network, Target().model_copy(update={"accumulator_bits": accumulator_bits})):

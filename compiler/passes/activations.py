@@ -10,7 +10,7 @@ from spikedet.compiler.graph import Graph, Indices, Node, Reals
 
 
 def fuse_activations(graph: Graph) -> None:
-    """Moves a scaling, rounding or clipping into the node before it, where nothing else reads those channels."""
+    """Move a scaling, rounding or clipping into the node before it, where nothing else reads those channels."""
     reads = _reads_per_channel(graph)
     for node in graph.nodes():
         link = node.copied
@@ -26,7 +26,7 @@ def fuse_activations(graph: Graph) -> None:
         fused.low, fused.high = np.clip(low, node.low, node.high), np.clip(high, node.low, node.high)
         fused.integer = node.integer
         spans = fused.high - fused.low
-        if not node.integer or len(np.unique(spans[spans > 0])) <= 1:  # a tensor has one ceiling
+        if not node.integer or len(np.unique(spans[spans > 0])) <= 1:  # A tensor has one ceiling.
             node.become(fused)
 
 
@@ -51,7 +51,7 @@ def _affine(node: Node, gain: Reals, offset: Reals) -> Node:
 
 
 def merge_twins(graph: Graph) -> None:
-    """Fires once where several branches each begin with the same neuron or pool on the same tensor."""
+    """Fire once where several branches each begin with the same neuron or pool on the same tensor."""
     readers, seen = graph.readers(), dict[Hashable, Node]()
     for node in graph.nodes():
         if not (node.copied or node.maximum):
@@ -67,7 +67,7 @@ def merge_twins(graph: Graph) -> None:
 
 
 def find_conversion(graph: Graph) -> None:
-    """A network is converted if a weighted layer depends on a clipping without a rounding, such as a ReLU."""
+    """Mark the graph as converted if a weighted layer depends on a clipping without a rounding, such as a ReLU."""
     rectified: set[Node] = set()
     for node in graph.nodes():
         graph.converted |= any(link.source_op_name and link.source in rectified for link in node.links)

@@ -10,7 +10,7 @@ from spikedet.compiler.graph import Graph, Indices, Link, Node, Product, whole
 
 
 def order_channels(graph: Graph) -> None:
-    """Stores channels so that each reader's lie together and in its order, which makes shuffles free."""
+    """Store channels so that each reader's lie together and in its order, which makes shuffles free."""
     readers = graph.readers()
     fixed = {graph.input, *(output.node for output in graph.outputs)}
     for node in graph.nodes():
@@ -46,7 +46,7 @@ def _order_by_readers(node: Node, readers: list[Node]) -> Indices:
 
 
 def make_links_regular(graph: Graph) -> None:
-    """Gives every link equal groups of consecutive channels, as the core reads them, by zero weights if need be."""
+    """Give every link equal groups of consecutive channels, as the core reads them, by zero weights if need be."""
     for node in graph.nodes():
         if node.product and not _consecutive(node.product.channels):
             copy = _copy(node.product.source, node.product.channels, node.name)

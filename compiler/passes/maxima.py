@@ -16,7 +16,7 @@ def _is_one_byte(node: Node) -> bool:
 
 
 def fire_before_pooling(graph: Graph) -> None:
-    """A neuron or ReLU never reorders values, so it can go before a maximum, which then compares short spike trains."""
+    """Move a neuron or ReLU before a maximum, which then compares short spike trains. Neither reorders values."""
     waiting = graph.nodes()
     while waiting:
         node = waiting.pop()
@@ -33,9 +33,10 @@ def fire_before_pooling(graph: Graph) -> None:
 
 
 def compare_wide_values(graph: Graph) -> None:
-    """Spells a maximum over values of more than 8 steps as a chain of max(a, b) = a + ReLU(b − a), axis by axis."""
+    """Spell a maximum over values of more than 8 steps as a chain of max(a, b) = a + ReLU(b − a), axis by axis."""
     for node in graph.nodes():
-        rectified = graph.converted and not node.integer and (node.low >= 0).all()  # so calibration makes it one byte
+        # Calibration will make such a node one byte.
+        rectified = graph.converted and not node.integer and (node.low >= 0).all()
         if not node.maximum or _is_one_byte(node) or rectified:
             continue
         link = node.links[0]
@@ -53,7 +54,8 @@ def _running_maximum(total: Sum, geometry: ConvGeometry, axis: int, node: Node) 
     view, length = total if total.is_view else _selection(total, node.name).view(), total.size[axis]
     taps = geometry.reads(axis, node.size[axis])
     inside = (taps >= 0) & (taps < length)
-    taps = np.where(inside, taps, taps[np.arange(len(taps)), inside.argmax(axis=1)][:, None])  # a repeat never wins
+    # A repeated tap never wins.
+    taps = np.where(inside, taps, taps[np.arange(len(taps)), inside.argmax(axis=1)][:, None])
     candidates = []
     for origins in taps.T:
         axes = [AxisWeights.unchanged(side) for side in total.size]

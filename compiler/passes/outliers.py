@@ -11,9 +11,9 @@ from spikedet.compiler.calibration import Calibration
 from spikedet.compiler.graph import Graph, Link, Node
 from spikedet.compiler.quantise.statistics import Statistics
 
-MOST_OUTLIERS = 3  # of one tensor; each costs its readers two passes
-OVER_MEDIAN = 25  # in the power of its rounding error
-SHARE = 0.1  # of the whole tensor's
+MOST_OUTLIERS = 3  # Each outlier of a tensor costs its readers two passes.
+OVER_MEDIAN = 25  # An outlier's rounding error has this many times the median channel's power.
+SHARE = 0.1  # It also has at least this share of the whole tensor's error.
 
 
 def set_outliers_apart(graph: Graph, calibration: Calibration) -> None:
@@ -21,7 +21,7 @@ def set_outliers_apart(graph: Graph, calibration: Calibration) -> None:
     if not graph.converted:
         return
     readers, statistics = graph.readers(), calibration.statistics()
-    for node in graph.nodes():  # so that a channel is copied with its own sources already split
+    for node in graph.nodes():  # In this order, a channel is copied with its own sources already split.
         if node.integer or node.maximum or node.selects or not node.pieces:
             continue
         if not any(_is_dense(link, node) for reader in readers[node] for link in reader.links):

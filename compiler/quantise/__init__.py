@@ -1,1 +1,1 @@
-"""From the typed graph to integers."""
+"""Turns the typed graph into integers."""

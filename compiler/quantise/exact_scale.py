@@ -1,21 +1,21 @@
-"""Finds the step on which all of a node's values lie, if there is one, so that storing them loses nothing."""
+"""Finds the scale of which all of a node's values are multiples, if there is one, so that storing loses nothing."""
 
 import numpy as np
 
 from spikedet.compiler.graph import Node, Reals
 from spikedet.compiler.quantise.qparams import ParamsByNode, per_input, taps_per_weight, unit_weights
 
-LARGEST_MULTIPLE = 2**14  # what two int8 weights hold
+LARGEST_MULTIPLE = 2**14  # Two int8 weights hold this much.
 FINEST_HALVING = 8
-TOLERANCE = 1e-6  # relative; constants come in float32
-REMAINDER_NOISE = 4e-3  # of a step, after Euclid's algorithm has magnified that tolerance
+TOLERANCE = 1e-6  # The tolerance is relative, since constants come in float32.
+REMAINDER_NOISE = 4e-3  # Euclid's algorithm magnifies that tolerance to this fraction of a scale.
 
 
 def find_exact_scale(node: Node, params_of: ParamsByNode, bounds: list[Reals]) -> tuple[Reals, Reals] | None:
-    """Per channel, the step and one value of the grid. The finite ones of `bounds` lie on it too."""
+    """Return, for each channel, the spacing of the node's values and one of them. Finite `bounds` count as values."""
     weights, starts, offsets = [], [], []
     for piece in node.pieces:
-        start = piece.sum.bias.copy()  # the sum when every source integer is 0
+        start = piece.sum.bias.copy()  # This becomes the sum when every source integer is 0.
         for link in piece.sum.links:
             source = params_of[link.source]
             units = unit_weights(link, source)
@@ -45,7 +45,7 @@ def find_exact_scale(node: Node, params_of: ParamsByNode, bounds: list[Reals]) -
 
 
 def _common_divisor(magnitudes: Reals) -> Reals | None:
-    """Of each row, by Euclid's algorithm."""
+    """Return each row's greatest common divisor by Euclid's algorithm, or None if a row has no large one."""
     largest = magnitudes.max(axis=1)
     largest = scale = np.where(largest > 0, largest, 1.0)
     while (scale * LARGEST_MULTIPLE >= largest).all():

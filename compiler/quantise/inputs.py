@@ -14,9 +14,9 @@ from spikedet.spec.host import Preprocessing
 from spikedet.support.errors import SpikedetError
 
 PIXEL = 255
-STEPS = (1, 1 / PIXEL, *(2.0**-bits for bits in range(1, 9)))
-TOLERANCE = 2e-3  # of a step
-HALF_PRECISION = 0.07  # of a pixel / 255 that has been through float16
+SCALES = (1, 1 / PIXEL, *(2.0**-bits for bits in range(1, 9)))
+TOLERANCE = 2e-3  # A value may miss a level by this fraction of their spacing.
+HALF_PRECISION = 0.07  # A pixel / 255 that has been through float16 misses it by this much.
 REAL_HEADROOM = 2
 
 
@@ -99,20 +99,20 @@ def _holds(params: QuantParams, channel: int, levels: Reals, tolerance: float) -
 def _lattices(
     channels: int, preprocessing: Preprocessing | None, levels: list[Reals]
 ) -> Iterator[tuple[QuantParams, str, float]]:
-    """The evenly spaced values that the input may take, the likeliest first."""
+    """Yield the evenly spaced values that the input may take, the likeliest first."""
     ones = np.ones(channels)
     if preprocessing is not None:
         if not {len(preprocessing.mean), len(preprocessing.std)} <= {1, channels}:
             raise SpikedetError(f"its input has {channels} channels. Give one mean and deviation, or one for each.")
-        steps, zeros = (
+        scales, zeros = (
             ones / preprocessing.divisor / preprocessing.std,
             ones * preprocessing.mean * preprocessing.divisor,
         )
-        yield QuantParams.filling(steps, zeros, PIXEL), "8-bit pixels", TOLERANCE
+        yield QuantParams.filling(scales, zeros, PIXEL), "8-bit pixels", TOLERANCE
     if not levels:
         return
     for bits in (8, 16):
-        for scale in STEPS:
+        for scale in SCALES:
             for zero_point in (0, 2 ** (bits - 1)):
                 params = QuantParams.filling(ones * scale, ones * zero_point, 2**bits - 1)
                 words = f"{'signed ' if zero_point else ''}{bits}-bit integers" + (
@@ -121,10 +121,10 @@ def _lattices(
                 yield params, words, TOLERANCE
         if bits == 8 and all(len(seen) > 1 for seen in levels):
             low, high = np.array([(seen[0], seen[-1]) for seen in levels], float).T
-            steps = (high - low) / PIXEL
+            scales = (high - low) / PIXEL
             if all(len(seen) > PIXEL // 2 for seen in levels):
                 yield (
-                    QuantParams.filling(steps, -low / steps, PIXEL),
+                    QuantParams.filling(scales, -low / scales, PIXEL),
                     "8-bit pixels, scaled and shifted",
                     HALF_PRECISION,
                 )

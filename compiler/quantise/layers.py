@@ -14,7 +14,7 @@ from spikedet.compiler.quantise.weights import Digit, Rounding, SecondDigit, to_
 from spikedet.spec.network import MAX_RIGHT_SHIFT, Gate, Layer, Tensor, Term
 from spikedet.spec.weights import NO_EXPONENT, weight_exponents
 
-NEGLIGIBLE = 0.25  # of an output's step, with every input at its ceiling
+NEGLIGIBLE = 0.25  # An error under this fraction of an output level, with every input at its ceiling, does not count.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class LinkInput:
 
     link: Link
     source: Stored
-    typical: Reals  # real values for which the rounding of weights is made up in the bias
+    typical: Reals  # For these real values, the bias makes up for the rounding of weights.
     rounding: Rounding
     second_digit: SecondDigit
 
@@ -37,8 +37,8 @@ class LinkInput:
 @dataclass(frozen=True)
 class Built:
     layers: list[Layer]
-    lost_bits: dict[Link, int]  # of the weights, for want of accumulator bits
-    spare_bits: dict[Link, int]  # of the largest weight, where bits were lost
+    lost_bits: dict[Link, int]  # The weights lost these bits because the accumulator is short.
+    kept_bits: dict[Link, int]  # Where bits were lost, the largest weight keeps this many.
 
 
 class TooWideError(Exception):
@@ -49,10 +49,10 @@ class TooWideError(Exception):
 
 
 class _Weighed:
-    """A reading's weights in steps of the output for each source integer."""
+    """Holds a link's weights in levels of the output for each source integer."""
 
-    def __init__(self, reading: LinkInput, gain: Reals, size: tuple[int, int]) -> None:
-        self.reading, self.link, self.params = reading, reading.link, reading.source.params
+    def __init__(self, link_input: LinkInput, gain: Reals, size: tuple[int, int]) -> None:
+        self.link_input, self.link, self.params = link_input, link_input.link, link_input.source.params
         self.weights = unit_weights(self.link, self.params, gain)
         self.flat = self.weights.reshape(len(gain), -1)
         self.taps = taps_per_weight(self.link)
@@ -61,7 +61,7 @@ class _Weighed:
             self.pad, self.missing = self._padding(gain)
 
     def _padding(self, gain: Reals) -> tuple[int, Reals | None]:
-        """The integer that pads best, and what it leaves each tap outside the source short of."""
+        """Return the integer that pads best, and what it leaves each tap outside the source short of."""
         zero = per_input(self.link, self.params.zero_point)
         if self.link.outside is None and not zero.any():
             return 0, None
@@ -82,8 +82,8 @@ class _Weighed:
         return (total - size) * unit, (total + size) * unit
 
     def constant(self, digits: Sequence[Digit], exact: NDArray[np.bool_]) -> Reals:
-        """What the bias needs so that the rounded weights give the true sum on typical inputs."""
-        typical = self.reading.typical / self.params.scale
+        """Return what the bias needs so that the rounded weights give the true sum on typical inputs."""
+        typical = self.link_input.typical / self.params.scale
         if not typical.any() and not self.params.zero_point.any():
             return np.zeros(len(self.flat))
         rounded = sum((digit.value for digit in digits), np.zeros(1)).reshape(self.weights.shape).sum(axis=(2, 3))
@@ -94,7 +94,7 @@ class _Weighed:
     def term(self, digit: Digit, unit: Indices, first: bool) -> Term:
         link, geometry = self.link, self.link.geometry
         return Term(
-            self.reading.source.tensor,
+            self.link_input.source.tensor,
             digit.weights.reshape(self.weights.shape),
             np.where(digit.exponents == NO_EXPONENT, 0, digit.exponents - unit).astype(np.uint8),
             geometry.kernel,
@@ -122,7 +122,7 @@ class LayerBuilder:
         return Built(
             [layer for part in parts for layer in part.layers],
             {link: bits for part in parts for link, bits in part.lost_bits.items()},
-            {link: bits for part in parts for link, bits in part.spare_bits.items()},
+            {link: bits for part in parts for link, bits in part.kept_bits.items()},
         )
 
     def _maximum(self) -> Built:
@@ -142,7 +142,7 @@ class LayerBuilder:
         return Built([layer], {}, {})
 
     def _piece(self, piece: Piece) -> Built:
-        """Takes the finest unit for the sums that the accumulator allows."""
+        """Build a piece's layers with the finest unit for the sums that the accumulator allows."""
         params, product = self.output.params, self.node.product
         live = params.real_min < params.real_max
         gain, start = live / params.scale, params.zero_point + (0 if self.node.integer else 0.5)
@@ -157,7 +157,9 @@ class LayerBuilder:
         bound = np.maximum((most - least) * scale / 2, 2.0**-MAX_RIGHT_SHIFT)
         finest = np.maximum(np.frexp(bound)[1].astype(np.intp) + 1 - self.accumulator_bits, -MAX_RIGHT_SHIFT)
         while finest.max() <= 0:
-            split = [to_digits(part.flat, finest, part.reading.rounding, part.reading.second_digit) for part in parts]
+            split = [
+                to_digits(part.flat, finest, part.link_input.rounding, part.link_input.second_digit) for part in parts
+            ]
             layers = list(self._layers(piece, parts, split, bias, offset, finest))
             ranges = np.array([layer.sum_range() for layer in layers])
             limit = 2 ** (self.accumulator_bits - 1)
@@ -173,7 +175,7 @@ class LayerBuilder:
         lost, spare = {}, {}
         for part, is_exact in zip(parts, exact, strict=True):
             natural = weight_exponents(part.flat)
-            wanted = natural - (3 if part.reading.second_digit == "always" else 0)
+            wanted = natural - (3 if part.link_input.second_digit == "always" else 0)
             error = np.exp2(np.minimum(finest - 1, natural + 7)) * np.sqrt(part.flat.shape[1]) * part.taps
             matters = error * part.params.qmax * scale > NEGLIGIBLE
             short = ~is_exact & matters & (finest > wanted)
@@ -195,7 +197,7 @@ class LayerBuilder:
         unit = np.min([digit.exponents for digits, _ in split for digit in digits], axis=0).clip(max=0)
         gate = None
         if offset is not None and self.node.product and self.gate:
-            unit = np.maximum(unit - 4, finest)  # the gate magnifies the rounding of the bias
+            unit = np.maximum(unit - 4, finest)  # The gate magnifies the rounding of the bias.
             first = int(self.node.product.channels[0])
             gate = Gate(self.gate.tensor, _to_integers(sums.floor(offset * np.exp2(-unit))), first)
         terms = [
@@ -222,7 +224,7 @@ class LayerBuilder:
 
 
 def _floor(values: Reals) -> Reals:
-    """Offsets can be huge, so the tolerance cannot be relative alone."""
+    """Round down with a tolerance. Offsets can be huge, so it cannot be relative alone."""
     return np.floor(values + np.minimum(sums.FLOAT32_NOISE * np.abs(values), 2**-10) + 1e-9)
 
 
@@ -231,7 +233,7 @@ def _to_integers(values: Reals) -> NDArray[np.int64]:
 
 
 def _without_idle_bias(layer: Layer) -> Layer:
-    """A bias beyond what silences or saturates an output for every input would only take up accumulator bits."""
+    """Clip a bias at what silences or saturates an output for every input, since more would only take up bits."""
     low, high = (end - layer.bias.astype(object) for end in layer.sum_range())
     saturated = layer.output.ceiling << layer.shifts.astype(object)
     return replace(layer, bias=np.clip(layer.bias.astype(object), -high, saturated - low).astype(np.int64))
@@ -242,7 +244,7 @@ def _moved(term: Term, y: int, x: int) -> tuple[int, int]:
 
 
 def _borders(piece: Piece, parts: list[_Weighed]) -> Iterator[tuple[range, range, Reals | float]]:
-    """Where no one integer can pad all channels, the edges get layers of their own, whose biases make up for it."""
+    """Where no one integer can pad all channels, give the edges layers of their own, whose biases make up for it."""
     size = piece.sum.size
     short = [(part.link, part.missing) for part in parts if part.missing is not None]
 

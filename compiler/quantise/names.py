@@ -1,4 +1,4 @@
-"""Short, distinct names for layers and tensors."""
+"""Gives layers and tensors short, distinct names."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ class LayerNames:
         self._layers, self._tensors = _Distinct(), _Distinct()
 
     def layer(self, node_name: str) -> str:
-        """A node's name without what exporters add to it: `/stem/conv/Conv` is `stem.conv`."""
+        """Return a node's name without what exporters add to it, so that `/stem/conv/Conv` is `stem.conv`."""
         if node_name not in self._of_nodes:
             bare = re.sub(r"(?<=.)/(Conv|ConvTranspose|Gemm|MatMul|Floor|Round)$|^node_|^onnx::", "", node_name)
             path = bare.strip("/").split("/")
@@ -28,7 +28,7 @@ class _Distinct:
         self._repeats: Counter[str] = Counter()
 
     def claim(self, name: str) -> str:
-        """The name itself, or else the first free one of `name~1`, `name~2` and so on."""
+        """Return the name itself, or else the first free one of `name~1`, `name~2` and so on."""
         free = name
         while free in self._taken:
             self._repeats[name] += 1

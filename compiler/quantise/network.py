@@ -66,7 +66,7 @@ class QuantisedGraph:
         return Port(output.name, output.shape, stored.tensor, scale.astype(np.float32), zero.astype(np.float32))
 
     def _with_macs(self) -> list[Layer]:
-        """All layers, with each source layer's dense MACs on the first that computes a part of it."""
+        """List all layers, with each source layer's dense MACs on the first that computes a part of it."""
         waiting, result = dict(self.graph.dense_macs), []
         for node, layers in self.layers.items():
             macs = sum(waiting.pop(link.source_op_name, 0) for link in node.links)
@@ -75,7 +75,7 @@ class QuantisedGraph:
         return result
 
     def _build(self, node: Node) -> list[Layer]:
-        """Where the accumulator is short, drops a wide source's lowest bits before it coarsens the weights."""
+        """Build a node's layers. If the accumulator is short, drop a wide source's lowest bits before the weights'."""
         name, bits = self.names.layer(node.name), self._accumulator_bits
         gate = self._gate(node)
         sources = {link.source: self.stored[link.source] for link in node.links}
@@ -95,7 +95,7 @@ class QuantisedGraph:
             for source in short:
                 params = sources[source].params.coarser(1)
                 sources[source] = Stored(replace(sources[source].tensor, ceiling=params.qmax), params)
-        kept = min(built.spare_bits.values(), default=8) if built else 0
+        kept = min(built.kept_bits.values(), default=8) if built else 0
         if built is None or kept < FEWEST_WEIGHT_BITS:
             raise UnsupportedError(
                 f"it needs {needed or bits + FEWEST_WEIGHT_BITS - kept} accumulator bits even with coarse weights, and "
@@ -106,7 +106,7 @@ class QuantisedGraph:
         return self._after_narrowing(name, built, sources)
 
     def _after_narrowing(self, name: str, built: Built, sources: dict[Node, Stored]) -> list[Layer]:
-        """The layers, after the copies that make any narrowed source."""
+        """List the layers, after the copies that make any narrowed source."""
         copies, renamed = [], {}
         for source, narrow in sources.items():
             if narrow is not self.stored[source]:

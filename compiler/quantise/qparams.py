@@ -14,7 +14,10 @@ SMALLEST = 1e-30
 
 @dataclass(frozen=True, eq=False)
 class QuantParams:
-    """Per channel, an integer `q` from 0 to `ceiling` stands for `(q − zero) · step`, from `least` to `most`."""
+    """Affine quantisation of one tensor, per channel: real = (q - zero_point) * scale, with 0 <= q <= qmax.
+
+    `real_min` and `real_max` bound the real values for every input.
+    """
 
     scale: Reals
     zero_point: Reals
@@ -36,7 +39,7 @@ class QuantParams:
         )
 
     def coarser(self, bits: int) -> QuantParams:
-        """Without its lowest bits, rounded to the nearest."""
+        """Drop the lowest bits, rounding to the nearest."""
         qmax = min(-(-self.qmax >> bits), (1 << self.bits - bits) - 1)
         return QuantParams(self.scale * 2**bits, self.zero_point / 2**bits, qmax, self.real_min, self.real_max)
 
@@ -45,7 +48,7 @@ ParamsByNode = Mapping[Node, QuantParams]
 
 
 def covering(low: Reals, high: Reals, qmax: int, *, shared_zero: bool) -> QuantParams:
-    """The finest code for these ranges. With `shared_zero`, one integer is 0.0 in every channel, and can pad them."""
+    """Return the finest scales for these ranges. With `shared_zero`, one integer is 0.0 in every channel."""
     if not shared_zero:
         scale = np.maximum((high - low) / qmax, np.maximum(np.abs(low) * 2.0**-24, SMALLEST))
         return QuantParams.filling(scale, -low / scale, qmax)
@@ -56,7 +59,7 @@ def covering(low: Reals, high: Reals, qmax: int, *, shared_zero: bool) -> QuantP
 
 
 def per_input(link: Link, per_channel: Reals) -> Reals:
-    """A value for each source channel, as (outputs or 1) × inputs."""
+    """Arrange a value for each source channel as (outputs or 1) × inputs."""
     return per_channel[link.inputs] if len(link.inputs) == 1 else per_channel[link.inputs][link.group]
 
 
@@ -65,12 +68,12 @@ def taps_per_weight(link: Link) -> int:
 
 
 def unit_weights(link: Link, source: QuantParams, gain: Reals | float = 1.0) -> Reals:
-    """What each weight adds for a source integer of 1."""
+    """Return what each weight adds for a source integer of 1."""
     return link.weights * ((link.gain * gain)[:, None] * per_input(link, source.scale))[:, :, None, None]
 
 
 def sum_range(total: Sum, params_of: ParamsByNode) -> tuple[Reals, Reals]:
-    """Bounds on a sum that hold for every input."""
+    """Return bounds on a sum that hold for every input."""
     least, most = total.bias.copy(), total.bias.copy()
     for link in total.links:
         low, high = params_of[link.source].real_min, params_of[link.source].real_max

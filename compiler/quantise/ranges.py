@@ -11,7 +11,7 @@ CLIPPING_COST = 8  # Clipping counts this much more than rounding, since a detec
 
 
 def wide_range(node: Node, stats: ChannelStats) -> tuple[Reals, Reals]:
-    """What calibration saw, with zero, and room on both sides; more of it when there were few values."""
+    """Return what calibration saw, with zero and with room on both sides. Few values get more room."""
     low, high = np.minimum(stats.minimum, 0), np.maximum(stats.maximum, 0)
     room = (high - low) * (HEADROOM - 1) / 2 * (1 + 4 / np.sqrt(stats.count))
     room = np.where(room > 0, room, room.max())
@@ -19,7 +19,7 @@ def wide_range(node: Node, stats: ChannelStats) -> tuple[Reals, Reals]:
 
 
 def spike_range(node: Node, stats: ChannelStats, bits: int) -> tuple[Reals, Reals]:
-    """The range that costs least, in rounding inside it and clipping outside, on values like the calibration's."""
+    """Return the range that costs least, in rounding inside it and clipping outside, on values like those seen."""
     unseen = (1 + 4 / np.sqrt(stats.count)) * (2 if bits > 8 else 1)
     extremes = np.maximum(np.stack([np.minimum(stats.maximum, node.high), -np.maximum(stats.minimum, node.low)], 1), 0)
     nonzero = stats.histogram[:, :, 1:].sum(axis=(1, 2))
@@ -41,7 +41,7 @@ def spike_range(node: Node, stats: ChannelStats, bits: int) -> tuple[Reals, Real
 
 
 def _room_to_spare(spans: Reals, influence: Reals) -> Reals:
-    """Factors that widen the channels whose rounding hardly matters, since new images often exceed their ranges."""
+    """Return factors that widen the channels whose rounding hardly matters, since new images often go further."""
     spans = np.maximum(spans, SMALLEST)
     harmless = np.sqrt(np.mean(spans**2 * influence) / 2 / np.maximum(influence, SMALLEST))
     return np.clip(np.maximum(harmless, np.median(spans)), spans, spans.max()) / spans

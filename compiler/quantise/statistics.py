@@ -11,23 +11,23 @@ from spikedet.compiler.graph import Graph, Link, Node, Reals
 from spikedet.spec.network import Pair
 from spikedet.support.errors import SpikedetError
 
-BLOCK = 288  # inputs whose covariance is kept together
-PATCHES = 16_384  # sampled for each link over all frames
+BLOCK = 288  # The covariance of this many inputs is kept together.
+PATCHES = 16_384  # So many patches are sampled for each link over all frames.
 BINS_PER_OCTAVE = 8
-MANTISSA_DROPPED = 23 - 3  # so that a float32's top bits are its bin
-FIRST_BIN, BINS = (127 - 24) * BINS_PER_OCTAVE, 48 * BINS_PER_OCTAVE  # magnitudes from 2^-24 to 2^24
+MANTISSA_DROPPED = 23 - 3  # The remaining top bits of a float32 are its bin.
+FIRST_BIN, BINS = (127 - 24) * BINS_PER_OCTAVE, 48 * BINS_PER_OCTAVE  # The bins hold magnitudes from 2^-24 to 2^24.
 BIN_CENTRES = ((np.arange(BINS, dtype=np.int32) + FIRST_BIN << 1) + 1 << MANTISSA_DROPPED - 1).view(np.float32)
 
 
 class ChannelStats:
-    """Per channel: the mean, the extremes before any clipping, and a histogram of magnitudes for each sign."""
+    """Holds each channel's mean, its extremes before any clipping, and a histogram of magnitudes for each sign."""
 
     def __init__(self, channels: int) -> None:
         self.count = 0
         self.total = np.zeros(channels)
         self.minimum, self.maximum = np.full(channels, np.inf), np.full(channels, -np.inf)
         self.histogram = np.zeros((channels, 2, BINS), np.float32)
-        self.influence = np.zeros(channels)  # the power that an error of 1 adds to the readers, against their ranges
+        self.influence = np.zeros(channels)  # An error of 1 adds this power to the readers, against their ranges.
 
     def add(self, unclipped: FeatureMap, values: FeatureMap, with_histogram: bool) -> None:
         values, unclipped = values.reshape(len(values), -1), unclipped.reshape(len(values), -1)
@@ -55,7 +55,7 @@ class ChannelStats:
 
 
 def in_blocks(columns: NDArray) -> NDArray:
-    """Groups × rows × inputs as groups × blocks × rows × inputs of a block, with zeros at the end."""
+    """Cut groups × rows × inputs into groups × blocks × rows × inputs of a block, with zeros at the end."""
     blocks = -(-columns.shape[2] // BLOCK)
     if short := -columns.shape[2] % blocks:
         columns = np.pad(columns, [(0, 0), (0, 0), (0, short)])
@@ -64,10 +64,10 @@ def in_blocks(columns: NDArray) -> NDArray:
 
 @dataclass
 class Patches:
-    """Moments of what lies under a link's taps."""
+    """Holds the moments of what lies under a link's taps."""
 
     count: int = 0
-    centre: FeatureMap | None = None  # the first frame's mean, taken out so that float32 is enough
+    centre: FeatureMap | None = None  # The first frame's mean is taken out, so that float32 is enough.
     total: FeatureMap = field(default_factory=lambda: np.zeros((), np.float32))
     products: FeatureMap = field(default_factory=lambda: np.zeros((), np.float32))
 
@@ -84,7 +84,7 @@ class Patches:
         self.products = self.products + blocks.swapaxes(2, 3) @ blocks
 
     def covariance(self) -> Reals:
-        """Never indefinite, whatever float32 has lost on inputs that are constant or next to nothing."""
+        """Return a covariance that is never indefinite, whatever float32 has lost on constant or tiny inputs."""
         mean, moments = self.total.astype(float) / self.count, self.products.astype(float) / self.count
         power = np.einsum("gbii->gbi", moments)[:, :, None]
         covariance = moments - mean.swapaxes(2, 3) * mean + 1e-4 * power * np.eye(power.shape[-1])
@@ -98,7 +98,7 @@ class Statistics:
 
 
 def gather(graph: Graph, frames: Sequence[FeatureMap], narrow: set[Node], step: Callable[[int], object]) -> Statistics:
-    """`narrow` nodes are those whose range will be a compromise, and so need a histogram."""
+    """Run the graph on the frames. The range of a `narrow` node will be a compromise, so it gets a histogram."""
     nodes = graph.nodes()
     channels_of = {node: ChannelStats(node.channels) for node in nodes}
     patches = {link: Patches() for node in nodes for link in node.links if link.source_op_name}

@@ -1,4 +1,4 @@
-"""Real weights to int8 weights with a power-of-two scale for each output."""
+"""Rounds real weights to one or two int8 digits, with a power-of-two scale for each output."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from spikedet.compiler.graph import Indices, Reals
 from spikedet.compiler.quantise.statistics import in_blocks
 from spikedet.spec.weights import NO_EXPONENT, WEIGHT_MAX, WEIGHT_MIN, round_to_int8
 
-EXACT = 1e-4  # of a weight's step: more than float32 constants leave, far less than rounding does
+EXACT = 1e-4  # This fraction of a level is more than float32 constants leave, and far less than rounding does.
 DAMPING = 0.01
-MOST_SORTED = 2**18  # weights of a layer; larger ones have inputs enough to average their errors out
+MOST_SORTED = 2**18  # Layers with more weights have inputs enough to average their errors out.
 
 Rounding = Callable[[Reals], Reals]
 SecondDigit = Literal["always", "never", "if exact"]
@@ -21,7 +21,7 @@ SecondDigit = Literal["always", "never", "if exact"]
 
 @dataclass(frozen=True, eq=False)
 class Digit:
-    """Outputs × inputs of `weights · 2^exponents`. A second digit holds what the first one leaves."""
+    """Stands for outputs × inputs of `weights · 2^exponents`. A second digit holds what the first one leaves."""
 
     weights: NDArray[np.int8]
     exponents: Indices
@@ -34,7 +34,7 @@ class Digit:
 def to_digits(
     weights: Reals, finest: Indices, rounding: Rounding, second: SecondDigit
 ) -> tuple[list[Digit], NDArray[np.bool_]]:
-    """The digits, and which outputs they hold exactly. A `second` one comes "always", "never" or "if exact"."""
+    """Return the digits, and which outputs they hold exactly."""
     first, exponents = round_to_int8(weights, finest)
     scaled = weights * np.exp2(-exponents)[:, None]
     left = scaled - first
@@ -46,7 +46,7 @@ def to_digits(
         left = left * np.exp2(exponents - lower)[:, None]
         both_exact = exact | _is_whole(left).all(axis=1)
         if second == "always" or both_exact.all():
-            # Upwards, so that a mean that is exactly halfway still fires.
+            # It is rounded upwards, so that a mean that is exactly halfway still fires.
             low = np.where(exact[:, None], 0, np.ceil(left - 128 * EXACT / 4))
             return [_digit(first, exponents), _digit(low, lower)], both_exact
     rounded = np.clip(rounding(scaled), WEIGHT_MIN, WEIGHT_MAX)
@@ -59,7 +59,7 @@ def _is_whole(values: Reals) -> NDArray[np.bool_]:
 
 
 def _digit(weights: NDArray, exponents: Indices) -> Digit:
-    """With no factor of two left in the weights, so that sums stay small."""
+    """Make a digit with no factor of two left in its weights, so that sums stay small."""
     integers = weights.astype(np.int8)
     used = np.bitwise_or.reduce(integers, axis=1).astype(np.intp)
     spare = np.frexp(np.maximum(used & -used, 1))[1] - 1
@@ -67,7 +67,7 @@ def _digit(weights: NDArray, exponents: Indices) -> Digit:
 
 
 def round_keeping_sum(weights: Reals) -> Reals:
-    """To the nearest, but for the few that must go the other way to keep each output's sum.
+    """Round to the nearest, but for the few weights that must go the other way to keep each output's sum.
 
     Inputs are never negative and neighbours are alike, so much of the error is that of the sum.
     """
@@ -83,7 +83,7 @@ def round_keeping_sum(weights: Reals) -> Reals:
 
 
 def gptq_rounding(covariance: Reals, samples: int) -> Rounding:
-    """Rounds one input's weights at a time, and lets later inputs that move with it make up for the error.
+    """Round one input's weights at a time, and let later inputs that move with it make up for the error.
 
     `covariance` is groups × blocks × inputs × inputs. The method is GPTQ's (Frantar et al. 2023), as LDLQ states it.
     """

@@ -1,1 +1,1 @@
-"""From an ONNX file to the typed graph."""
+"""Turns an ONNX file into the typed graph."""

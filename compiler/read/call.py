@@ -20,20 +20,20 @@ class Call:
     name: str
     opset: int
     arguments: list[Operand | NDArray | None]
-    dense_macs: int = 0  # what the reader found
+    dense_macs: int = 0  # The reader fills this in.
 
     def attribute(self, name: str, default: Any = None) -> Any:
         return self.node.attributes[name].value if name in self.node.attributes else default
 
     def require(self, name: str, *allowed: Any) -> Any:
-        """An attribute, whose default is the first of the values that we implement."""
+        """Return an attribute that must be one of the `allowed` values. The first of them is its default."""
         value = self.attribute(name, allowed[0])
         if value not in allowed:
             raise UnsupportedError(f"{name} = {value!r} is not implemented. Use {' or '.join(map(repr, allowed))}.")
         return value
 
     def constant(self, index: int, attribute: str = "", default: Any = None) -> Any:
-        """A constant input, which older opsets may spell as an attribute."""
+        """Return a constant input, which older opsets may spell as an attribute."""
         argument = self.arguments[index] if index < len(self.arguments) else None
         if isinstance(argument, Operand):
             raise UnsupportedError(f"its input {index + 1} is computed from the frame. Make it a constant.")
@@ -57,7 +57,7 @@ class Call:
         return operand.as_map(self.name)
 
     def run(self, first: NDArray | None = None, constants: dict[int, NDArray] | None = None) -> list[NDArray]:
-        """What onnxruntime makes of this node, with stand-ins for the first input and some of the constants."""
+        """Run this node in onnxruntime, with stand-ins for the first input and some of the constants."""
         arrays = {index: self.constant(index) for index in range(first is not None, len(self.arguments))}
         arrays |= ({} if first is None else {0: first}) | (constants or {})
         proto = ir.serde.serialize_node(self.node)
@@ -65,7 +65,7 @@ class Call:
         proto.output[:] = [f"out{index}" for index in range(len(proto.output))]
         try:
             return run_node(proto, self.opset, {f"in{i}": array for i, array in arrays.items() if array is not None})
-        except Exception as error:  # onnxruntime's errors share no base
+        except Exception as error:  # onnxruntime's errors share no base.
             cause = str(error).rpartition("Status Message: ")[2].strip().rpartition(" was false. ")[2]
             raise UnsupportedError(f"onnxruntime rejects it for one frame ({cause}). Export with batch 1.") from error
 
@@ -75,7 +75,7 @@ READERS: dict[str, Reader] = {}
 
 
 def reads(*op_types: str) -> Callable[[Reader], Reader]:
-    """Registers a reader. Its docstring is its row in the manual's table of operators."""
+    """Register a reader. Its docstring is its row in the manual's table of operators."""
 
     def register(reader: Reader) -> Reader:
         if taken := READERS.keys() & op_types:

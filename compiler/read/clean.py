@@ -18,9 +18,9 @@ from spikedet.compiler.straight_through import drop_straight_through
 from spikedet.spec.network import MAX_SIDE, Pair
 from spikedet.support.errors import SpikedetError
 
-OLDEST_OPSET = 7  # before it, broadcasting had other rules
+OLDEST_OPSET = 7  # Before it, broadcasting had other rules.
 NEWEST_OPSET = 23  # later ones add only data types to the operators that we read, and onnxruntime lags behind them
-MAX_ELEMENTS = 2**28  # of one tensor
+MAX_ELEMENTS = 2**28  # This limit is for one tensor.
 ANY_BATCH = "batch"
 OTHER_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16, ir.DataType.DOUBLE)
 
@@ -62,7 +62,7 @@ def clean(proto: onnx.ModelProto, size: Pair | None) -> tuple[ir.Model, Signatur
             rewrite(model)
     except SpikedetError:
         raise
-    except Exception as error:  # the libraries raise many kinds
+    except Exception as error:  # The libraries raise many kinds.
         cause = " ".join(str(error.__cause__ or error).split())
         raise SpikedetError(f"it is not a valid ONNX model ({cause}). Export it again.") from error
     if signature.batch not in (1, ANY_BATCH) and any(each.shape and each.shape[0] != 1 for each in model.graph.outputs):
@@ -98,7 +98,7 @@ def _settle_opset(model: ir.Model) -> None:
 
 
 def _check_nodes(proto: onnx.ModelProto) -> None:
-    """Readers would pass over an unknown attribute or a spare input. What they cannot read at all is refused later."""
+    """Refuse unknown attributes and spare inputs, which the readers would pass over."""
     context = onnx.checker.C.CheckerContext()
     context.ir_version = onnx.IR_VERSION
     context.opset_imports = {opset.domain.replace("ai.onnx", ""): opset.version for opset in proto.opset_import}
@@ -138,7 +138,7 @@ def _fix_input_shape(model: ir.Model, size: Pair | None) -> None:
     if not all(0 < side <= MAX_SIDE for side in known) or math.prod(known) > MAX_ELEMENTS:
         raise SpikedetError(f"its input of {known} is past {MAX_SIDE} a side or 2^28 values. Use a smaller size.")
     frame.shape = ir.Shape([1, *known])
-    for node in model.graph:  # stored shapes may be stale or symbolic
+    for node in model.graph:  # Stored shapes may be stale or symbolic.
         for output in node.outputs:
             output.shape = None
 

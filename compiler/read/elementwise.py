@@ -14,7 +14,7 @@ from spikedet.compiler.read.call import Call, reads
 from spikedet.compiler.read.operand import Operand
 from spikedet.compiler.refusal import UnsupportedError
 
-NO_BOUND = 1e30  # exporters write float32's limits for "none"
+NO_BOUND = 1e30  # Exporters write float32's limits to mean that there is no bound.
 INTEGER_RANGES = {
     ir.DataType.UINT4: (0, 15),
     ir.DataType.INT4: (-8, 7),
@@ -38,7 +38,7 @@ def _with_constant(operand: Operand, constant: NDArray, apply: Callable[[Sum, Re
 
 
 def _aligned(first: Operand, second: Operand, name: str) -> tuple[Operand, Sum, Sum]:
-    """Two tensors as sums that match element by element, after a tensor that has the result's layout."""
+    """Return a tensor that has the result's layout, and both inputs as sums that match element by element."""
     same_sums = (first.sum.channels, first.sum.size) == (second.sum.channels, second.sum.size)
     plain = first.order is None and second.order is None
     if same_sums and first.shape == second.shape and (plain or np.array_equal(first.indices(), second.indices())):
@@ -66,7 +66,7 @@ def _negated(argument: Operand | NDArray) -> Operand | NDArray:
 
 @reads("Add", "Sum", "Sub")
 def add(call: Call) -> Operand:
-    """Of tensors, which may broadcast, or with a constant for each channel."""
+    """Tensors may broadcast. A constant has one value for each channel."""
     arguments = _arguments(call)
     if call.node.op_type == "Sub":
         arguments[1] = _negated(arguments[1])
@@ -77,7 +77,7 @@ def add(call: Call) -> Operand:
 
 @reads("Mul")
 def multiply(call: Call) -> Operand:
-    """By a constant for each channel, or by a tensor that is never negative and has at most 8 steps (DSSA's ⊙V)."""
+    """One factor is a constant for each channel, or a tensor of at most 8 steps that is never negative (DSSA's ⊙V)."""
     first, second = sorted(_arguments(call), key=lambda argument: not isinstance(argument, Operand))
     assert isinstance(first, Operand)
     if not isinstance(second, Operand):
@@ -96,26 +96,26 @@ def _unfitness_as_gate(total: Sum) -> tuple[bool, bool, float]:
 
 @reads("Div")
 def divide(call: Call) -> Operand:
-    """By a constant for each channel."""
+    """The divisor is a constant for each channel."""
     _arguments(call)
     return _with_constant(call.operand(), call.constant(1), lambda total, values: total.affine(1 / values))
 
 
 @reads("Neg")
 def negate(call: Call) -> Operand:
-    """Any."""
+    """It folds into the weights."""
     return call.operand().with_sum(call.operand().sum.affine(-1))
 
 
 def _along(operand: Operand, values: NDArray, axis: int) -> Reals:
-    """Values that lie along one axis of the tensor, as one for each channel."""
+    """Turn values that lie along one axis of the tensor into one value for each channel."""
     trailing = len(operand.shape) - 1 - axis % len(operand.shape)
     return operand.per_channel(values.astype(float).reshape(-1, *[1] * trailing))
 
 
 @reads("BatchNormalization")
 def normalise(call: Call) -> Operand:
-    """In inference mode. It folds into the weights."""
+    """It must be in inference mode, and folds into the weights."""
     call.require("training_mode", 0)
     call.require("spatial", 1)
     operand = call.operand()
@@ -128,7 +128,7 @@ def normalise(call: Call) -> Operand:
 
 @reads("Floor", "Round", "Ceil")
 def to_integer(call: Call) -> Operand:
-    """With a `Clip` before or after, a TE-LIF neuron. `Round` takes an exact half up, as the neuron does."""
+    """With a `Clip` before or after, it is a TE-LIF neuron. `Round` takes an exact half up, as the neuron does."""
     operand = call.operand()
     sign = -1 if call.node.op_type == "Ceil" else 1
     half = 0.5 if call.node.op_type == "Round" else 0
@@ -142,7 +142,7 @@ def _clip(call: Call, total: Sum, low: ArrayLike, high: ArrayLike) -> Sum:
 
 @reads("Relu", "Clip")
 def clip(call: Call) -> Operand:
-    """With constant bounds. Without a rounding beside it (ReLU, ReLU6), it needs `--calibrate`."""
+    """The bounds are constants. Without a rounding beside it (ReLU, ReLU6), it needs `--calibrate`."""
     operand = call.operand()
     low = 0.0 if call.node.op_type == "Relu" else call.constant(1, "min", -np.inf).item()
     return operand.with_sum(_clip(call, operand.sum, low, call.constant(2, "max", np.inf).item()))
@@ -150,7 +150,7 @@ def clip(call: Call) -> Operand:
 
 @reads("Min", "Max")
 def bound(call: Call) -> Operand:
-    """Of one tensor and constants: a `Clip`."""
+    """It takes one tensor and constants, and counts as a `Clip`."""
     arguments = _arguments(call)
     operand, *others = (argument for argument in arguments if isinstance(argument, Operand))
     if others:
@@ -165,7 +165,7 @@ def bound(call: Call) -> Operand:
 
 @reads("LeakyRelu", "PRelu")
 def leak(call: Call) -> Operand:
-    """Computed as α·x + (1 − α)·ReLU(x). Needs `--calibrate`."""
+    """It is computed as α·x + (1 − α)·ReLU(x), and needs `--calibrate`."""
     operand = call.operand()
     slope = operand.per_channel(call.constant(1, "alpha", np.float32(0.01)))
     view = sums.as_view(operand.sum, call.name)
@@ -175,7 +175,7 @@ def leak(call: Call) -> Operand:
 
 @reads("HardSigmoid", "HardSwish")
 def hard_sigmoid(call: Call) -> Operand:
-    """A clipped line, and the input gated by it. Needs `--calibrate`."""
+    """The first is a clipped line, and the second is its input gated by that line. Both need `--calibrate`."""
     operand = call.operand()
     view = sums.as_view(operand.sum, call.name)
     swish = call.node.op_type == "HardSwish"
@@ -192,7 +192,7 @@ def _scale_and_zero(call: Call, operand: Operand) -> tuple[Reals, Reals]:
 
 @reads("QuantizeLinear")
 def quantise(call: Call) -> Operand:
-    """To integers of 4, 8 or 16 bits, per tensor or per channel: a neuron."""
+    """It gives integers of 4, 8 or 16 bits, per tensor or per channel, and counts as a neuron."""
     operand = call.operand()
     scale, zero = _scale_and_zero(call, operand)
     limits = INTEGER_RANGES.get(call.node.outputs[0].dtype or ir.DataType.UINT8)
@@ -204,7 +204,7 @@ def quantise(call: Call) -> Operand:
 
 @reads("DequantizeLinear")
 def dequantise(call: Call) -> Operand:
-    """Per tensor or per channel."""
+    """Its scale is per tensor or per channel."""
     operand = call.operand()
     scale, zero = _scale_and_zero(call, operand)
     return operand.with_sum(operand.sum.affine(offset=-zero).affine(scale))
@@ -212,7 +212,7 @@ def dequantise(call: Call) -> Operand:
 
 @reads("Identity", "Dropout", "Cast", "CastLike")
 def unchanged(call: Call) -> Operand:
-    """`Cast` to a floating-point type; `Dropout` in inference mode."""
+    """`Cast` must go to a floating-point type, and `Dropout` must be in inference mode."""
     if call.node.op_type.startswith("Cast") and call.node.outputs[0].dtype != ir.DataType.FLOAT:
         raise UnsupportedError(f"it casts to {call.node.outputs[0].dtype}. Stay in float, and round with Floor.")
     if call.node.op_type == "Dropout" and call.constant(2, default=False):

@@ -36,14 +36,15 @@ REASONS = {
 NO_SUCH_OPERATION = (
     "the core has no such operation, and a later layer needs it. Replace it, or end the model before it."
 )
-WEIGHTED = re.compile("Conv|Gemm|MatMul|Einsum|LSTM|GRU|RNN|Attention")  # in any spelling, none goes to the host
+# No operator with such a name goes to the host.
+WEIGHTED = re.compile("Conv|Gemm|MatMul|Einsum|LSTM|GRU|RNN|Attention")
 
 
 @dataclass(frozen=True)
 class Imported:
     graph: Graph
-    tail: list[ir.Node]  # what the host runs
-    boundary: dict[ir.Value, NDArray | None]  # for each of the graph's outputs, its ONNX value and any reordering
+    tail: list[ir.Node]  # The host runs these nodes.
+    boundary: dict[ir.Value, NDArray | None]  # Each of the graph's outputs has its ONNX value here, and any reordering.
 
 
 def import_model(model: ir.Model) -> Imported:
@@ -55,7 +56,7 @@ def node_name(node: ir.Node) -> str:
 
 
 def _is_expectation(node: ir.Node) -> bool:
-    """Σ j · softmax[j], which box decoders spell as a convolution with the fixed weights 0, 1, 2…"""
+    """Tell whether a node is Σ j · softmax[j], which box decoders spell as a convolution with the weights 0, 1, 2…"""
     if node.op_type not in ("Conv", "MatMul") or len(node.inputs) != 2 or not (data := node.inputs[0]):
         return False
     weights, producer = node.inputs[1].const_value if node.inputs[1] else None, data.producer()
@@ -100,7 +101,7 @@ class _Importer:
         required = _ancestors(filter(_has_weights, self.source))
         on_core = {node for node in self.source if self._read(node, node in required)}
         self.refusals.raise_any()
-        for node in reversed(self.source):  # the host rearranges its inputs for nothing
+        for node in reversed(self.source):  # The host rearranges its inputs at no cost.
             idle = not any(reader in on_core for reader in node.successors())
             if idle and node not in required and READERS.get(node.op_type) in MOVES:
                 on_core.discard(node)
@@ -119,9 +120,9 @@ class _Importer:
         return Imported(graph, tail, {value: self.operands[value].order for value in boundary})
 
     def _read(self, node: ir.Node, required: bool) -> bool:
-        """Whether the core runs the node. It must if a weighted layer depends on it."""
+        """Read a node, and tell whether the core runs it. It has to if a weighted layer depends on it."""
         try:
-            with np.errstate(all="ignore"):  # what is not finite is refused below
+            with np.errstate(all="ignore"):  # What is not finite is refused below.
                 results = self._results(node, required)
         except UnsupportedError as reason:
             if required:
@@ -131,13 +132,14 @@ class _Importer:
         if results is None or (not required and any(each.order is not None for each in results)):
             return False
         for value, operand in zip(node.outputs, results, strict=False):
-            if len(value.uses()) + value.is_graph_output() > 1:  # so that no convolution is computed twice
+            # Storing it means that no convolution is computed twice.
+            if len(value.uses()) + value.is_graph_output() > 1:
                 operand = operand.with_sum(sums.as_view(operand.sum, node_name(node)))
             self.operands[value] = operand
         return True
 
     def _results(self, node: ir.Node, required: bool) -> list[Operand] | None:
-        """None if an input is not on the core."""
+        """Return the node's results, or None if one of its inputs is not on the core."""
         arguments = [self.operands.get(value, _constant(value)) if value else None for value in node.inputs]
         known = all(value is None or found is not None for value, found in zip(node.inputs, arguments, strict=True))
         call = Call(node, node_name(node), self.opset, arguments)
@@ -145,7 +147,8 @@ class _Importer:
             _check_size(shape or ())
         has_graphs = any(attribute.type == ir.AttributeType.GRAPH for attribute in node.attributes.values())
         if required and known and not has_graphs and not any(isinstance(each, Operand) for each in arguments):
-            for value, array in zip(node.outputs, call.run(), strict=True):  # the optimiser leaves a few unfolded
+            # The optimiser leaves a few constants unfolded.
+            for value, array in zip(node.outputs, call.run(), strict=True):
                 value.const_value = ir.tensor(array, name=value.name)
             return None
         if node.domain or node.op_type not in READERS:
@@ -169,7 +172,7 @@ class _Importer:
         return results
 
     def _stand_in(self, node: ir.Node) -> None:
-        """Lets the nodes after a refused one be checked too."""
+        """Make up results for a refused node, so that the nodes after it are checked too."""
         for value in node.outputs:
             shape = static_shape(value)
             if shape and len(shape) == 4 and shape[0] == 1 and 0 < math.prod(shape) <= MAX_ELEMENTS:
@@ -200,7 +203,7 @@ def _constant(value: ir.Value) -> NDArray | None:
 
 
 def captured(node: ir.Node) -> list[ir.Value]:
-    """A node's inputs, and whatever its subgraphs read."""
+    """List a node's inputs, and whatever its subgraphs read."""
     values = [value for value in node.inputs if value]
     for attribute in node.attributes.values():
         if attribute.type == ir.AttributeType.GRAPH:

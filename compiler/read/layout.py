@@ -13,14 +13,14 @@ from spikedet.compiler.refusal import UnsupportedError
 
 @reads("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Split", "Slice", "Gather", "Expand", "Tile")
 def move(call: Call) -> list[Operand]:
-    """With constant arguments. Splits and channel shuffles cost nothing; crops and strided slices cost a copy."""
+    """The arguments are constants. Splits and channel shuffles cost nothing; crops and strided slices cost a copy."""
     return _moved(call, np.int32)
 
 
 @reads("DepthToSpace", "SpaceToDepth")
 def move_blocks(call: Call) -> list[Operand]:
-    """Any mode."""
-    return _moved(call, np.float64)  # onnxruntime has no int32 kernel for these
+    """Every mode is implemented."""
+    return _moved(call, np.float64)  # onnxruntime has no int32 kernel for these.
 
 
 def _moved(call: Call, dtype: type) -> list[Operand]:
@@ -33,7 +33,7 @@ def _moved(call: Call, dtype: type) -> list[Operand]:
 
 @reads("Concat")
 def concatenate(call: Call) -> Operand:
-    """Of channels. It costs nothing: its readers read each part where it is."""
+    """It joins channels, and costs nothing, since its readers read each part where it is."""
     if not all(isinstance(argument, Operand) for argument in call.arguments):
         raise UnsupportedError("it joins a constant to a tensor. Fold the constant into the next layer's bias.")
     parts = [call.operand(index) for index in range(len(call.arguments))]
@@ -53,9 +53,9 @@ def concatenate(call: Call) -> Operand:
 
 @reads("Pad")
 def pad(call: Call) -> Operand | list[Operand]:
-    """Any mode and value. A convolution or `MaxPool` takes a constant padding over; otherwise it costs a copy."""
+    """Any mode and value will do. A convolution or `MaxPool` takes a constant padding over; otherwise it is a copy."""
     if call.attribute("mode", "constant") != "constant":
-        call.arguments[2:3] = [None] * len(call.arguments[2:3])  # the unused value would need the indices' type
+        call.arguments[2:3] = [None] * len(call.arguments[2:3])  # The unused value would need the indices' type.
         return _moved(call, np.float64)
     total = call.map()
     pads = np.zeros((2, 4), int)

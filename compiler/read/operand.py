@@ -24,7 +24,7 @@ TANGLED = (
 class Margin:
     """An explicit padding, kept for a convolution or pool to take over."""
 
-    pads: tuple[int, ...]  # top, left, bottom, right
+    pads: tuple[int, ...]  # They are in the order top, left, bottom, right.
     fill: float
 
 
@@ -32,7 +32,7 @@ class Margin:
 class Operand:
     sum: Sum
     shape: tuple[int, ...]
-    order: NDArray[np.int32] | None = None  # each element's flat index in the sum, unless it is a mere reshaping
+    order: NDArray[np.int32] | None = None  # This is each element's flat index in the sum. A mere reshaping has none.
     margin: Margin | None = None
 
     @classmethod
@@ -68,7 +68,7 @@ class Operand:
         return Operand.of(sums.shifted(self.sum, geometry, (self.shape[2], self.shape[3]), name, self.margin.fill))
 
     def per_channel(self, constant: NDArray) -> Reals:
-        """A constant that broadcasts against this tensor, as one value for each channel of the sum."""
+        """Turn a constant that broadcasts against this tensor into one value for each channel of the sum."""
         if np.broadcast_shapes(self.shape, constant.shape)[-len(self.shape) :] != self.shape:
             raise UnsupportedError("its constant is larger than its input. Use one value for each channel.")
         if constant.size == 1:
@@ -84,7 +84,7 @@ class Operand:
         return values
 
     def as_map(self, name: str) -> Sum:
-        """The sum whose channels, rows and columns are this tensor's."""
+        """Return the sum whose channels, rows and columns are this tensor's."""
         if self.is_map or self.margin:
             return self.without_margin(name).sum
         if len(self.shape) not in (2, 4) or self.shape[0] != 1:
@@ -111,7 +111,7 @@ class Operand:
 def _gather(
     view: Sum, channel: NDArray, y: NDArray, x: NDArray, down: PositionRun, across: PositionRun, name: str
 ) -> Sum:
-    """Channels that each step evenly through one channel of the view, from a corner of their own."""
+    """Pick channels that each step evenly through one channel of the view, from a corner of their own."""
     size = (len(down.positions), len(across.positions))
     corners, corner_of = np.unique(np.stack([y[:, 0, 0], x[:, 0, 0]], axis=1), axis=0, return_inverse=True)
     if (

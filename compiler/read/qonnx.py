@@ -10,7 +10,7 @@ FIRST_OPSET_WITH_ROUND = 11
 
 
 def expand_quant(model: ir.Model) -> None:
-    """Forms that this leaves alone are refused later, by name."""
+    """Expand each `Quant`. The forms that this leaves alone are refused later, by name."""
     for node in list(model.graph):
         if node.domain in DOMAINS and node.op_type in ("Quant", "IntQuant"):
             _expand(model, node)
@@ -21,7 +21,7 @@ def _expand(model: ir.Model, node: ir.Node) -> None:
     bits = ir.convenience.get_const_tensor(width) if width else None
     rounding = ROUNDINGS.get(node.attributes.get_string("rounding_mode", "ROUND").upper())
     signed, narrow = node.attributes.get_int("signed", 1), node.attributes.get_int("narrow", 0)
-    if bits is None or rounding is None or (signed and (bits.numpy() == 1).any()):  # one signed bit means ±1
+    if bits is None or rounding is None or (signed and (bits.numpy() == 1).any()):  # One signed bit means ±1.
         return
     levels = 2.0 ** bits.numpy()
     low, high = (narrow - levels / 2, levels / 2 - 1) if signed else (0 * levels, levels - 1 - narrow)

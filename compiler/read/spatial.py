@@ -15,8 +15,8 @@ from spikedet.compiler.resample import AxisWeights, assemble, resample
 from spikedet.spec.network import MAX_SIDE, Pair
 
 PROBES_AT_ONCE = 64
-MAX_PHASES = 32 * 32  # of a transposed convolution, each of which is a layer
-MAX_TAPS = 2**36  # at all the positions of one channel
+MAX_PHASES = 32 * 32  # Each phase of a transposed convolution is a layer.
+MAX_TAPS = 2**36  # This counts the taps at all the positions of one channel.
 
 
 def _pair(values: object) -> Pair:
@@ -28,11 +28,11 @@ def _pair(values: object) -> Pair:
 class Sliding:
     geometry: ConvGeometry
     size: Pair
-    pads: tuple[int, ...]  # top, left, bottom, right
+    pads: tuple[int, ...]  # They are in the order top, left, bottom, right.
 
 
 def _sliding(call: Call, kernel: Pair) -> Sliding:
-    """The geometry that `Conv` and the pools share."""
+    """Read the geometry that `Conv` and the pools share."""
     shape = call.padded_operand().shape
     source = np.array(shape[2:])
     stride, dilation = (np.array(_pair(call.attribute(name, 1))) for name in ("strides", "dilations"))
@@ -54,7 +54,7 @@ def _sliding(call: Call, kernel: Pair) -> Sliding:
     size = room // stride + 1
     if call.attribute("ceil_mode", 0):
         size = -(-room // stride) + 1
-        size -= (size - 1) * stride >= source + pads[0]  # no window starts in the padding
+        size -= (size - 1) * stride >= source + pads[0]  # No kernel starts in the padding.
     if size.min() < 1:
         raise UnsupportedError(f"its kernel is larger than its input of {list(shape)}. Use a larger input size.")
     if math.prod(kernel) * math.prod(size.tolist()) > MAX_TAPS:
@@ -88,7 +88,7 @@ def _check_channels(channels: int, inputs: int, outputs: int, groups: int) -> No
 
 @reads("Conv")
 def convolve(call: Call) -> Operand:
-    """2-D, with constant weights: dense, grouped or depthwise, with any stride, dilation and padding."""
+    """It is 2-D with constant weights: dense, grouped or depthwise, with any stride, dilation and padding."""
     weights, operand, groups = _kernel_weights(call), call.padded_operand(), call.attribute("group", 1)
     _check_channels(operand.shape[1], weights.shape[1] * groups, len(weights), groups)
     sliding = _sliding(call, _pair(weights.shape[2:]))
@@ -103,7 +103,7 @@ def convolve(call: Call) -> Operand:
 
 @reads("ConvTranspose")
 def convolve_transposed(call: Call) -> Operand:
-    """2-D, with stated pads and no dilation: one convolution for each phase of the stride."""
+    """It is 2-D, with stated pads and no dilation, and costs one convolution for each phase of the stride."""
     call.require("auto_pad", "NOTSET", "VALID")
     if _pair(call.attribute("dilations", 1)) != (1, 1) or call.attribute("output_shape"):
         raise UnsupportedError("dilations and output_shape are not implemented. State pads and output_padding.")
@@ -133,7 +133,7 @@ def convolve_transposed(call: Call) -> Operand:
 
 @reads("Gemm", "MatMul")
 def linear(call: Call) -> Operand:
-    """Activations times constant weights: over a flattened map, or over the channels at each position."""
+    """It multiplies by constant weights, over a flattened map or over the channels at each position."""
     call.require("transA", 0)
     operand, weights = call.operand(), call.constant(1)
     if weights.ndim != 2:
@@ -175,12 +175,12 @@ def _pool(call: Call) -> Sliding:
 
 @reads("MaxPool")
 def max_pool(call: Call) -> Operand:
-    """2-D, with any stride, dilation, padding and `ceil_mode`, before or after a neuron; without its indices."""
+    """It is 2-D, with any stride, dilation, padding and `ceil_mode`, but gives no indices."""
     operand, sliding = call.padded_operand(), _pool(call)
     if operand.margin is None or operand.margin.fill > 0:
         return Operand.of(sums.maximum(call.map(), sliding.geometry, sliding.size, call.name))
     view = sums.as_view(operand.sum, call.name)
-    if np.maximum(sums.bounds(view)[0], -1e30).min() >= operand.margin.fill:  # so the padding never wins
+    if np.maximum(sums.bounds(view)[0], -1e30).min() >= operand.margin.fill:  # The padding then never wins.
         geometry = _through_margin(operand, sliding.geometry)
         inside = (geometry.reads(axis, sliding.size[axis]) for axis in (0, 1))
         if all(((taps >= 0) & (taps < side)).any(axis=1).all() for taps, side in zip(inside, view.size, strict=True)):
@@ -190,7 +190,7 @@ def max_pool(call: Call) -> Operand:
 
 @reads("AveragePool")
 def average_pool(call: Call) -> Operand:
-    """2-D, with any stride, dilation, padding, `ceil_mode` and `count_include_pad`."""
+    """It is 2-D, with any stride, dilation, padding, `ceil_mode` and `count_include_pad`."""
     sliding, total = _pool(call), call.map()
     axes = []
     for axis, length in enumerate(total.size):
@@ -204,7 +204,7 @@ def average_pool(call: Call) -> Operand:
 
 @reads("GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceSum", "ReduceMax")
 def reduce(call: Call) -> Operand:
-    """Over any number of positions; the mean and the sum over channels too."""
+    """They reduce any number of positions. The mean and the sum may also go over channels."""
     operand, op_type = call.operand(), call.node.op_type
     rank = len(operand.shape)
     axes = call.constant(1, "axes", range(2, rank) if op_type.startswith("Global") else ())
@@ -225,7 +225,7 @@ def reduce(call: Call) -> Operand:
 
 
 def _reduced(call: Call, total: Sum, groups: np.ndarray, take_maximum: bool) -> tuple[Sum, np.ndarray]:
-    """Reduces each row of flat indices, if all rows span the same whole axes of the sum."""
+    """Reduce each row of flat indices, if all rows span the same whole axes of the sum."""
     full = (total.channels, *total.size)
     spans = [len(np.unique(along)) for along in np.unravel_index(groups[0], full)]
     left = tuple(side // span for side, span in zip(full, spans, strict=True))
@@ -249,18 +249,18 @@ def _reduced(call: Call, total: Sum, groups: np.ndarray, take_maximum: bool) -> 
 
 @reads("Resize", "Upsample")
 def resize(call: Call) -> Operand:
-    """Of the height and width, by scales or sizes: nearest, linear or cubic, in any alignment that does not crop."""
+    """It resizes the height and width: nearest, linear or cubic, in any alignment that does not crop."""
     if call.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
         raise UnsupportedError("tf_crop_and_resize is not implemented. Use Slice, then Resize.")
     call.require("keep_aspect_ratio_policy", "stretch")
     if call.node.outputs[0].dtype not in (None, ir.DataType.FLOAT):
-        call.require("mode", "nearest")  # integers would be truncated
+        call.require("mode", "nearest")  # Integers would be truncated.
     total = call.map()
     sizes, axes = call.constant(3), [axis % 4 for axis in call.attribute("axes", range(4))]
     by_sizes = sizes is not None and sizes.size > 0
 
     def probed(planes: Reals) -> Reals:
-        """What onnxruntime makes of each plane, which it is given as a channel."""
+        """Return what onnxruntime makes of each plane, which it is given as a channel."""
         wanted = (
             [len(planes) if axis == 1 else side for axis, side in zip(axes, sizes, strict=True)] if by_sizes else []
         )
@@ -270,7 +270,7 @@ def resize(call: Call) -> Operand:
         return result[0]
 
     def matrix(axis: int) -> Reals:
-        """Lights one row or column at a time, a few planes in each run to bound the memory."""
+        """Light one row or column at a time, a few planes in each run to bound the memory."""
         lines = np.expand_dims(np.eye(total.size[axis], dtype=np.float32), 2 - axis)
         batches = np.array_split(np.broadcast_to(lines, (len(lines), *total.size)), -(-len(lines) // PROBES_AT_ONCE))
         return np.concatenate([probed(planes).take(0, axis=2 - axis) for planes in batches]).T.astype(float)

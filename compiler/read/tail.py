@@ -11,12 +11,12 @@ from spikedet.compiler.graph import Output
 from spikedet.compiler.read.importer import Imported, captured, node_name
 from spikedet.support.errors import SpikedetError
 
-OLDEST_OPSET = 11  # that of the integer model, which the tail joins
+OLDEST_OPSET = 11  # The tail joins the integer model, which has this opset.
 FLOAT = onnx.TensorProto.FLOAT
 
 
 def build_tail(model: ir.Model, imported: Imported) -> bytes:
-    """Empty if the core's outputs are the model's own. Renames the ports that are not yet their ONNX tensors."""
+    """Return the tail, which is empty if the core's outputs are the model's own. Ports that it converts are renamed."""
     source = model.graph
     nodes = _needed(imported.tail, list(source.outputs))
     protos = [
@@ -42,7 +42,7 @@ def build_tail(model: ir.Model, imported: Imported) -> bytes:
     try:
         tail = _upgraded(onnx_run.make_model(graph, model.opset_imports[""]))
         onnx_run.session(tail)
-    except Exception as error:  # onnxruntime's errors share no base
+    except Exception as error:  # onnxruntime's errors share no base.
         names = ", ".join(f"{node.op_type} {node_name(node)!r}" for node in nodes)
         raise SpikedetError(
             f"the host cannot run the nodes after the last layer ({names}): {error} End the model before them."
@@ -51,7 +51,7 @@ def build_tail(model: ir.Model, imported: Imported) -> bytes:
 
 
 def _from_port(port: Output, value: ir.Value, order: NDArray | None) -> list[onnx.NodeProto]:
-    """Gives a port's values the order and the type of their ONNX tensor."""
+    """Give a port's values the order and the type of their ONNX tensor."""
     if order is None and value.dtype in (None, ir.DataType.FLOAT):
         return []
     name = port.name
@@ -87,7 +87,7 @@ def _upgraded(tail: onnx.ModelProto) -> onnx.ModelProto:
         return tail
     tail = onnx.version_converter.convert_version(tail, OLDEST_OPSET)
     for node in tail.graph.node:
-        if node.op_type == "Resize":  # the converter leaves the new defaults, which sample elsewhere
+        if node.op_type == "Resize":  # The converter leaves the new defaults, which sample elsewhere.
             old = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
             kept = [attribute for attribute in node.attribute if attribute.name not in old]
             del node.attribute[:]

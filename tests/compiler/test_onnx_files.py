@@ -1,5 +1,8 @@
 """Models as exporters write them, the host's tail, and what is refused."""
 
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +11,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from spikedet.compiler import read
 from spikedet.compiler.lower import lower
 from spikedet.compiler.read.operators import page
 from spikedet.support.errors import SpikedetError
@@ -35,6 +39,15 @@ def small():
 def test_the_table_of_operators_is_current():
     text = (Path(__file__).parents[2] / "docs/operators.md").read_text(encoding="utf-8")
     assert text == page(), "run `python -m spikedet.compiler.read.operators > docs/operators.md`"
+
+
+def test_every_reader_in_the_compiler_is_in_the_table():
+    sources = "".join(path.read_text(encoding="utf-8") for path in Path(read.__file__).parents[1].rglob("*.py"))
+    written = set(re.findall(r'"(\w+)"', "".join(re.findall(r"@reads\([^)]*", sources))))
+    command = [sys.executable, "-m", "spikedet.compiler.read.operators"]  # Other tests have imported more modules.
+    table = subprocess.run(command, capture_output=True, check=True).stdout
+    assert len(written) > 40
+    assert not [name for name in written if f"`{name}`".encode() not in table], "import its module in operators.py"
 
 
 def test_a_symbolic_batch_stays_and_a_symbolic_size_is_given(small, tmp_path):
