@@ -10,6 +10,7 @@ import argparse
 import runpy
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,15 +19,18 @@ import onnx_ir as ir
 import onnxruntime
 
 import spikedet
-from spikedet.api.accelerator import host_of
 from spikedet.compiler.accuracy import decibels
 from spikedet.compiler.onnx_file import read_model
 from spikedet.compiler.read.clean import clean
+from spikedet.runtime.evaluation import Evaluator
+from spikedet.runtime.loop import frames_of
+from spikedet.runtime.models import Model
+from spikedet.runtime.options import Options
+from spikedet.sim.backend import FloatBackend
 from spikedet.sim.simulator import Simulator
-from spikedet.spec.host import Preprocessing
-from spikedet.sw.data import load_dataset
-from spikedet.sw.host import Detector, evaluate
-from spikedet.sw.host.inputs import all_frames, list_inputs
+from spikedet.spec.host import Preprocessing, host_of
+from spikedet.sw.data import list_images, load_dataset
+from spikedet.sw.sources.opening import open_inputs
 
 NANODET = Preprocessing(
     resize="stretch", channel_order="bgr", divisor=1, mean=(103.53, 116.28, 123.675), std=(57.375, 57.12, 58.395)
@@ -39,7 +43,7 @@ class Pair:
 
     def __init__(self, path, options, preprocessing=None):
         self.preprocessing, self.expected, self.actual, self.accumulates = preprocessing, [], [], []
-        self.photos = list_inputs(options.data / "coco/images/val2017")[: options.frames]
+        self.photos = list_images(options.data / "coco/images/val2017")[: options.frames]
         calibrate = preprocessing and options.data / "coco/images/train2017"
         start = time.process_time()
         compiled = spikedet.compile(path, calibrate=calibrate, preprocessing=preprocessing, window=options.window)
@@ -62,7 +66,7 @@ class Pair:
         return result.outputs
 
     def run(self, frames=None):
-        for frame in frames or all_frames(self.photos, self.port.shape[1:], self.preprocessing):
+        for frame in frames or frames_of(open_inputs(self.photos, self.host), self.port.shape[1:]):
             self.as_floats(frame)
             self.as_spikes(frame)
         self.print_errors()
@@ -77,10 +81,13 @@ class Pair:
 def fastestdet(options):
     example = runpy.run_path(str(Path(__file__).parents[1] / "examples/fastestdet.py"))
     pair = Pair(options.data / "onnx/FastestDet.onnx", options, Preprocessing(**example["PREPROCESSING"]))
-    samples = load_dataset(options.data / "coco", splits=("val",)).val[: options.frames]
+    dataset = load_dataset(options.data / "coco", splits=("val",))
+    dataset = replace(dataset, val=dataset.val[: options.frames])
     for forward in (pair.as_floats, pair.as_spikes):
-        scores = evaluate(Detector(forward, pair.port.shape[1:], pair.host, example["decode"]), samples)
-        print(f"{forward.__name__}: {100 * scores.map50:.1f} mAP50, {100 * scores.map50_95:.1f} mAP50:95")
+        model = Model(FloatBackend(forward), pair.port.shape[1:], pair.host)
+        print(
+            f"{forward.__name__}: {Evaluator.of(model, dataset, Options(decoder=example['decode'])).score_here(model)}"
+        )
     pair.print_errors()
 
 

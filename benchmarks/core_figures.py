@@ -14,10 +14,10 @@ from pathlib import Path
 import onnx
 
 import spikedet
-from spikedet.api.accelerator import host_of
-from spikedet.api.energy import files_of
 from spikedet.report.formatting import digits, share, si
+from spikedet.spec.host import host_of
 from spikedet.spec.program_file import load_program
+from spikedet.sw.sources.opening import open_inputs
 
 PJ_PER_MAC, PJ_PER_BYTE = 0.456, 162.5
 
@@ -42,7 +42,7 @@ def unfused_bytes(path, input_shape):
 def figures(program_file, model, data, frames):
     program = load_program(program_file)
     plain_bytes = unfused_bytes(model, program.network.inputs[0].shape)
-    files = files_of(data, host_of(program))
+    files = [source.image for source in open_inputs(data, host_of(program), split="val").sources]
     count = min(frames or len(files), len(files))
     spread = [files[number * len(files) // count] for number in range(count)]
     summary = spikedet.run(program, spread, on_frame=lambda frame: None).summary

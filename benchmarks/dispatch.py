@@ -16,11 +16,12 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
+from spikedet.runtime.loop import frames_of
 from spikedet.sim.simulator import Simulator
 from spikedet.spec.host import Host
 from spikedet.spec.program_file import load_program
 from spikedet.spec.target import NIBBLE_STEPS
-from spikedet.sw.host.inputs import all_frames, list_inputs
+from spikedet.sw.sources.opening import open_inputs
 
 LANES = 128
 
@@ -94,7 +95,7 @@ def measure(path, images, frames):
     simulator, port = Simulator(program), program.network.inputs[0]
     preprocessing = Host.from_json(program.host, path).preprocessing
     totals = Counter()
-    for frame in islice(all_frames(list_inputs(images), port.shape[1:], preprocessing), frames):
+    for frame in islice(frames_of(open_inputs(images, Host(preprocessing=preprocessing)), port.shape[1:]), frames):
         tensors = simulator.run({port.name: frame}, trace=True).tensors
         for layer in program.network.layers:
             for term in layer.terms:

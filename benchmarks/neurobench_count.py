@@ -10,15 +10,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import torch
 from neurobench.metrics.utils.layers import single_layer_MACs
 from torch import nn
 
 import spikedet
 from spikedet.nn import TELIF, spike_train
+from spikedet.spec.host import Preprocessing
 from spikedet.sw.data import read_image
-from spikedet.sw.host import letterbox
+from spikedet.sw.sources.tiles import cut_tiles
 
 SIZE = (96, 128)
 
@@ -49,7 +49,7 @@ def neurobench_accumulates(network, frame):
 
 
 def main(image):
-    frame = letterbox(read_image(image), *SIZE).pixels.transpose(2, 0, 1)[None] / np.float32(255)
+    frame = next(cut_tiles(read_image(image), SIZE, Preprocessing())).frame
     for padding in (0, 1):
         network = chain(padding)
         with tempfile.TemporaryDirectory() as folder:

@@ -18,9 +18,9 @@ from processes import python
 from simulator_speed import first_frames, seconds_each, session
 
 import spikedet
-from spikedet.api.accelerator import host_of
 from spikedet.sim.rtl.backend import RtlSimulator
 from spikedet.sim.simulator import Simulator
+from spikedet.spec.host import host_of
 from spikedet.sw.nn.neuron import replace_neurons
 from spikedet.sw.nn.streaming import StreamingTELIF, TimeStepped
 from spikedet.sw.training.checkpoint import Checkpoint

@@ -19,11 +19,13 @@ import torch
 import workloads
 from processes import command
 
+from spikedet.runtime.loop import frames_of
 from spikedet.sim.kernels.simd import available
 from spikedet.sim.simulator import Simulator
 from spikedet.spec.host import Host, Preprocessing
 from spikedet.spec.program_file import load_program
-from spikedet.sw.host.inputs import all_frames, list_inputs
+from spikedet.sw.data import list_images
+from spikedet.sw.sources.opening import open_inputs
 from spikedet.sw.training.checkpoint import Checkpoint, Description, build_network, describe_head
 from spikedet.sw.training.export import export
 from spikedet.sw.training.recipes import make_recipe
@@ -35,7 +37,7 @@ ROUNDS = 3
 
 
 def first_frames(images, shape, preprocessing):
-    return list(islice(all_frames(list_inputs(images), shape, preprocessing), FRAMES))
+    return list(islice(frames_of(open_inputs(images, Host(preprocessing=preprocessing)), shape), FRAMES))
 
 
 def untrained(scale, photos, folder):
@@ -100,7 +102,7 @@ def measure(model, images, options, folder, threads, many):
         "Simulator, a frame": f"{1e3 * our_time:,.2f} ms",
         "Simulator ÷ onnxruntime": f"{our_time / peer_time:.2f}",
         "compile, with --integer-onnx": describe(compiling),
-        "run, one image": describe(command("run", saved, list_inputs(images)[0])),
+        "run, one image": describe(command("run", saved, list_images(images)[0])),
     }
     if many:
         np.save(folder / "frames.npy", np.concatenate(list(islice(cycle(frames), many))))

@@ -13,6 +13,7 @@ from torch import nn
 
 from spikedet.nn import SpikeDet, StreamingTELIF, TimeStepped, replace_neurons
 from spikedet.sw.data import load_dataset
+from spikedet.sw.tasks.detection.task import DetectionTask
 from spikedet.sw.training.augment import Pictures, collate
 from spikedet.sw.training.framing import choose_framing
 from spikedet.sw.training.recipes import make_recipe
@@ -38,7 +39,7 @@ def trainer(neuron=None, stepped=False, spike_budget=0):
     network = SpikeDet(arguments.model, len(dataset.names), framing.shape[0], window=WINDOW)
     network = replace_neurons(network, neuron) if neuron else network
     network = TimeStepped(network, WINDOW, weighted=True) if stepped else network
-    return Trainer(Fabric(accelerator="cpu"), network, Pictures(samples, recipe, framing))
+    return Trainer(Fabric(accelerator="cpu"), network, Pictures(samples, recipe, framing), DetectionTask)
 
 
 trainers = {

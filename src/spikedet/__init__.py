@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any
 from spikedet.support.errors import SpikedetError
 
 if TYPE_CHECKING:
+    from spikedet.api.bitstream import bitstream
     from spikedet.api.compile import compile
     from spikedet.api.demo import demo
     from spikedet.api.energy import energy
     from spikedet.api.eval import eval
     from spikedet.api.explore import explore
-    from spikedet.api.hardware import bitstream, synth, verilog
+    from spikedet.api.export import export
     from spikedet.api.inspect import inspect
     from spikedet.api.run import run
     from spikedet.api.simulate_events import simulate_events
-    from spikedet.api.training import export, train
+    from spikedet.api.synth import synth
+    from spikedet.api.train import train
+    from spikedet.api.verilog import verilog
 
 __all__ = [
     "SpikedetError",
@@ -37,29 +40,13 @@ __all__ = [
     "verilog",
 ]
 
-_HOMES = {
-    "bitstream": "hardware",
-    "compile": "compile",
-    "demo": "demo",
-    "energy": "energy",
-    "eval": "eval",
-    "explore": "explore",
-    "export": "training",
-    "inspect": "inspect",
-    "run": "run",
-    "simulate_events": "simulate_events",
-    "synth": "hardware",
-    "train": "training",
-    "verilog": "hardware",
-}
-
 
 def __getattr__(name: str) -> Any:
     if name in ("events", "nn"):
         return importlib.import_module(f"spikedet.{name}")
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"spikedet.api.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"spikedet.api.{name}"), name)
 
 
 def __dir__() -> list[str]:

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from spikedet.spec.events import EventInput
-from spikedet.sw.data import Dataset, Sample, config, list_images
+from spikedet.sw.data import Dataset, config, list_images
 from spikedet.sw.data.load import YAML, Medium, load
 from spikedet.sw.events.formats import list_recordings, open_recording
 from spikedet.sw.events.labels import EventSample, label_file, read_labels
@@ -39,11 +38,6 @@ def holds_recordings(path: Path | str) -> bool:
         recordings = _list(folder.absolute())
         return any(map(label_file, recordings)) and len(recordings) > len(list_images(folder))
     return False
-
-
-def timed(samples: Sequence[Sample]) -> Sequence[EventSample]:
-    """The samples of a dataset from `load_recordings`, under their own type."""
-    return cast(Sequence[EventSample], samples)
 
 
 def read_counts(samples: Iterable[EventSample], slicing: EventInput) -> Iterator[np.ndarray]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -26,15 +25,6 @@ class Work:
     accumulates: int = 0
     recurrent_macs: int = 0
     mask_macs: int = 0
-
-
-def read_front_end(model: Path | str) -> EventInput:
-    """The front end that travels in an ONNX model."""
-    from spikedet.sw.host.runtime import FloatModel
-
-    if settings := FloatModel(model).host.events:
-        return settings
-    raise SpikedetError(f"{model} takes images, not events. Train a model on recordings.")
 
 
 def represent(settings: EventInput, counts: np.ndarray, on_step: OnStep = lambda *step: None) -> list[np.ndarray]:

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from spikedet.sw.data import Sample
-from spikedet.sw.host.boxes import area, intersection
+from spikedet.sw.tasks.detection.boxes import area, intersection
+from spikedet.sw.tasks.detection.loss import Targets
 from spikedet.sw.training.crop_sampler import CropSampler
 from spikedet.sw.training.framing import Framing, resized
 from spikedet.sw.training.images import ImageCache
-from spikedet.sw.training.loss import Targets
 from spikedet.sw.training.recipes import Recipe
 
 UNZOOMED_SHARE = 0.35  # of crops: interpolation smooths the speckle that the model will meet

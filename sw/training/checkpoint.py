@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -16,10 +16,10 @@ from spikedet.spec.host import Head, Host, Level
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
 from spikedet.support.validation import describe
-from spikedet.sw.host import Detector
 from spikedet.sw.nn.detector import SpikeDet
 from spikedet.sw.nn.front_ends import EventDetector
 from spikedet.sw.nn.neuron import replace_neurons
+from spikedet.sw.tasks.task import Forward
 from spikedet.sw.training.recipes import Architecture, Recipe, Settings, Side
 
 METADATA_KEY = "spikedet.checkpoint"
@@ -94,8 +94,14 @@ def core_and_host(network: nn.Module, host: Host) -> tuple[nn.Module, Host]:
     return network, host
 
 
-def as_detector(network: nn.Module, description: Description) -> Detector:
-    """The network, which must be in evaluation mode, with NumPy in and out."""
+class NumpyNetwork(NamedTuple):
+    forward: Forward
+    shape: tuple[int, ...]
+    host: Host
+
+
+def with_numpy(network: nn.Module, description: Description) -> NumpyNetwork:
+    """Give the network, which must be in evaluation mode, with NumPy in and out."""
     assert description.host.head is not None
     network, host = core_and_host(network, description.host)
     names, device = output_names(description.host.head), next(network.parameters()).device
@@ -105,7 +111,7 @@ def as_detector(network: nn.Module, description: Description) -> Detector:
         outputs = network(torch.from_numpy(frame).to(device))
         return {name: output.float().cpu().numpy() for name, output in zip(names, outputs, strict=True)}
 
-    return Detector(forward, description.shape, host)
+    return NumpyNetwork(forward, description.shape, host)
 
 
 @dataclass(frozen=True)
@@ -169,6 +175,6 @@ class Checkpoint:
         return module.eval()
 
 
-def load_detector(checkpoint: Path | str, network: nn.Module | None = None) -> Detector:
+def load_network(checkpoint: Path | str, network: nn.Module | None = None) -> NumpyNetwork:
     loaded = Checkpoint.load(checkpoint)
-    return as_detector(loaded.network(network), loaded.description)
+    return with_numpy(loaded.network(network), loaded.description)

@@ -10,7 +10,7 @@ from spikedet.spec.events import POLARITIES, EventInput
 from spikedet.spec.host import Preprocessing
 from spikedet.support.alignment import round_up
 from spikedet.sw.data import Sample, read_image
-from spikedet.sw.host.boxes import area
+from spikedet.sw.tasks.detection.boxes import area
 from spikedet.sw.training.recipes import Recipe
 
 USUAL_FRAME, LARGEST_FRAME = 320, 640

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spikedet.sw.data import Sample, read_image
-from spikedet.sw.host.frames import resize
+from spikedet.sw.sources.tiles import resize
 from spikedet.sw.training.framing import Framing, resized
 
 MEMORY_BYTES = 2 << 30

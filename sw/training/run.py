@@ -15,17 +15,16 @@ from spikedet.support.errors import SpikedetError
 from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.data import Dataset, load_dataset
 from spikedet.sw.events.datasets import holds_recordings, load_recordings
-from spikedet.sw.events.labels import EventSample
-from spikedet.sw.events.source import Benchmark
-from spikedet.sw.host import Detector, Scores, evaluate
+from spikedet.sw.tasks.choosing import task_type
+from spikedet.sw.tasks.task import Forward, Scores
 from spikedet.sw.training.augment import Pictures
 from spikedet.sw.training.checkpoint import (
     Checkpoint,
     Description,
     Epoch,
-    as_detector,
     core_and_host,
     describe_head,
+    with_numpy,
 )
 from spikedet.sw.training.curves import write_curves
 from spikedet.sw.training.events import EventPictures, event_framing
@@ -35,6 +34,8 @@ from spikedet.sw.training.initial_weights import data_digest, earlier_run, inher
 from spikedet.sw.training.recipes import make_recipe
 from spikedet.sw.training.rounding import round_weights
 from spikedet.sw.training.trainer import Trainer, best_precision, keep_freed_memory
+
+Validate = Callable[[Forward, tuple[int, ...], Host, Dataset], Scores | None]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def train(
     data: Path | str,
     output: Path | str,
     *,
+    validate: Validate,
+    on_dataset: Callable[[Dataset], object],
     model: str | nn.Module | None = None,
     preset: str | None = None,
     weights: Path | str | None = None,
@@ -81,6 +84,7 @@ def train(
     of_events = recipe.front_end is not None or holds_recordings(data)
     recordings = load_recordings(data) if of_events else None
     dataset = recordings or load_dataset(data, decode=True)
+    on_dataset(dataset)
     if not any(len(sample.boxes) for sample in dataset.train):
         raise SpikedetError(f"The training split of {data} has no labelled object. Check where its labels are.")
     framing = event_framing(recordings.train, recipe) if recordings else choose_framing(dataset.train, recipe)
@@ -105,7 +109,12 @@ def train(
         precision=best_precision(device),  # type: ignore[arg-type]
     )
     fabric.launch()
-    trainer = Trainer(fabric, network, (EventPictures if of_events else Pictures)(dataset.train, recipe, framing))
+    trainer = Trainer(
+        fabric,
+        network,
+        (EventPictures if of_events else Pictures)(dataset.train, recipe, framing),
+        task_type(description.host),
+    )
     if earlier:
         earlier.network(trainer.average.network)
         trainer.restore(earlier.groups)
@@ -114,7 +123,7 @@ def train(
     for number in range(len(description.history), recipe.epochs):
         epoch = trainer.run_epoch(number, progress if fabric.is_global_zero else no_progress)
         if fabric.is_global_zero:
-            description = _finish_epoch(trainer, description, epoch, dataset, output)
+            description = _finish_epoch(trainer, description, epoch, dataset, output, validate)
             on_epoch(description.history[-1])
         description = fabric.broadcast(description)
 
@@ -142,22 +151,14 @@ def _find_device(device: str, devices: int, nodes: int) -> str:
     return device
 
 
-def _validate(detector: Detector, dataset: Dataset) -> Scores | None:
-    instants = [sample for sample in dataset.val if isinstance(sample, EventSample)]
-    benchmark = Benchmark.of(instants) if instants else None
-    if not any(len(sample.boxes) for sample in (benchmark.samples if benchmark else dataset.val)):
-        return None
-    return benchmark.score(detector) if benchmark else evaluate(detector, dataset.val)
-
-
 def _finish_epoch(
-    trainer: Trainer, description: Description, epoch: Epoch, dataset: Dataset, output: Path
+    trainer: Trainer, description: Description, epoch: Epoch, dataset: Dataset, output: Path, validate: Validate
 ) -> Description:
     """Validate if it is due, and save. The history in the result has this epoch."""
     recipe, network = description.recipe, trainer.average.network
     due = epoch.epoch * recipe.validations // recipe.epochs > (epoch.epoch - 1) * recipe.validations // recipe.epochs
-    if due and (scores := _validate(as_detector(network, description), dataset)):
-        epoch = epoch.model_copy(update=scores._asdict())
+    if due and (scores := validate(*with_numpy(network, description), dataset)):
+        epoch = epoch.model_copy(update={key: scores.figures[key] for key in scores.headline})
     best = max((earlier.map50_95 or 0 for earlier in description.history), default=0)
     description = description.model_copy(update={"history": (*description.history, epoch)})
     if epoch.map50_95 is not None and epoch.map50_95 >= best:

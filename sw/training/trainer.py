@@ -16,9 +16,10 @@ from spikedet.support.cores import usable_cores
 from spikedet.support.errors import SpikedetError
 from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.nn.budget import SpikeBudget, count_spikes
+from spikedet.sw.tasks.detection.loss import Targets
+from spikedet.sw.tasks.task import Task
 from spikedet.sw.training.augment import Pictures, collate
 from spikedet.sw.training.checkpoint import Epoch
-from spikedet.sw.training.loss import Targets, detection_loss
 from spikedet.sw.training.optimizer import MovingAverage, apply_schedule, make_optimizers
 
 GRADIENT_LIMIT = 10.0
@@ -45,7 +46,8 @@ def keep_freed_memory() -> None:
 class Trainer:
     """One network with its optimisers, moving average and spike budget."""
 
-    def __init__(self, fabric: Fabric, network: nn.Module, pictures: Pictures) -> None:
+    def __init__(self, fabric: Fabric, network: nn.Module, pictures: Pictures, task: type[Task]) -> None:
+        self.task = task
         self.fabric, self.pictures, self.recipe = fabric, pictures, pictures.recipe
         self.steps = self.recipe.epochs * pictures.steps_per_epoch
         share = self.recipe.batch // fabric.world_size
@@ -85,7 +87,7 @@ class Trainer:
             norm.momentum = max(momentum, 1 / (number + 1))  # even a short run ends with its own data's statistics
         with count_spikes(self.network) if self.budget else nullcontext() as count:
             outputs = self.model(pixels.permute(0, 3, 1, 2).float().div_(self.pictures.framing.preprocessing.divisor))
-        terms = detection_loss(outputs, targets, pixels.shape[1])
+        terms = self.task.loss(outputs, targets, pixels.shape[1])
         loss = torch.stack(list(terms.values())).sum()
         if self.budget and count:
             terms["spikes"] = count.per_synapse

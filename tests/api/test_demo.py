@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from spikedet.sw.data.synthetic import sar_scene
-from spikedet.sw.host.boxes import iou
+from spikedet.sw.tasks.detection.boxes import iou
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WITHOUT_PYTORCH = "import sys; sys.modules['torch'] = None; from spikedet.cli import main; main()"

@@ -103,7 +103,7 @@ def test_recordings_scored_in_parts_meet_the_same_noise_and_can_be_explored(even
     for name in ("a_td.dat", "a_bbox.npy"):
         (events / "val" / f"b{name}").write_bytes((events / "val" / name).read_bytes())
     whole = spikedet.eval("sda.spk", ".", noise="random", noise_level=20).to_json()
-    monkeypatch.setattr("spikedet.api.trial.PART_SAMPLES", 1)
+    monkeypatch.setattr("spikedet.runtime.evaluation.PART_SAMPLES", 1)
     assert spikedet.eval("sda.spk", ".", noise="random", noise_level=20).to_json() == whole
     (point,) = spikedet.explore("sda.onnx", ".", lanes=[128], sram_kib=[400], bandwidth=[8], windows=[4]).points
     assert (point.map50, point.cycles) == (1, spikedet.eval("sda.spk", ".").summary.mean["cycles"])
@@ -111,7 +111,7 @@ def test_recordings_scored_in_parts_meet_the_same_noise_and_can_be_explored(even
 
 def test_eval_compile_and_energy(events, command):
     assert spikedet.eval("sda.onnx", ".").map50 == spikedet.eval("sda.spk", ".", slicing={"slices": 8}).map50 == 1
-    assert spikedet.eval("counts.spk", ".", slicing={"window_ms": 2}).summary.detections == 1  # of the two
+    assert spikedet.eval("counts.spk", ".", slicing={"window_ms": 2}).summary.found == 1  # of the two
     assert "2 windows of events, with random noise" in command(
         "eval", "sda.spk", ".", "--noise", "random", "--json", "a.json"
     )

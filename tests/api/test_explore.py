@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import spikedet
-from spikedet.api.explore import Costing
+from spikedet.runtime.sweep import Costing
 from spikedet.spec.target import load_target
 
 SMALL = {"lanes": [16, 64], "sram_kib": [8], "bandwidth": [1, 8]}

@@ -15,8 +15,8 @@ import onnx
 import pytest
 
 import spikedet
-from spikedet.api import trial
 from spikedet.report.video import video_stream
+from spikedet.runtime import evaluation
 from spikedet.spec.program_file import load_program, save_program
 from spikedet.support.files import SCRATCH_PREFIX
 from tests.sw.data.test_load import coco
@@ -165,7 +165,7 @@ def test_no_output_replaces_a_file_behind_an_input(typed, model, folder, words):
     ],
 )
 def test_unreadable_images_are_named_and_change_nothing_else(typed, bare_model, monkeypatch, words, status, key):
-    monkeypatch.setattr(trial, "PART_SAMPLES", 1)
+    monkeypatch.setattr(evaluation, "PART_SAMPLES", 1)
     words = words.replace("BARE", str(bare_model))
     typed(f"{words} --json clean.json")
     damaged = {"0_cut.png": Path("val/a.png").read_bytes()[:60], "a_empty.png": b""}
@@ -223,7 +223,7 @@ def test_a_programs_tail_reads_no_file(typed, program, folder):
 
 
 def test_a_command_that_overtakes_another_in_the_same_cache_changes_no_result(typed, program, monkeypatch):
-    monkeypatch.setattr(trial, "PART_SAMPLES", 1)
+    monkeypatch.setattr(evaluation, "PART_SAMPLES", 1)
     Path("val/c.png").write_bytes(Path("val/b.png").read_bytes())
     alone, between = spikedet.eval(program, "val").to_json(), []
 

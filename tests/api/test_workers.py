@@ -8,11 +8,12 @@ import pytest
 from onnx import numpy_helper
 
 import spikedet
-from spikedet.api import trial, workers
-from spikedet.api.accelerator import Accelerator
-from spikedet.api.resuming import Shelf
+from spikedet.runtime import evaluation
+from spikedet.sim.backend import SimulatorBackend
+from spikedet.support import workers
+from spikedet.support.result_cache import ResultCache
 
-IMAGES = 4 * trial.PART_SAMPLES
+IMAGES = 4 * evaluation.PART_SAMPLES
 
 
 @pytest.fixture(autouse=True)
@@ -30,14 +31,14 @@ def many(tmp_path, monkeypatch):
 @pytest.fixture
 def simulated(monkeypatch):
     """Each frame that this process simulates."""
-    frames, call = [], Accelerator.__call__
-    monkeypatch.setattr(Accelerator, "__call__", lambda self, frame: frames.append(frame) or call(self, frame))
+    frames, call = [], SimulatorBackend.run
+    monkeypatch.setattr(SimulatorBackend, "run", lambda self, frame: frames.append(frame) or call(self, frame))
     return frames
 
 
 def interrupt(model, **options):
     def progress(task, done, total):
-        if done > 3 * trial.PART_SAMPLES:
+        if done > 3 * evaluation.PART_SAMPLES:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -50,7 +51,7 @@ def test_eval_resumes_with_the_same_result_and_then_keeps_nothing(program, simul
     interrupt(program)
     simulated.clear()
     assert spikedet.eval(program, "val", workers=1).to_json() == whole.to_json()
-    assert len(simulated) == 2 * trial.PART_SAMPLES  # the first part, and the one that was cut short
+    assert len(simulated) == 2 * evaluation.PART_SAMPLES  # the first part, and the one that was cut short
     assert not list(tmp_path.glob("cache/results/*"))
 
 
@@ -94,10 +95,10 @@ def test_a_cache_that_cannot_be_written_does_not_stop_the_work(program, monkeypa
 def test_long_work_moves_to_other_processes(program, simulated, monkeypatch):
     alone = spikedet.eval(program, "val", workers=1)
     monkeypatch.setattr(workers, "WORTH_PROCESSES_SECONDS", 0)
-    monkeypatch.setattr("loky.cpu_count", lambda: 2)
+    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
     simulated.clear()
     assert spikedet.eval(program, "val").to_json() == alone.to_json()
-    assert len(simulated) == IMAGES - trial.PART_SAMPLES
+    assert len(simulated) == IMAGES - evaluation.PART_SAMPLES
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +113,7 @@ def cluster(tmp_path_factory):
 def test_a_cluster_gives_the_same_results(cluster, model, program, simulated):
     small = {"lanes": [16, 32], "sram_kib": [8], "bandwidth": [8], "windows": [3], "frames": 2}
     scored = spikedet.eval(program, "val", cluster=cluster)
-    assert len(simulated) == trial.PART_SAMPLES
+    assert len(simulated) == evaluation.PART_SAMPLES
     assert scored.to_json() == spikedet.eval(program, "val", workers=1).to_json()
     swept = spikedet.explore(model, "val", cluster=cluster, **small)
     shutil.rmtree("cache")
@@ -130,8 +131,8 @@ def test_an_address_with_no_scheduler_is_a_mistake(command, program, monkeypatch
 
 def test_a_worker_with_other_files_or_code_is_refused(cluster, program, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(spikedet.SpikedetError, match="same files"):
-        patch.setattr(trial.Trial, "_files", lambda self, part: "as this process sees them")
+        patch.setattr(evaluation.Evaluator, "_files", lambda self, part: "as this process sees them")
         spikedet.eval(program, "val", cluster=cluster)
     monkeypatch.setattr(workers, "code_fingerprint", lambda: "another release")
     with workers.Workers(cluster=cluster) as team, pytest.raises(spikedet.SpikedetError, match="another spikedet"):
-        list(team.map(lambda: dict, dict, {"task": ()}, Shelf(None)))
+        list(team.map(lambda: dict, dict, {"task": ()}, ResultCache(None)))

@@ -7,7 +7,7 @@ from importlib import resources
 import numpy as np
 import safetensors.numpy
 
-from spikedet.sw.training.checkpoint import METADATA_KEY, load_detector
+from spikedet.sw.training.checkpoint import METADATA_KEY, load_network
 from tests.fuzz.mutations import damage_json, damaged_array, damaged_bytes
 
 
@@ -30,6 +30,6 @@ def case(random, folder):
         tensors[random.choice(["", "model/", f"other/{name}"])] = tensors.pop(name)
     content = safetensors.numpy.save(tensors, {METADATA_KEY: json.dumps(description)})
     (folder / "a.safetensors").write_bytes(damaged_bytes(random, content) if kind == 7 else content)
-    detector = load_detector(folder / "a.safetensors")
+    detector = load_network(folder / "a.safetensors")
     outputs = detector.forward(np.ones((1, detector.shape[0], 32, 32), np.float32))
     assert not any(np.isnan(output).any() for output in outputs.values())

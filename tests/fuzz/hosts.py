@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from spikedet.spec.host import Host, Preprocessing
-from spikedet.sw.host import Detector
 from tests.api.conftest import HEAD
 from tests.fuzz.mutations import damage_json
+from tests.sw.tasks.predicting import predict
 
 HOST = Host(preprocessing=Preprocessing(resize="native", overlap=0.5), head=HEAD, names=("ship",))
 SHAPES = {"sides": (1, 8, 4, 6), "logits": (1, 1, 4, 6)}
@@ -24,6 +24,7 @@ def case(random, folder):
     noise = np.random.default_rng(0)
     outputs = {name: noise.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     cv2.imwrite(str(folder / "a.png"), noise.integers(2**16, size=(40, 60), dtype=np.uint16))
-    detector = Detector(lambda frame: outputs, (1, 32, 48), Host.from_json(json.dumps(content)))
-    boxes = detector.detect(detector.read(folder / "a.png")).boxes
+    boxes = predict(
+        lambda frame: outputs, (1, 32, 48), Host.from_json(json.dumps(content)), folder / "a.png"
+    ).found.boxes
     assert ((boxes >= 0) & (boxes <= [60, 40, 60, 40])).all()

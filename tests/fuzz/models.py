@@ -8,10 +8,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 import spikedet
-from spikedet.api.accelerator import open_program
 from spikedet.compiler import onnx_run
 from spikedet.compiler.onnx_file import read_model
 from spikedet.compiler.read.operators import READERS
+from spikedet.runtime.model_files import open_program
 from spikedet.sim.simulator import Simulator
 from tests.fuzz.mutations import FLOATS, damaged_array, damaged_bytes, integer
 from tests.onnx_graphs import decibels

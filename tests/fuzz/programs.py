@@ -10,10 +10,10 @@ import numpy as np
 import safetensors.numpy
 
 import spikedet
-from spikedet.api.accelerator import open_program
 from spikedet.compiler import onnx_run
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.compiler.schedule import schedule
+from spikedet.runtime.model_files import open_program
 from spikedet.sim.kernels import plan
 from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator

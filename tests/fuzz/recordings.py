@@ -7,8 +7,10 @@ import h5py
 import numpy as np
 
 from spikedet.events import EventInput, Events, open_recording
+from spikedet.runtime.loop import frames_of
+from spikedet.spec.host import Host
 from spikedet.sw.events.windows import count_slices, window_ends, windows
-from spikedet.sw.host.inputs import read_frames
+from spikedet.sw.sources.opening import open_inputs
 from tests.fuzz.mutations import damaged_array, damaged_bytes
 from tests.sw.events.test_formats import BINARY, ROWS, aedat4, columns
 
@@ -74,6 +76,6 @@ def frames(random, file):
     file.write_bytes(
         random.choice([damaged_bytes(random, saved(np.save, FRAMES)), saved(np.save, damaged_array(random, FRAMES))])
     )
-    read = np.concatenate(list(read_frames(file, FRAMES.shape[1:])))
+    read = np.concatenate(list(frames_of(open_inputs(file, Host()), FRAMES.shape[1:])))
     assert np.isfinite(read).all()
     np.testing.assert_equal(read.ravel(), np.load(file).astype(np.float32).ravel())

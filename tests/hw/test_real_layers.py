@@ -6,11 +6,12 @@ from importlib.resources import files
 import numpy as np
 
 import spikedet
+from spikedet.runtime.loop import frames_of
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import isa, timing
 from spikedet.spec.host import Host
 from spikedet.spec.network import Network, Port
-from spikedet.sw.host.inputs import all_frames
+from spikedet.sw.sources.opening import open_inputs
 from tests.hw.pe_driver import Pass, run_neuron, run_pe
 from tests.hw.programs import program_for
 from tests.stepping import words
@@ -83,7 +84,7 @@ def test_real_layers_give_the_simulators_values_and_cycles(tmp_path, shared_data
     shipped = spikedet.compile(files("spikedet.sw") / "pretrained" / "ssdd.onnx").program
     target, (port,) = shipped.target, shipped.network.inputs
     image = min((shared_data / "ssdd" / "images" / "val").iterdir())
-    frame = next(all_frames([image], port.shape[1:], Host.from_json(shipped.host, "the program").preprocessing))
+    frame = next(frames_of(open_inputs(image, Host.from_json(shipped.host)), port.shape[1:]))
     tensors = Simulator(shipped).run({port.name: frame}, trace=True).tensors
     excerpts = [
         excerpt(each, tensors[each.terms[0].source], target) for each in one_of_each_kind(shipped.network, target)

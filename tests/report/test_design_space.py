@@ -1,11 +1,12 @@
 import pytest
 
-from spikedet.report.design_space import Point, Wishes, pareto_front
+from spikedet.report.design_space import Constraints, Point, pareto_front
 from spikedet.spec.target import Target
+from spikedet.sw.tasks.task import Scores
 
 
 def point(lanes, fps, mj, score=0.6):
-    return Point(Target(lanes=lanes), 4, 0.9, score, 1e8 / fps, 0, 0, {"total": mj})
+    return Point(Target(lanes=lanes), 4, Scores({"map": score}, {"map": "mAP"}, "map"), 1e8 / fps, 0, 0, {"total": mj})
 
 
 POINTS = {
@@ -37,4 +38,4 @@ def test_the_front_holds_the_points_that_nothing_beats():
     ],
 )
 def test_the_choice_is_the_best_within_the_limits(wishes, name):
-    assert Wishes(**wishes).choose(list(reversed(POINTS.values()))) is POINTS.get(name)
+    assert Constraints(**wishes).choose(list(reversed(POINTS.values()))) is POINTS.get(name)

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spikedet.api.accelerator import open_program
 from spikedet.compiler.schedule import schedule
 from spikedet.report.listing import listing
+from spikedet.runtime.model_files import open_program
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import program_file
 from spikedet.spec.program import Program

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 import spikedet
-from spikedet.api.accelerator import open_program
+from spikedet.runtime.model_files import open_program
 from spikedet.sim.energy import load_prices
+from spikedet.sim.float_model import FloatModel
 from spikedet.sim.ports import OutputDecoder, encode_inputs
 from spikedet.spec import program_file
 from spikedet.spec.target import load_target
-from spikedet.sw.host.runtime import FloatModel
-from spikedet.sw.training.checkpoint import Checkpoint, load_detector
+from spikedet.sw.training.checkpoint import Checkpoint, load_network
 from tests.machine import execute
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/recorded.json"))
@@ -57,7 +57,7 @@ def test_the_checkpoint(recorded):
     description = Checkpoint.load("detector.safetensors").description
     assert_keeps(description.recipe, recorded["recipe"])
     assert_keeps(description.host, recorded["host"])
-    assert_recorded_outputs("detector", load_detector("detector.safetensors").forward(np.load("detector_frames.npy")))
+    assert_recorded_outputs("detector", load_network("detector.safetensors").forward(np.load("detector_frames.npy")))
 
 
 def test_the_export(recorded):

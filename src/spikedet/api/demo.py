@@ -1,16 +1,17 @@
 """`demo`: the whole chain on the shipped model."""
 
+import hashlib
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from spikedet.api.common import check_destinations
 from spikedet.api.compile import compile
-from spikedet.api.hardware import verilog
 from spikedet.api.run import Run, run
+from spikedet.api.verilog import verilog
 from spikedet.report import picture
+from spikedet.support import guard
 from spikedet.support.errors import SpikedetError
-from spikedet.support.files import File, replacing
+from spikedet.support.files import File, write_file
 from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.data import read_image
 from spikedet.sw.data.synthetic import sar_scene
@@ -18,19 +19,19 @@ from spikedet.sw.data.synthetic import sar_scene
 SYNTHETIC = "The scene is synthetic: spikedet drew it to look like a radar image. The model was trained on real ones."
 MARKER = ".spikedet-demo"
 FILES = {
-    "detections.png": "the picture with its boxes",
-    "report.html": "the report, for a browser",
-    "result.json": "the same figures as JSON",
-    "model.onnx": "the trained model",
-    "model.spk": "its program",
-    "core.v": "the accelerator's Verilog",
+    "detections.png": ("the picture with its boxes", guard.PICTURE),
+    "report.html": ("the report, for a browser", guard.PAGE),
+    "result.json": ("the same figures as JSON", guard.RESULTS),
+    "model.onnx": ("the trained model", guard.EXPORT),
+    "model.spk": ("its program", guard.PROGRAM),
+    "core.v": ("the accelerator's Verilog", guard.VERILOG),
 }
 
 
 @dataclass(frozen=True)
 class Demo:
     run: Run
-    files: dict[Path, str]  # and what each is
+    files: dict[Path, str]  # This says what each file is.
     remarks: tuple[str, ...]
 
 
@@ -40,33 +41,36 @@ def demo(
     """Find ships, in `image` or in a synthetic scene, on the simulated accelerator. Everything is left in `output`."""
     folder = Path(output)
     scene = Path(image) if image else folder / "synthetic_scene.png"
-    shipped = (resources.files("spikedet.sw") / "pretrained" / "ssdd.onnx").read_bytes()
-    files = {folder / name: meaning for name, meaning in FILES.items()}
-    if json:
-        files[Path(json)] = files.pop(folder / "result.json")
-    check_destinations(files, [scene])
-    pixels = read_image(scene, 1) if image else sar_scene()[0]
-    _claim(folder)
-    if not image:
-        picture.write_png(scene, picture.draw(pixels, []))
-    with replacing(folder / "model.onnx") as scratch:
-        scratch.write_bytes(shipped)
-
+    places = {name: folder / name for name in FILES} | ({"result.json": Path(json)} if json else {})
     remarks = () if image else (SYNTHETIC,)
-    progress("Compiling", 0, None)
-    compile(folder / "model.onnx", folder / "model.spk")
-    progress("Simulating", 0, None)
-    result = run(
-        folder / "model.spk", scene, json=json or folder / "result.json", report=folder / "report.html", remarks=remarks
-    )
-    picture.write_png(folder / "detections.png", picture.draw(pixels, result.frames[0].detections))
-    verilog("core", folder / "core.v", progress=progress)
-    return Demo(result, files, remarks)
+    with resources.as_file(resources.files("spikedet.sw") / "pretrained" / "ssdd.onnx") as shipped:
+        _check_folder(folder, shipped, [*FILES, *([] if image else [scene.name])])
+        with guard.guarded([(places[name], kind) for name, (_, kind) in FILES.items()], [scene]):
+            pixels = read_image(scene, 1) if image else sar_scene()[0]
+            write_file(folder / MARKER, f"`spikedet demo` may replace its files here.\n{_digest(shipped)}\n")
+            if not image:
+                picture.write_png(scene, picture.draw(pixels, None))
+            write_file(places["model.onnx"], shipped.read_bytes())
+            progress("Compiling", 0, None)
+            program = compile(shipped, places["model.spk"]).program
+            progress("Simulating", 0, None)
+            result = run(program, scene, json=places["result.json"], report=places["report.html"], remarks=remarks)
+            picture.write_png(places["detections.png"], picture.draw(pixels, result.frames[0].prediction))
+            verilog("core", places["core.v"], progress=progress)
+    return Demo(result, {places[name]: meaning for name, (meaning, _) in FILES.items()}, remarks)
 
 
-def _claim(folder: Path) -> None:
-    """The demo replaces its own earlier files, but never a `model.onnx` that someone trained."""
-    if not (folder / MARKER).exists() and (taken := [name for name in FILES if (folder / name).exists()]):
-        raise SpikedetError(f"{folder / taken[0]} is not from an earlier demo. Choose another folder with -o.")
-    with replacing(folder / MARKER) as scratch:
-        scratch.write_text("`spikedet demo` may replace its files in this folder.\n")
+def _check_folder(folder: Path, shipped: Path, names: list[str]) -> None:
+    """The demo replaces its own earlier files, but never a `model.onnx` that someone has trained there since."""
+    marker, model = folder / MARKER, folder / "model.onnx"
+    if not marker.is_file():
+        strangers = [folder / name for name in names if (folder / name).exists()]
+    else:
+        ours = {_digest(shipped), *marker.read_text(errors="replace").split()}
+        strangers = [model] if model.is_file() and _digest(model) not in ours else []
+    if strangers:
+        raise SpikedetError(f"{strangers[0]} is not from an earlier demo. Choose another folder with -o.")
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()

@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import File
 from spikedet.support.progress import Progress, no_progress
-from spikedet.support.validation import describe
+from spikedet.support.validation import validated
 from spikedet.sw.data import load_dataset
 from spikedet.sw.events.sensor import Sensor
 from spikedet.sw.events.simulation import simulate_dataset
@@ -19,10 +17,7 @@ def simulate_events(data: File, output: File, *, seed: int = 0, progress: Progre
 
     `sensor` has any of `duration_ms`, `speed`, `contrast`, `mismatch`, `noise_hz`, `blur` and `dark`.
     """
-    try:
-        camera = Sensor(**sensor)
-    except ValidationError as error:
-        raise SpikedetError(f"That sensor cannot be: {describe(error)}.") from error
+    camera = validated(Sensor, sensor, "That sensor cannot be")
     if seed < 0:
         raise SpikedetError(f"The seed is at least 0, not {seed}.")
     dataset = load_dataset(data, decode=True)

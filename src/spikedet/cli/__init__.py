@@ -10,6 +10,7 @@ from cyclopts import CycloptsError
 
 from spikedet.cli.verbs import app
 from spikedet.support.errors import SpikedetError
+from spikedet.support.text import printable
 
 MISTAKE = 2
 BROKEN_PIPE = 141
@@ -38,7 +39,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str) -> NoReturn:
-    from spikedet.report.formatting import printable
-
     print("error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     sys.exit(MISTAKE)

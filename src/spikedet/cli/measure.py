@@ -8,8 +8,8 @@ from cyclopts import Parameter
 
 import spikedet
 from spikedet.cli import options
-from spikedet.cli.options import AS_THE_MODEL_SAYS, AS_TRAINED, EVENTS, FILES, Preprocess, Slicing
-from spikedet.cli.screen import scores_text, show, show_next, show_written, working
+from spikedet.cli.options import FILES
+from spikedet.cli.screen import show, show_next, show_written, working
 from spikedet.support.errors import SpikedetError
 
 
@@ -45,25 +45,20 @@ def run(
     video: Annotated[Path | None, Parameter(group=FILES, metavar="FILE")] = None,
     waveform: Annotated[Path | None, options.writes(".vcd")] = None,
     waveform_cycles: Annotated[tuple[int, int], Parameter(group=FILES, metavar="FIRST LAST")] = (0, 10_000),
-    preprocess: Preprocess = AS_THE_MODEL_SAYS,
-    confidence: Annotated[float, Parameter(group=options.BOXES, alias="--conf")] = 0.25,
-    decoder: options.Decoder = None,
-    nms_iou: options.NmsIou = None,
-    names: options.Names = None,
-    slicing: Slicing = AS_TRAINED,
-    step_ms: Annotated[float | None, Parameter(group=EVENTS)] = None,
+    sources: options.Sources | None = None,
+    confidence: Annotated[float, Parameter(group=options.OUTPUTS, alias="--conf")] = 0.25,
+    decoding: options.Decoding | None = None,
 ) -> None:
     """Run a program: detections, cycles, operations and energy.
 
     Args:
-        program: A .spk file from `compile`.
-        inputs: Images or event recordings, folders of them, or .npy files of float32 frames, N x C x H x W.
+        program: A .spk file from `compile`. A .onnx model or a checkpoint is compiled for the default target.
+        inputs: Images, videos, event recordings, folders, datasets, or .npy files of float32 frames, N x C x H x W.
         backend: The fast simulator, the Verilog in Verilator, or an FPGA board.
         port: The board's serial port, such as /dev/ttyUSB0 or COM3; or sim:ulx3s-85f for that board in Verilator.
         outputs: The ONNX graph's own outputs, under their names.
-        pictures: A folder to draw the images in, with their boxes.
-        video: A recording with its boxes, as .gif, .mp4 or .avi.
-        step_ms: From one frame to the next: the window, unless stated.
+        pictures: A folder to draw the images in, with their results.
+        video: A recording or a video with its results, as .gif, .mp4 or .avi.
         waveform: The core's signals as VCD, for one frame on the rtl back end.
         waveform_cycles: The stretch that the waveform covers.
         confidence: The least score of a detection.
@@ -85,15 +80,10 @@ def run(
             waveform=waveform,
             waveform_cycles=waveform_cycles,
             energy_table=energy_table,
-            decoder=decoder,
-            nms_iou=nms_iou,
-            preprocessing=preprocess.stated(),
-            names=names,
             video=video,
-            slicing=slicing.stated(),
-            step_ms=step_ms,
             on_frame=lambda frame: None,
             progress=progress,
+            **options.keywords(sources, decoding),
         )
     show(terminal.render(result.summary))
     show_written(json, outputs, report, csv, pictures, video, waveform)
@@ -116,14 +106,9 @@ def eval(
     json: options.Json = None,
     report: options.Report = None,
     csv: options.Csv = None,
-    preprocess: Preprocess = AS_THE_MODEL_SAYS,
-    decoder: options.Decoder = None,
-    nms_iou: options.NmsIou = None,
-    names: options.Names = None,
-    slicing: Slicing = AS_TRAINED,
-    protocol: Annotated[Literal["gen1", "none"] | None, Parameter(group=EVENTS)] = None,
-    noise: Annotated[Literal["random", "background", "mixed"] | None, Parameter(group=EVENTS)] = None,
-    noise_level: Annotated[float, Parameter(group=EVENTS)] = 1.0,
+    sources: options.Sources | None = None,
+    decoding: options.Decoding | None = None,
+    scoring: options.Scoring | None = None,
     workers: options.Workers = None,
     cluster: options.Cluster = None,
 ) -> None:
@@ -132,9 +117,6 @@ def eval(
     Args:
         model: A .safetensors checkpoint, a .onnx model or a .spk program.
         data: A data.yaml, a COCO JSON file or a dataset folder.
-        protocol: Unless stated, gen1 for data in Gen1's layout and size.
-        noise: Add random events, another scene's background, or to each sample one of the two.
-        noise_level: Random events for each real one.
     """
     from spikedet.report import terminal
 
@@ -147,22 +129,15 @@ def eval(
             report=report,
             csv=csv,
             energy_table=energy_table,
-            decoder=decoder,
-            nms_iou=nms_iou,
-            preprocessing=preprocess.stated(),
-            names=names,
             size=size,
-            slicing=slicing.stated(),
-            protocol=protocol,
-            noise=noise,
-            noise_level=noise_level,
             workers=workers,
             cluster=cluster,
             progress=progress,
+            **options.keywords(sources, decoding, scoring),
         )
     if result.summary:
         show(terminal.render(result.summary, layers=False, frames=False), "")
-    show(f"{scores_text(result)}, on {result.images:,} {_scored(result.conditions)}.")
+    show(f"{result.scores}, on {result.images:,} {_scored(result.scores.conditions)}.")
     show_written(json, report, csv)
     _name_skipped(result.skipped, result.images)
 
@@ -171,7 +146,7 @@ def _scored(conditions: Mapping[str, Any]) -> str:
     if not conditions:
         return "images"
     noise = f", with {conditions['noise']} noise" if "noise" in conditions else ""
-    protocol = ", by Gen1's protocol" if conditions["protocol"] == "gen1" else ""
+    protocol = ", by Gen1's protocol" if conditions.get("protocol") == "gen1" else ""
     events = "simulated events" if conditions["simulated"] else "events"
     return f"windows of {events}{noise}{protocol}"
 
@@ -188,7 +163,7 @@ def energy(
     json: options.Json = None,
     csv: options.Csv = None,
     latex: Annotated[Path | None, options.writes(".tex")] = None,
-    preprocess: Preprocess = AS_THE_MODEL_SAYS,
+    sources: options.Sources | None = None,
 ) -> None:
     """Energy by the paper's protocol, for any model, without compiling it.
 
@@ -211,9 +186,9 @@ def energy(
             csv=csv,
             latex=latex,
             energy_table=energy_table,
-            preprocessing=preprocess.stated(),
             size=size,
             progress=progress,
+            **options.keywords(sources),
         )
     show(paper_table.render(estimate))
     show_written(json, csv, latex)

@@ -7,7 +7,6 @@ from cyclopts import Parameter
 
 import spikedet
 from spikedet.cli import options
-from spikedet.cli.options import AS_THE_MODEL_SAYS, Preprocess
 from spikedet.cli.screen import scores_text, show, show_next, show_written, working
 from spikedet.support.errors import SpikedetError
 
@@ -104,13 +103,13 @@ def compile(
     integer_onnx: Annotated[Path | None, options.writes(".onnx")] = None,
     image: Annotated[Path | None, options.writes(".bin")] = None,
     json: options.Json = None,
-    preprocess: Preprocess = AS_THE_MODEL_SAYS,
+    sources: options.Sources | None = None,
     names: options.Names = None,
 ) -> None:
     """Turn an ONNX model into a program for the accelerator.
 
     Args:
-        model: The .onnx file: a spiking network, a quantised one, or a ReLU network with --calibrate.
+        model: A .onnx file or a checkpoint: a spiking network, a quantised one, or a ReLU network with --calibrate.
         output: The program.
         calibrate: A folder of typical images or recordings, a dataset, or a .npy of frames.
         window: Time steps for each converted activation, from 2 to 8. Under 8, it clips longer spike trains too.
@@ -130,9 +129,9 @@ def compile(
             json=json,
             size=size,
             window=window,
-            preprocessing=preprocess.stated(),
             names=names,
             progress=progress,
+            **options.keywords(sources),
         )
     facts = compiled.to_json()
     show(

@@ -6,29 +6,16 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from spikedet.support.errors import SpikedetError
-
 FILES = Group("Files to write", sort_key=1)
 IMAGES = Group("Images, in place of what the model states: (pixel / divisor - mean) / std", sort_key=2)
-BOXES = Group("From the outputs to boxes", sort_key=3)
+OUTPUTS = Group("From the outputs to results", sort_key=3)
 EVENTS = Group("Event recordings", sort_key=4)
 WORKERS = Group("Where the work runs", sort_key=5)
 
-MODELS_AND_DATA = {".onnx", ".pt", ".pth", ".safetensors", ".spk", ".yaml", ".yml"}  # besides images and recordings
-
 
 def writes(suffix: str, **settings: Any) -> Parameter:
-    """An option that names a file to write. It spares data of another kind, such as the first of `--report *.jpg`."""
-
-    def check(_: Any, path: Path | None) -> None:
-        if path and path.suffix.lower() != suffix and path.is_file():
-            from spikedet.sw.data.images import IMAGE_SUFFIXES
-            from spikedet.sw.events.formats import named_as_recording
-
-            if path.suffix.lower() in MODELS_AND_DATA | IMAGE_SUFFIXES or named_as_recording(path):
-                raise SpikedetError(f"That would write a {suffix} file over {path}. Name a {suffix} file.")
-
-    return Parameter(validator=check, group=FILES, metavar=f"FILE{suffix}", **settings)
+    """Make an option that names a file to write."""
+    return Parameter(group=FILES, metavar=f"FILE{suffix}", **settings)
 
 
 Folder = Annotated[Path, Parameter(alias="-o", metavar="DIR")]
@@ -41,11 +28,9 @@ Backend = Annotated[Literal["sim", "rtl"], Parameter(help="The fast simulator, o
 EnergyTable = Annotated[Path | None, Parameter(help="A TOML file of prices in pJ, such as: dram = 640")]
 NeuronWindow = Annotated[int, Parameter(help="A neuron's time steps, from 1 to 10.")]
 Size = Annotated[tuple[int, int] | None, Parameter(metavar="H W", help="The frame's height and width.")]
-Names = Annotated[Path | None, Parameter(group=BOXES, help="Class names: a text file with one a line, or a data.yaml.")]
-Decoder = Annotated[
-    str | None, Parameter(group=BOXES, help="FILE.py:FUNCTION or MODULE:FUNCTION, from outputs to (boxes, scores).")
+Names = Annotated[
+    Path | None, Parameter(group=OUTPUTS, help="Class names: a text file with one a line, or a data.yaml.")
 ]
-NmsIou = Annotated[float | None, Parameter(group=BOXES, help="The overlap above which the weaker box is dropped.")]
 Workers = Annotated[int | None, Parameter(group=WORKERS, help="Processes: one for each core, if the work proves long.")]
 Cluster = Annotated[str | None, Parameter(group=WORKERS, help="A Dask scheduler, such as tcp://127.0.0.1:8786")]
 Numbers = Annotated[list[str] | None, Parameter(consume_multiple=(1, 4), metavar="V...")]
@@ -107,5 +92,43 @@ class Slicing:
         return stated(**vars(self))
 
 
-AS_THE_MODEL_SAYS = Preprocess()
-AS_TRAINED = Slicing()
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    """The command line's side of `spikedet.sw.options.SourceOptions`."""
+
+    preprocessing: Preprocess = Preprocess()
+    slicing: Slicing = Slicing()
+    step_ms: Annotated[float | None, Parameter(group=EVENTS)] = None
+    "From one frame to the next: the window, unless stated."
+
+
+@Parameter(name="*", group=OUTPUTS)
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    """The command line's side of `spikedet.sw.options.TaskOptions`."""
+
+    names: Names = None
+    decoder: str | None = None
+    "FILE.py:FUNCTION or MODULE:FUNCTION, from outputs to (boxes, scores)."
+    nms_iou: float | None = None
+    "The overlap above which the weaker box is dropped."
+
+
+@Parameter(name="*", group=EVENTS)
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """The command line's side of `spikedet.sw.options.ScoringOptions`."""
+
+    protocol: Literal["gen1", "none"] | None = None
+    "Unless stated, gen1 for data in Gen1's layout and size."
+    noise: Literal["random", "background", "mixed"] | None = None
+    "Add random events, another scene's background, or to each sample one of the two."
+    noise_level: float = 1.0
+    "Random events for each real one."
+
+
+def keywords(*groups: object) -> dict[str, Any]:
+    """Turn groups of options into the keywords that the verb's function takes."""
+    values = {key: value for group in groups if group for key, value in vars(group).items()}
+    return {key: value.stated() if isinstance(value, Preprocess | Slicing) else value for key, value in values.items()}

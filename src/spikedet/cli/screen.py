@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from spikedet.report.formatting import printable
 from spikedet.support.progress import Progress
+from spikedet.support.text import printable
 
 QUIET_SECONDS = 10  # between lines of progress, where standard error is a file or a pipe
 PIPE_COLUMNS = 120

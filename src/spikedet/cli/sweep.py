@@ -7,7 +7,6 @@ from cyclopts import Group, Parameter
 
 import spikedet
 from spikedet.cli import options
-from spikedet.cli.options import AS_THE_MODEL_SAYS, Preprocess
 from spikedet.cli.screen import show, show_next, show_written, working
 from spikedet.support.errors import SpikedetError
 
@@ -41,10 +40,9 @@ def explore(
     calibrate: Path | None = None,
     size: options.Size = None,
     energy_table: options.EnergyTable = None,
-    preprocess: Preprocess = AS_THE_MODEL_SAYS,
-    decoder: options.Decoder = None,
-    nms_iou: options.NmsIou = None,
-    names: options.Names = None,
+    sources: options.Sources | None = None,
+    decoding: options.Decoding | None = None,
+    scoring: options.Scoring | None = None,
     workers: options.Workers = None,
     cluster: options.Cluster = None,
 ) -> None:
@@ -86,10 +84,6 @@ def explore(
             calibrate=calibrate,
             size=size,
             energy_table=energy_table,
-            decoder=decoder,
-            nms_iou=nms_iou,
-            preprocessing=preprocess.stated(),
-            names=names,
             workers=workers,
             cluster=cluster,
             progress=progress,
@@ -99,17 +93,18 @@ def explore(
             max_luts=max_luts,
             max_block_rams=max_block_rams,
             max_map_loss=max_map_loss,
+            **options.keywords(sources, decoding, scoring),
         )
     show(front.render(result), "", front.method(result))
     if result.skipped:
         show(f"Left out {len(result.skipped):,}, such as {result.skipped[0]}")
     show_written(json, report, output if result.chosen else None)
     if not result.chosen:
-        raise SpikedetError(result.wishes.why_not(result.points))
-    show("", f"* is the best for {result.wishes}:", *result.chosen.target_file().splitlines()[1:], "")
+        raise SpikedetError(result.constraints.why_not(result.points))
+    show("", f"* is the best for {result.constraints}:", *result.chosen.target_file().splitlines()[1:], "")
     if not output:
         show("Save that as target.toml, or add: -o target.toml")
-    others = ", with the same calibration, size and preprocessing" if calibrate or size or preprocess.stated() else ""
+    others = ", with the same calibration, size and preprocessing" if calibrate or size or sources else ""
     chosen = ("--target", output or "target.toml", "--window", result.chosen.window)
     show_next("compile", model, "-o", "model.spk", *chosen, lead=f"Next{others}")
 

@@ -11,18 +11,18 @@ import numpy as np
 from spikedet.hw.area import Area, estimate_area
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
+from spikedet.sw.tasks.task import Scored, Scores
 
 STATED_KEYS = ("lanes", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "clock_mhz")
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class Point(Scored):
     """Costs are means for one image, with all its tiles."""
 
     target: Target
     window: int
-    map50: float
-    map50_95: float
+    scores: Scores
     cycles: float
     ac_ops: float
     dram_bytes: float
@@ -45,7 +45,8 @@ class Point:
         return "\n".join([*lines, *(f"{key} = {getattr(self.target, key)}" for key in STATED_KEYS), ""])
 
     def to_json(self) -> dict[str, Any]:
-        figures = {key: value for key, value in vars(self).items() if key not in ("target", "area")}
+        figures = {key: value for key, value in vars(self).items() if key not in ("target", "area", "scores")}
+        figures |= {key: self.scores.figures[key] for key in self.scores.headline}
         return {"target": self.target.model_dump(), **figures, "fps": self.fps, "area": self.area._asdict()}
 
 
@@ -55,7 +56,7 @@ OBJECTIVES: dict[str, Callable[[Point], float]] = {
     "luts": lambda point: point.area.luts,
     "block-rams": lambda point: point.area.block_rams,
     "fps": lambda point: -point.fps,
-    "map": lambda point: -point.map50_95,
+    "map": lambda point: -point.scores.accuracy,
 }
 
 
@@ -71,8 +72,8 @@ def pareto_front(points: Sequence[Point]) -> list[Point]:
 
 
 @dataclass(frozen=True)
-class Wishes:
-    """`max_map_loss` is in points of mAP50:95, below the best window's."""
+class Constraints:
+    """`max_map_loss` is in points of the score that ranks models, such as mAP50:95, below the best window's."""
 
     goal: str = "energy"
     min_fps: float | None = None
@@ -115,7 +116,7 @@ class Wishes:
 
 
 def _limited_figures(points: Sequence[Point]) -> dict[str, np.ndarray]:
-    scores = np.array([point.map50_95 for point in points])
+    scores = np.array([point.scores.accuracy for point in points])
     return {
         "min_fps": np.array([point.fps for point in points]),
         "max_energy_mj": np.array([point.total_mj for point in points]),
@@ -132,7 +133,7 @@ def _option(name: str) -> str:
 @dataclass(frozen=True)
 class Exploration:
     points: Sequence[Point]
-    wishes: Wishes
+    constraints: Constraints
     images: int  # all of them are scored
     tiles: int
     costed_tiles: int
@@ -145,14 +146,14 @@ class Exploration:
 
     @cached_property
     def chosen(self) -> Point | None:
-        return self.wishes.choose(self.points)
+        return self.constraints.choose(self.points)
 
     def to_json(self) -> dict[str, Any]:
         front = set(self.front)
         return {
             "version": 1,
             "chosen": self.chosen and self.chosen.to_json(),
-            "wishes": vars(self.wishes),
+            "wishes": vars(self.constraints),
             **{key: getattr(self, key) for key in ("images", "tiles", "costed_tiles", "skipped")},
             "points": [point.to_json() | {"pareto": point in front} for point in self.points],
         }

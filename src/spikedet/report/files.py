@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from spikedet.support.files import replacing
+from spikedet.support.files import replacing, write_file
+from spikedet.support.text import valid_text
 
 
 def write_json(path: Path | str, content: Mapping[str, Any]) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(to_json(content, indent=1) + b"\n")
+    write_file(path, to_json(content, indent=1) + b"\n")
 
 
 @contextmanager
@@ -42,8 +42,12 @@ def to_csv(rows: Iterable[Mapping[str, Any]]) -> str:
 
 
 def write_csv(path: Path | str, rows: Iterable[Mapping[str, Any]]) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(to_csv(rows), encoding="utf-8", newline="")
+    write_file(path, to_csv(rows))
+
+
+def as_skipped(faults: Mapping[Path, str]) -> dict[str, str]:
+    """Give the images that could not be read, and why, as results hold them."""
+    return {valid_text(path): valid_text(fault) for path, fault in faults.items()}
 
 
 def flatten(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -33,8 +33,3 @@ def digits(value: float) -> str:
 
 def share(part: float, whole: float) -> str:
     return f"{part / whole:.0%}" if whole else "–"
-
-
-def printable(text: str) -> str:
-    """A user's name for a layer, class or file, without the control codes that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,18 +29,24 @@ COLUMNS: dict[str, Callable[[Point], str]] = {
     "mJ": lambda point: digits(point.total_mj),
     "LUTs": lambda point: _doubt(point) + f"{round(point.area.luts, -2):,}",
     "Block RAMs": lambda point: _doubt(point) + str(point.area.block_rams),
-    "mAP50": lambda point: f"{100 * point.map50:.1f}",
-    "mAP50:95": lambda point: f"{100 * point.map50_95:.1f}",
 }
-# Each objective's name on an axis, and the factor from its cost to the figure shown.
+# Each objective's name on an axis, unless the task names it, and the factor from its cost to the figure shown.
 AXES = {
     "fps": ("Frames a second", -1),
     "energy": ("Total energy, mJ", 1),
     "luts": ("LUTs, thousands", 1e-3),
     "block-rams": ("Block RAMs", 1),
-    "map": ("mAP50:95", -100),
+    "map": ("", -100),
 }
 PLOTS = (("fps", "energy"), ("energy", "map"), ("fps", "luts"), ("fps", "block-rams"))
+
+
+def _columns(result: Exploration) -> dict[str, Callable[[Point], str]]:
+    return COLUMNS | {name: partial(_score, name) for name in result.points[0].scores.points}
+
+
+def _score(name: str, point: Point) -> str:
+    return point.scores.points[name]
 
 
 def _doubt(point: Point) -> str:
@@ -50,7 +57,7 @@ def method(result: Exploration) -> str:
     ranges = ", ".join(f"{key} {least} to {most}" for key, (least, most) in CHECKED.items())
     beyond = f" ≈ marks areas outside the range in which that was checked: {ranges}, in block RAM."
     return (
-        f"mAP is of all {result.images:,} validation images. Cycles are counted, and energy is modelled, on "
+        f"Accuracy is of all {result.images:,} validation images. Cycles are counted, and energy is modelled, on "
         f"{result.costed_tiles:,} of their {result.tiles:,} frames or tiles, evenly spread, and are given for a whole "
         f"image at {result.points[0].target.clock_mhz:g} MHz (assumed). Area is a model of Yosys's counts for an ECP5."
     ) + ("" if all(point.area.checked for point in result.points) else beyond)
@@ -64,8 +71,9 @@ def render(result: Exploration) -> Group:
     title = f"{len(result.front):,} of {len(result.points):,} points are on the Pareto front"
     if len(listed) < len(result.front):
         title += f"; --report and --json have more than these {len(listed)}"
-    rows = (["*" if point is result.chosen else "", *(cell(point) for cell in COLUMNS.values())] for point in listed)
-    return table(title, ["", *COLUMNS], rows)
+    columns = _columns(result)
+    rows = (["*" if point is result.chosen else "", *(cell(point) for cell in columns.values())] for point in listed)
+    return table(title, ["", *columns], rows)
 
 
 def write_page(path: Path | str, model: str, result: Exploration) -> None:
@@ -77,7 +85,8 @@ def write_page(path: Path | str, model: str, result: Exploration) -> None:
         result=result,
         front=set(result.front),
         method=method(result),
-        columns=COLUMNS,
+        columns=_columns(result),
+        goal=result.points[0].scores.goal_name,
         windows=sorted({point.window for point in result.points}, reverse=True),
         plots=[_plot(result.points, *names) for names in PLOTS],
         frame={"left": LEFT, "right": RIGHT, "top": TOP, "bottom": BOTTOM},
@@ -106,7 +115,7 @@ class Axis:
             return round(start + (end - start) * (steps - first) / (last - first), 1)
 
         ticks = {f"{steps * step:g}": place(steps) for steps in range(first, last + 1)}
-        return cls(name, ticks, [place(value / step) for value in values])
+        return cls(name or points[0].scores.goal_name, ticks, [place(value / step) for value in values])
 
 
 def _plot(points: Sequence[Point], across: str, up: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The report as one HTML page that needs no network and runs no script."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,9 @@ from spikedet.report import formatting, headline, picture
 from spikedet.report.files import flatten, to_csv
 from spikedet.report.results import COUNTS, Frame, Summary
 from spikedet.sim.energy import Prices
-from spikedet.support.files import replacing
+from spikedet.support.files import write_file
+from spikedet.support.text import valid_text
+from spikedet.sw.tasks.task import Scores
 
 PICTURES = 6
 MOST_ROWS = 4096  # of frames; beyond that every second one is dropped, so that neither memory nor the page grows
@@ -22,8 +24,6 @@ ACTIVITY_MAPS = 12
 SPREAD_BINS = 24
 TIMELINE_BARS = 120
 TIMELINES = {
-    "events": "Events",
-    "detections": "Detections",
     "energy_mj.total": "Total energy of the core, mJ",
     "front_end_cost.energy_mj": "Energy of the front end, mJ",
 }
@@ -40,6 +40,7 @@ class Page:
     """Gathers what the page shows beyond the summary: a few pictures, and a row for every `step`-th frame."""
 
     title: str
+    findings: str  # The task's word for what it finds.
     remarks: Sequence[str] = ()
     pictures: list[dict[str, Any]] = field(default_factory=list)
     activity: list[dict[str, Any]] = field(default_factory=list)
@@ -48,10 +49,10 @@ class Page:
     _count: int = 0
     _extremes: dict[str, tuple[float, float]] = field(default_factory=dict)  # of all frames
 
-    def add(self, frame: Frame, image: np.ndarray | None) -> None:
+    def add(self, frame: Frame, image: Callable[[], np.ndarray] | None) -> None:
         figures = {key: value for key, value in frame.figures.items() if key in (*COUNTS, "energy_mj")}
-        figures |= vars(frame.window) if frame.window else {}
-        row = flatten({"input": frame.input, "detections": len(frame.detections), **figures})
+        figures |= frame.event_figures
+        row = flatten({"input": frame.input, self.findings: frame.found, **figures})
         for key in SPREADS:
             seen = (row[key], *self._extremes.get(key, ()))
             self._extremes[key] = min(seen), max(seen)
@@ -60,9 +61,11 @@ class Page:
         if len(self.frames) > MOST_ROWS:
             self.frames, self.step = self.frames[::2], 2 * self.step
         self._count += 1
-        if image is not None and len(self.pictures) < PICTURES:
-            drawn = picture.encode(picture.draw(image, frame.detections, PICTURE_SIDES), ".jpg")
-            self.pictures.append({**row, "url": data_url("image/jpeg", drawn)})
+        if image and frame.prediction is not None and len(self.pictures) < PICTURES:
+            drawn = picture.encode(picture.draw(image(), frame.prediction, PICTURE_SIDES), ".jpg")
+            self.pictures.append(
+                {"input": frame.input, "caption": frame.prediction.caption, "url": data_url("image/jpeg", drawn)}
+            )
 
     def add_activity(self, spikes: Mapping[str, np.ndarray]) -> None:
         """Show some of a frame's tensors, each height × width × channels, spread from the first to the last."""
@@ -73,7 +76,7 @@ class Page:
             url = data_url("image/png", picture.encode(picture.heat_map(bits)))
             self.activity.append({"name": name, "shape": values.shape, "peak": bits.max(), "url": url})
 
-    def write(self, path: Path | str, summary: Summary, scores: Mapping[str, float] | None = None) -> None:
+    def write(self, path: Path | str, summary: Summary, scores: Scores | None = None) -> None:
         layers = summary.mean_layers
         prices = [
             {"entry": name, "meaning": Prices.model_fields[name].description, **dict(price)}
@@ -91,18 +94,19 @@ class Page:
             formatting=formatting,
             headline=headline,
             spreads=[self._spread(key) for key in SPREADS] if summary.count > 1 else [],
-            timelines=self._timelines() if summary.windows > 1 and not scores else [],
+            timelines=self._timelines() if summary.spans > 1 and not scores else [],
             csv={name: data_url("text/csv;charset=utf-8", to_csv(rows).encode()) for name, rows in tables.items()},
             **tables,
         )
 
     def _timelines(self) -> list[dict[str, Any]]:
-        """The windows of recordings in their order, as the means of at most `TIMELINE_BARS` stretches."""
+        """Give the spans of recordings in their order, as the means of at most `TIMELINE_BARS` stretches."""
         rows = [row for row in self.frames if "time_us" in row]
-        stretches = np.array_split([[row[key] for key in TIMELINES] for row in rows], min(len(rows), TIMELINE_BARS))
+        lines = {"events": "Events", self.findings: self.findings.capitalize(), **TIMELINES}
+        stretches = np.array_split([[row[key] for key in lines] for row in rows], min(len(rows), TIMELINE_BARS))
         columns = np.array([stretch.mean(axis=0) for stretch in stretches]).T.tolist()
         first, last = (f"{row['time_us'] / 1e6:.3f} s" for row in (rows[0], rows[-1]))
-        named = zip(TIMELINES.values(), columns, strict=True)
+        named = zip(lines.values(), columns, strict=True)
         return [{"name": name, "bars": bars, "first": first, "last": last} for name, bars in named if any(bars)]
 
     def _spread(self, key: str) -> dict[str, Any]:
@@ -118,9 +122,7 @@ def write_html(path: Path | str, template: str, **values: Any) -> None:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters.update(si=formatting.si, digits=formatting.digits, share=formatting.share)
-    html = environment.get_template(template).render(**values)
-    with replacing(path) as scratch:
-        scratch.write_text(html, encoding="utf-8")
+    write_file(path, valid_text(environment.get_template(template).render(**values)))
 
 
 def data_url(kind: str, content: bytes) -> str:

@@ -5,9 +5,10 @@ from typing import Any
 from rich.console import Group
 from rich.text import Text
 
-from spikedet.report.formatting import digits, printable, si
+from spikedet.report.formatting import digits, si
 from spikedet.report.terminal import table
 from spikedet.sim.estimate import Estimate
+from spikedet.support.text import printable
 
 HEADERS = ("Layer", "Input", "MACs", "Spikes/input", "Accumulates", "SNN mJ", "ANN mJ")
 LATEX_ESCAPES = str.maketrans(
@@ -29,7 +30,7 @@ def to_latex(estimate: Estimate) -> str:
         for row in (HEADERS, *_rows(estimate))
     )
     lines = [r"\begin{tabular}{llrrrrr}", r"\toprule", head, r"\midrule", *body, r"\midrule", total, r"\bottomrule"]
-    return "\n".join([f"% {_method(estimate)}", *lines, r"\end{tabular}", ""])
+    return "\n".join([f"% spikedet energy. {_method(estimate)}", *lines, r"\end{tabular}", ""])
 
 
 def _rows(estimate: Estimate) -> list[list[str]]:

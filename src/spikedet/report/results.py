@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from spikedet.report.formatting import CYCLE_USES
-from spikedet.sim.energy import Cost
+from spikedet.sim.energy import MJ_PER_PJ, Cost
 from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.spec.target import Target
+from spikedet.sw.sources.source import EventSpan
+from spikedet.sw.tasks.task import Prediction
 
 COUNTS = ("cycles", "ac_ops", "dense_macs", "dram_bytes")
 PLAIN = (*COUNTS, "spike_buffer_bytes", "weight_buffer_bytes", "sum_buffer_bytes", "neurons", "spikes")
@@ -18,43 +20,50 @@ USE_COLUMNS = tuple(f"{use}_cycles" for use in CYCLE_USES)
 ROWS_KEPT = 20  # frames that a terminal lists one by one
 
 
-@dataclass(frozen=True)
-class Detection:
-    box: tuple[float, float, float, float]  # x1, y1, x2, y2 in the original image's pixels
-    score: float
-    label: str
-
-
-@dataclass(frozen=True)
-class EventWindow:
-    """Where in a recording a frame comes from, and what its front end cost on the host."""
-
-    time_us: int  # the window's end, on the recording's own clock
-    events: int
-    simulated: bool
-    front_end: str
-    front_end_cost: Mapping[str, float]  # accumulates, recurrent_macs, mask_macs and energy_mj
-
-
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One input. The cost of a scene that was cut into tiles is that of all of them."""
+    """The result for one item. The cost of a scene that was cut into tiles is that of all of them.
+
+    The prediction's own attributes, such as `detections`, can be read from the frame.
+    """
 
     input: str
-    detections: list[Detection]
+    found: int
     cost: Cost
     tiles: int = 1
-    measured: Mapping[str, int] = field(default_factory=dict)  # the hardware's own counters, on the RTL or a board
-    window: EventWindow | None = None
+    measured: Mapping[str, int] = field(default_factory=dict)  # The hardware's own counters, on the RTL or a board.
+    span: EventSpan | None = None
+    prediction: Prediction | None = None  # It is not kept of the items that `eval` scores in parts.
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self.prediction, name):
+            raise AttributeError(f"A frame of this task has no {name!r}.")
+        return getattr(self.prediction, name)
+
+    def __repr__(self) -> str:
+        return f"<Frame {self.input!r}: {self.found if self.prediction is None else self.prediction.caption}>"
 
     @property
     def figures(self) -> dict[str, Any]:
         return {**Figures(self.cost).whole(), **self.measured}
 
+    @property
+    def event_figures(self) -> dict[str, Any]:
+        """Where in a recording it comes from, and what its front end cost on the host, at the paper's prices."""
+        if self.span is None:
+            return {}
+        figures, prices = dict(vars(self.span)), self.cost.prices
+        work = figures.pop("work")
+        macs = work["recurrent_macs"] + work["mask_macs"]
+        picojoules = work["accumulates"] * prices.paper_accumulate.pj + macs * prices.paper_mac.pj
+        return figures | {"front_end_cost": {**work, "energy_mj": picojoules * MJ_PER_PJ}}
+
     def to_json(self) -> dict[str, Any]:
-        head = {"input": self.input, "detections": [vars(found) for found in self.detections], "tiles": self.tiles}
-        head |= vars(self.window) if self.window else {}
-        figures = Figures(self.cost)
+        predicted = {} if self.prediction is None else self.prediction.to_json()
+        head, figures = (
+            {"input": self.input, **predicted, "tiles": self.tiles, **self.event_figures},
+            Figures(self.cost),
+        )
         return {**head, **figures.whole(), **self.measured, "layers": figures.layers()}
 
 
@@ -65,12 +74,13 @@ class Summary:
     target: Target
     backend: str = "sim"
     on_host: tuple[str, ...] = ()  # the work that is in none of the figures
-    decodes: bool = True  # whether the outputs became boxes
+    findings: str = "findings"  # The task's word for what it finds.
+    advice: str = ""  # This is given where the outputs could not be decoded.
     count: int = 0
     tiles: int = 0
-    detections: int = 0
+    found: int = 0
     first_frames: list[Frame] = field(default_factory=list)
-    windows: int = 0  # frames that come from recordings
+    spans: int = 0  # This many frames come from recordings.
     simulated: bool = False
     front_end: str = ""
     front_end_sums: Counter[str] = field(default_factory=Counter)
@@ -83,12 +93,12 @@ class Summary:
         self.cost = self.cost + frame.cost if self.count else frame.cost
         self.count += 1
         self.tiles += frame.tiles
-        self.detections += len(frame.detections)
-        if frame.window:
-            self.windows += 1
-            self.simulated |= frame.window.simulated
-            self.front_end = frame.window.front_end
-            self.front_end_sums.update(frame.window.front_end_cost)
+        self.found += frame.found
+        if frame.span:
+            self.spans += 1
+            self.simulated |= frame.span.simulated
+            self.front_end = frame.span.front_end
+            self.front_end_sums.update(frame.event_figures["front_end_cost"])
         if len(self.first_frames) < ROWS_KEPT:
             self.first_frames.append(frame)
 
@@ -107,7 +117,7 @@ class Summary:
     @property
     def mean(self) -> dict[str, Any]:
         """The mean frame, with the keys of a frame's `figures`."""
-        host = {name: total / self.windows for name, total in self.front_end_sums.items()}
+        host = {name: total / self.spans for name, total in self.front_end_sums.items()}
         return Figures(self.cost, self.count).whole() | ({"front_end_cost": host} if host else {})
 
     @property

@@ -8,11 +8,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from spikedet.report import headline
-from spikedet.report.formatting import CYCLE_USES, ENERGIES, digits, printable, share, si
+from spikedet.report.formatting import CYCLE_USES, ENERGIES, digits, share, si
 from spikedet.report.results import Frame, Summary
+from spikedet.support.text import printable
 
-DETECTIONS_LISTED = 12
-NO_DECODER = " The program does not say how its outputs become boxes: give --decoder, or save them with --outputs."
+FINDINGS_LISTED = 12
 
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> Group:
@@ -30,8 +30,8 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], lef
 def render(summary: Summary, *, layers: bool = True, frames: bool = True) -> Group:
     parts: list[RenderableType] = [_layers(summary)] if layers else []
     if frames:
-        parts += _detections(summary.first_frames[0]) if summary.count == 1 else _frames(summary)
-        parts += [] if summary.decodes else [Text(NO_DECODER)]
+        parts += _findings(summary.first_frames[0]) if summary.count == 1 else _frames(summary)
+        parts += [Text(f" {summary.advice} Or save them with --outputs.")] if summary.advice else []
     return Group(*parts, *_totals(summary))
 
 
@@ -53,23 +53,28 @@ def _layers(summary: Summary) -> Group:
     return table(f"Layers, for {headline.scope(summary)} (energy is modelled, the rest counted)", headers, rows)
 
 
-def _detections(frame: Frame) -> Iterator[RenderableType]:
-    count = len(frame.detections)
-    title = f"{printable(frame.input)}: {count} {'detection' if count == 1 else 'detections'}"
-    listed = frame.detections[:DETECTIONS_LISTED]
-    rows = ([found.label, f"{found.score:.2f}", *(f"{side:.0f}" for side in found.box)] for found in listed)
-    yield table(title, ["Label", "Score", "x1", "y1", "x2", "y2"], rows) if count else Text("\n" + title, "bold")
-    yield from _more(count - len(listed))
+def _findings(frame: Frame) -> Iterator[RenderableType]:
+    assert frame.prediction is not None
+    title, rows = printable(f"{frame.input}: {frame.prediction.caption}"), frame.prediction.rows()
+    listed = [list(row.values()) for row in rows[:FINDINGS_LISTED]]
+    yield table(title, list(rows[0]), listed) if rows else Text("\n" + title, "bold")
+    yield from _more(len(rows) - len(listed))
 
 
 def _frames(summary: Summary) -> Iterator[RenderableType]:
     def row(frame: Frame) -> list[str]:
         figures = frame.figures
         energies = (digits(figures["energy_mj"][name]) for name in ("paper", "total"))
-        return [frame.input, str(len(frame.detections)), si(figures["cycles"]), si(figures["ac_ops"]), *energies]
+        return [
+            frame.input,
+            "" if frame.prediction is None else frame.prediction.brief,
+            si(figures["cycles"]),
+            si(figures["ac_ops"]),
+            *energies,
+        ]
 
     headers = ["Input", "Found", "Cycles", "Accum.", "Paper mJ", "Total mJ"]
-    yield table(f"Frames: {summary.detections:,} detections", headers, map(row, summary.first_frames))
+    yield table(f"Frames: {summary.found:,} {summary.findings}", headers, map(row, summary.first_frames))
     yield from _more(summary.count - len(summary.first_frames))
 
 

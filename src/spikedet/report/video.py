@@ -9,8 +9,15 @@ import numpy as np
 
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
+from spikedet.support.guard import MARK
 
 CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
+# The guard's mark, in a block that players pass over: a GIF's comment and its trailer, a free box, and a JUNK chunk.
+ENDINGS = {
+    ".gif": b"\x21\xfe" + bytes([len(MARK)]) + MARK + b"\x00\x3b",
+    ".mp4": (8 + len(MARK)).to_bytes(4, "big") + b"free" + MARK,
+    ".avi": b"JUNK" + len(MARK).to_bytes(4, "little") + MARK + bytes(len(MARK) % 2),
+}
 GIF_PIXELS = 2**28  # in all, since the encoder takes every picture at once
 QUICKEST_MS, SLOWEST_MS = 20, 1000  # for a picture; browsers do not honour shorter delays
 
@@ -50,9 +57,11 @@ def video_stream(path: Path, step_ms: float) -> Iterator[Callable[[np.ndarray], 
         if codec is None:
             animation = cv2.Animation()
             animation.frames, animation.durations = pictures, [shown_ms] * len(pictures)
-            scratch.write_bytes(bytes(cv2.imencodeanimation(".gif", animation)[1]))
+            scratch.write_bytes(bytes(cv2.imencodeanimation(".gif", animation)[1])[:-1])
         elif not _is_whole(scratch, count):
             raise SpikedetError(f"Cannot write all of {path}. Choose another place or make room.")
+        with scratch.open("ab") as file:
+            file.write(ENDINGS[path.suffix.lower()])
 
 
 def _is_whole(video: Path, pictures: int) -> bool:

@@ -3,13 +3,16 @@
 One `Host` travels as JSON, under `METADATA_KEY`, in checkpoints, ONNX files and programs. It holds no code.
 """
 
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from spikedet.spec.events import EventInput
 from spikedet.support.errors import SpikedetError
 from spikedet.support.validation import describe
+
+if TYPE_CHECKING:
+    from spikedet.spec.program import Program
 
 METADATA_KEY = "spikedet.host"
 
@@ -97,3 +100,7 @@ class Host(_Frozen):
                 f"The description of the input and head in {source} is damaged or from a newer spikedet "
                 f"({describe(error)}). Export the model again, or upgrade."
             ) from error
+
+
+def host_of(program: "Program") -> Host:
+    return Host.from_json(program.host, "the program") if program.host else Host()

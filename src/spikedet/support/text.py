@@ -52,3 +52,13 @@ def read_settings(path: Path, kind: str, example: str) -> dict[str, Any]:
     if twice := [key for key, count in Counter(map(str.lower, keys)).items() if count > 1]:
         raise SpikedetError(f"{path} sets {twice[0]} twice, in different letter case. Keep one.")
     return {key.lower(): value for key, value in keys.items()}
+
+
+def valid_text(thing: object) -> str:
+    """A file's name need not be valid Unicode, but JSON and HTML must be."""
+    return str(thing).encode(errors="backslashreplace").decode()
+
+
+def printable(text: str) -> str:
+    """Give a user's name for a layer, class or file without the control codes that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)

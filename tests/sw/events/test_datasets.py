@@ -5,11 +5,13 @@ import pytest
 
 from spikedet import SpikedetError
 from spikedet.events import EventInput, load_recordings
-from spikedet.sw.events import protocol
+from spikedet.spec.host import Host
 from spikedet.sw.events.datasets import holds_recordings, read_counts
 from spikedet.sw.events.noise import corrupted
-from spikedet.sw.events.source import Benchmark
-from spikedet.sw.host import Detections
+from spikedet.sw.options import HostOptions
+from spikedet.sw.tasks.detection.boxes import Detections
+from spikedet.sw.tasks.detection.gen1 import owned_detections
+from spikedet.sw.tasks.detection.task import DetectionTask
 from tests.sw.events.test_formats import dat, n_caltech
 
 BOXES = [  # time, x, y, width, height, class
@@ -45,15 +47,15 @@ def test_gen1_in_every_spelling(tmp_path, time, confidence):
 
 
 def test_gen1_protocol(tmp_path):
-    val = load_recordings(gen1(tmp_path)).val
-    samples = Benchmark.of(val).samples
+    dataset = load_recordings(gen1(tmp_path))
+    samples = DetectionTask(Host()).choose(dataset)
     assert [(s.time_us, s.classes.tolist()) for s in samples] == [(600_000, [1]), (650_000, [0]), (700_001, [0])]
-    assert len(Benchmark.of(val, "none").samples) == 5
+    assert len(DetectionTask(Host(), HostOptions(protocol="none")).choose(dataset)) == 5
 
     samples = [*samples, replace(samples[-1], path=tmp_path / "another_td.dat")]
     boxes = np.array([[0, 0, 40, 40], [0, 0, 9, 40], [0, 0, 21, 21]])
     found = [Detections(boxes, np.ones(3), np.full(3, number)) for number in range(4)]
-    assert [owned.classes.tolist() for owned in protocol.owned_detections(samples, found)] == [[0, 1], [0, 1], [2], [3]]
+    assert [owned.classes.tolist() for owned in owned_detections(samples, found)] == [[0, 1], [0, 1], [2], [3]]
 
 
 def test_noise(tmp_path):

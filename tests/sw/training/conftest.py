@@ -38,6 +38,6 @@ def quick():
 
 @pytest.fixture(scope="session")
 def trained(data, quick, tmp_path_factory):
-    from spikedet.sw.training.run import train
+    from spikedet import train
 
     return train(data, tmp_path_factory.mktemp("run"), **quick)

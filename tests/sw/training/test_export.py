@@ -10,7 +10,7 @@ import spikedet
 from spikedet.nn import DSSA, Aggregation, C3k, SpikeDet, SpikingConv
 from spikedet.spec.host import METADATA_KEY, Host
 from spikedet.support.errors import SpikedetError
-from spikedet.sw.training.checkpoint import load_detector
+from spikedet.sw.training.checkpoint import load_network
 from spikedet.sw.training.export import export
 
 
@@ -24,7 +24,7 @@ def run(path, frame):
 
 
 def test_onnxruntime_gives_what_pytorch_gives(trained):
-    detector = load_detector(trained.checkpoint)
+    detector = load_network(trained.checkpoint)
     frames = np.random.default_rng(0).integers(0, 256, (5, 1, *detector.shape)).astype(np.float32) / 255
     errors = []
     for frame in frames:

@@ -5,7 +5,7 @@ import torch
 
 import spikedet
 from spikedet.nn import SpikeDet
-from spikedet.sw.training.checkpoint import load_detector
+from spikedet.sw.training.checkpoint import load_network
 from spikedet.sw.training.rounding import round_weights
 
 
@@ -22,7 +22,7 @@ def test_rounding_moves_each_weight_by_under_one_part_in_127_of_its_kernel():
 
 
 def test_the_compiled_program_gives_pytorchs_outputs(trained, tmp_path):
-    detector = load_detector(trained.checkpoint)
+    detector = load_network(trained.checkpoint)
     frames = np.random.default_rng(0).integers(0, 256, (3, *detector.shape)).astype(np.float32) / 255
     np.save(tmp_path / "frames.npy", frames)
     spikedet.run(spikedet.compile(trained.onnx).program, tmp_path / "frames.npy", outputs=tmp_path / "outputs.npz")

@@ -9,13 +9,11 @@ import torch
 from torch import nn
 
 import spikedet
+from spikedet import train
 from spikedet.nn import DetectionHead, SpikingConv
 from spikedet.support.errors import SpikedetError
-from spikedet.sw.data import load_dataset
-from spikedet.sw.host import evaluate
 from spikedet.sw.training import run, trainer
-from spikedet.sw.training.checkpoint import Checkpoint, load_detector
-from spikedet.sw.training.run import train
+from spikedet.sw.training.checkpoint import Checkpoint, load_network
 from tests.api.test_files import contents, disk_full_at
 
 
@@ -48,13 +46,13 @@ def test_a_users_network_learns_two_classes(make_data, quick, tmp_path):
     torch.manual_seed(0)
     changes = {"epochs": 3, "least_epoch": 600, "batch": 8, "learning_rate": 0.02, "brightness": 0, "gamma": 0}
     result = train(data, tmp_path, model=Small(2), **quick | changes | {"spike_budget": 0})
-    scores = evaluate(load_detector(result.checkpoint, Small(2)), load_dataset(data).val)
+    scores = spikedet.eval(result.checkpoint, data, network=Small(2))
     assert scores.map50 > 0.8
     assert scores.map50 == pytest.approx(result.history[-1].map50, abs=0.02)
     best = Checkpoint.load(tmp_path / "best.safetensors").description.history[-1]
     assert best.map50_95 == max(epoch.map50_95 for epoch in result.history)
     with pytest.raises(SpikedetError, match="defined in Python"):
-        load_detector(result.checkpoint)
+        load_network(result.checkpoint)
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(data, quick, trained, tmp_path):
@@ -85,7 +83,7 @@ def test_a_full_disk_keeps_the_last_epoch_and_the_run_resumes(data, quick, train
 
 def test_the_json_summary_does_not_replace_a_label_file(make_data, quick, tmp_path):
     data = make_data()
-    with pytest.raises(SpikedetError, match="also an input"):
+    with pytest.raises(SpikedetError, match="holds something else"):
         spikedet.train(data, tmp_path, json=data.parent / "labels" / "train" / "0.txt", **quick)
 
 
@@ -117,7 +115,7 @@ def test_fine_tuning_keeps_the_network_and_renews_the_classes(make_data, quick, 
 )
 def test_the_papers_presets_run(data, quick, tmp_path, changes):
     result = train(data, tmp_path, **quick | {"epochs": 1} | changes)
-    assert load_detector(result.checkpoint).shape[1:] == (64, 64)
+    assert load_network(result.checkpoint).shape[1:] == (64, 64)
     assert all(0 < loss < 100 for loss in result.history[0].losses.values())
 
 
@@ -144,7 +142,7 @@ def test_two_processes_train_one_network(data, quick, tmp_path):
     script.write_text(f"""
 import os, torch
 from spikedet.nn import SpikeDet
-from spikedet.sw.training.run import train
+from spikedet import train
 network = SpikeDet("t", 1, 1)
 train({str(data)!r}, {str(tmp_path / "run")!r}, model=network, devices=2, **{json.dumps(quick)})
 torch.save(dict(network.named_parameters()), {str(tmp_path)!r} + "/rank" + os.environ["LOCAL_RANK"])
@@ -161,9 +159,9 @@ torch.distributed.barrier()
     [
         ({"preset": "fast"}, "no preset 'fast'"),
         ({"epoch": 3}, "no key 'epoch'"),
-        ({"epochs": 0}, "epochs cannot be 0"),
-        ({"model": "q"}, "model cannot be 'q'"),
-        ({"spike_budget": "nan"}, "spike_budget cannot be"),
+        ({"epochs": 0}, "epochs is 0 but must be greater"),
+        ({"model": "q"}, "model is 'q' but must be"),
+        ({"spike_budget": "nan"}, "spike_budget is 'nan' but must be"),
         ({"neuron": "relu"}, "no spikes to budget"),
         ({"device": "tpu"}, "kinds are cpu"),
         ({"devices": 3}, "equal share"),

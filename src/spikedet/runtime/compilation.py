@@ -1,0 +1,94 @@
+"""From a model and typical inputs to a program."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from spikedet.runtime.loop import frames_of
+from spikedet.runtime.model_files import CHECKPOINT, ONNX, as_onnx, has_suffix
+from spikedet.runtime.models import note_default_preprocessing
+from spikedet.runtime.options import Options
+from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
+from spikedet.spec.program import Program
+from spikedet.spec.target import Target
+from spikedet.support.errors import SpikedetError
+from spikedet.support.files import File
+from spikedet.support.guard import Guard
+from spikedet.support.progress import Progress, no_progress
+from spikedet.sw.data.images import note_left_out
+from spikedet.sw.overrides import with_overrides
+from spikedet.sw.sources.opening import Data, open_inputs
+from spikedet.sw.sources.source import Inputs, Shape
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+    from spikedet.compiler.lower import Lowered
+
+NOT_ONNX = {
+    ".spk": "a program already. To change its target, compile its .onnx model again",
+    **dict.fromkeys([".pt", ".pth"], "a PyTorch file, which can run code. First export it with torch.onnx.export"),
+}
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """`window` is the time steps of a converted ReLU. Under 8, it clips a spiking network's longer spike trains."""
+
+    model: File | Module
+    target: Target
+    options: Options
+    calibrate: Data = None
+    window: int = 8
+
+    def run(self, guard: Guard | None = None, progress: Progress = no_progress) -> tuple[Program, Lowered]:
+        if isinstance(self.model, File) and (kind := NOT_ONNX.get(Path(self.model).suffix.lower())):
+            raise SpikedetError(f"{self.model} is {kind}.")
+        from spikedet.compiler.lower import lower
+        from spikedet.compiler.onnx_file import read_metadata
+        from spikedet.compiler.schedule import schedule
+
+        with as_onnx(self.model, self.options.size, self.options.network) as file:
+            stated = read_metadata(file).get(METADATA_KEY)
+            host = with_overrides(Host.from_json(stated, file) if stated else Host(), self.options)
+            inputs = Inputs([]) if self.calibrate is None else open_inputs(self.calibrate, host, self.options, "train")
+            if guard:
+                guard.spare(inputs.files)
+            if host.preprocessing is None and inputs.host_work:
+                note_default_preprocessing(self.model if isinstance(self.model, File) else "The module")
+                host = host.model_copy(update={"preprocessing": Preprocessing()})
+            lowered = lower(
+                file,
+                accumulator_bits=self.target.accumulator_bits,
+                frames=(lambda shape: _calibration_frames(inputs, shape)) if inputs.sources else None,
+                host=host,
+                size=self.options.size,
+                window=self.window,
+                progress=progress,
+            )
+        return Program(lowered.network, self.target, schedule(lowered.network, self.target), host.to_json()), lowered
+
+
+def as_program(model: File | Program | Module, options: Options, progress: Progress) -> File | Program:
+    """Leave a program as it is, and compile any other model for the default target."""
+    if isinstance(model, Program) or (isinstance(model, File) and not has_suffix(model, ONNX, CHECKPOINT)):
+        return model
+    progress("Compiling for the default target", 0, None)
+    return Compilation(model, Target(), options).run(progress=progress)[0]
+
+
+def _calibration_frames(inputs: Inputs, shape: Shape) -> Iterator[np.ndarray]:
+    sources = list(inputs.sources)
+    random.Random(0).shuffle(sources)  # The compiler takes only the first few hundred frames.
+    shuffled = replace(inputs, sources=sources, skipped={})
+    try:
+        yield from frames_of(shuffled, shape)
+    finally:
+        for fault in shuffled.skipped.values():
+            note_left_out(fault)

@@ -1,0 +1,92 @@
+"""Telling and opening the files that hold models: programs, ONNX graphs and checkpoints."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from spikedet.spec.target import Target, load_target
+from spikedet.support.errors import SpikedetError
+from spikedet.support.extras import need_pytorch
+from spikedet.support.files import File
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+    from spikedet.report.inspection import Inspection
+    from spikedet.spec.network import Network
+    from spikedet.spec.program import Program, Schedule
+    from spikedet.sw.events.recording import Summary
+
+PROGRAM, ONNX, CHECKPOINT = ".spk", ".onnx", ".safetensors"
+
+
+def model_kind(model: File) -> str:
+    path, choices = Path(model), "a .spk program, a .onnx model or a .safetensors checkpoint"
+    if not path.is_file():
+        raise SpikedetError(f"There is no file {path}. Give {choices}.")
+    if path.suffix.lower() not in (PROGRAM, ONNX, CHECKPOINT):
+        raise SpikedetError(f"{path} is not {choices}.")
+    return path.suffix.lower()
+
+
+def has_suffix(model: object, *suffixes: str) -> bool:
+    return isinstance(model, File) and Path(model).suffix.lower() in suffixes
+
+
+def open_program(program: File | Program) -> Program:
+    from spikedet.spec.program_file import load_program  # This brings NumPy, which `verilog` does without.
+
+    if has_suffix(program, ONNX):
+        raise SpikedetError(f"{program} is a model, not a program. First: spikedet compile {program} -o model.spk")
+    return load_program(Path(program), _schedule) if isinstance(program, File) else program
+
+
+def _schedule(network: Network, target: Target) -> Schedule:
+    from spikedet.compiler.schedule import schedule
+
+    return schedule(network, target)
+
+
+def describe_file(file: File | Program) -> Inspection | Summary:
+    from spikedet.report.inspection import Inspection
+    from spikedet.sw.events.formats import named_as_recording, open_recording
+
+    if isinstance(file, File) and named_as_recording(Path(file)):
+        return open_recording(file).summary
+    return Inspection(open_program(file))
+
+
+def target_of(target: Target | File) -> Target:
+    """Take a target as `load_target` does, or a program for the core that runs it."""
+    if isinstance(target, File) and has_suffix(target, PROGRAM):
+        return open_program(target).target
+    return load_target(target)
+
+
+@contextmanager
+def as_onnx(model: File | Module, size: tuple[int, int] | None, network: Module | None = None) -> Iterator[Path]:
+    """Yield a model's own file, or a temporary export of a checkpoint or a module."""
+    if isinstance(model, File) and not has_suffix(model, CHECKPOINT):
+        yield Path(model)
+        return
+    need_pytorch("A checkpoint or a module")
+    from spikedet.sw.training.export import export
+
+    with tempfile.TemporaryDirectory() as folder:
+        yield export(model, Path(folder) / "model.onnx", size=size, network=network)
+
+
+def files_behind(inputs: Iterable[object]) -> Iterator[File]:
+    """Give the inputs that are files, with a model's external data and the file of a decoder."""
+    for each in inputs:
+        if isinstance(each, File):
+            yield re.sub(r"(?<=\.py):\w+$", "", str(each))
+            if has_suffix(each, ONNX):
+                from spikedet.compiler.onnx_file import data_files
+
+                yield from data_files(each)

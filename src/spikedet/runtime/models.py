@@ -1,0 +1,141 @@
+"""Opening a model of any kind on its back end."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from spikedet.runtime.model_files import ONNX, PROGRAM, model_kind, open_program
+from spikedet.runtime.options import Options
+from spikedet.sim.backend import Backend, BoardBackend, FloatBackend, RtlBackend, SimulatorBackend
+from spikedet.sim.energy import Cost, Prices, load_prices
+from spikedet.spec.counts import Counts
+from spikedet.spec.host import Host, host_of
+from spikedet.spec.program import Program
+from spikedet.support.errors import SpikedetError
+from spikedet.support.extras import need_pytorch
+from spikedet.support.files import File
+from spikedet.support.progress import Progress, no_progress
+from spikedet.support.result_cache import fingerprint
+from spikedet.sw.sources.source import Inputs, Shape
+from spikedet.sw.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model that is ready to run. Only a program has costs."""
+
+    backend: Backend
+    shape: Shape
+    host: Host  # This is what the model itself states.
+    program: Program | None = None
+    prices: Prices | None = None
+
+    def cost(self, counts: Counts) -> Cost:
+        assert self.program and self.prices
+        return Cost(counts, self.program.target, self.prices)
+
+    def check_takes(self, inputs: Inputs, host: Host) -> None:
+        """Without stated preprocessing, a program may take images only if its input's codes are pixels ÷ 255."""
+        if host.preprocessing or not inputs.host_work:
+            return
+        ports = self.program.network.inputs if self.program else ()
+        if not all(np.allclose(port.scale, 1 / 255) and not port.zero.any() for port in ports):
+            raise SpikedetError(
+                "This program does not say how an image becomes its input. State that with --resize, "
+                "--channel-order, --divisor, --mean and --std, or give frames in a .npy file."
+            )
+        note_default_preprocessing("This program" if self.program else "The model")
+
+    def read_only_what_matters(self, task: Task) -> None:
+        """Spare a board's slow link the outputs that the task will not look at."""
+        if isinstance(self.backend, BoardBackend) and task.sparse_outputs:
+            from spikedet.sim.board.backend import Candidates
+
+            self.backend.candidates = Candidates(*task.sparse_outputs)
+
+    def host_work(self, inputs: Inputs, task: Task) -> Iterator[str]:
+        """List what the host does around a program, which is in none of its figures."""
+        yield from inputs.host_work
+        yield "converting inputs and outputs between floats and integers"
+        if self.program and self.program.network.tail:
+            operators = ", ".join(f"{n} {name}" for name, n in Counter(self.program.network.tail_operators).items())
+            yield f"the graph's tail ({operators or 'reordering'})"
+        if task.host_work:
+            yield task.host_work
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A program, or the file of a float model, and how it is to be run. Unlike a `Model`, it can go to a worker."""
+
+    content: Program | Path
+    options: Options
+
+    @classmethod
+    def of(cls, model: File | Program, options: Options) -> Self:
+        compiled = not isinstance(model, File) or model_kind(model) == PROGRAM
+        if not compiled and (options.energy_table or options.backend != "sim"):
+            raise not_a_program(model)
+        content = Path(model).absolute() if isinstance(model, File) and not compiled else open_program(model)
+        return cls(content, replace(options, energy_table=load_prices(options.energy_table)))
+
+    def open(self, progress: Progress = no_progress) -> Model:
+        content, size = self.content, self.options.size
+        if isinstance(content, Program):
+            shape = content.network.inputs[0].shape[1:]
+            if size and tuple(size) != shape[1:]:
+                raise SpikedetError("A program's size is fixed. Compile or export the model at the size that you want.")
+            backend = _program_backend(content, self.options, progress)
+            return Model(backend, shape, host_of(content), content, load_prices(self.options.energy_table))
+        if model_kind(content) == ONNX:
+            from spikedet.sim.float_model import FloatModel
+
+            session = FloatModel(content, size)
+            return Model(FloatBackend(session), session.shape, session.host)
+        need_pytorch("Scoring a checkpoint")
+        from spikedet.sw.training.checkpoint import load_network
+
+        forward, shape, host = load_network(content, self.options.network)
+        if size and any(side <= 0 or side % 32 for side in size):
+            raise SpikedetError(f"A checkpoint's height and width are multiples of 32, not {size[0]}×{size[1]}.")
+        return Model(FloatBackend(forward), (shape[0], *(size or shape[1:])), host)
+
+    def fingerprint(self) -> str:
+        if isinstance(self.content, Path) and model_kind(self.content) == ONNX:
+            from spikedet.compiler.onnx_file import read_model
+
+            return fingerprint(read_model(self.content).SerializeToString())  # This has its external data too.
+        return fingerprint(self.content)
+
+
+def _program_backend(program: Program, options: Options, progress: Progress) -> Backend:
+    if (options.backend == "board") != bool(options.port):
+        raise SpikedetError("--backend board and --port go together, as in: --backend board --port /dev/ttyUSB0")
+    if options.waveform and options.backend != "rtl":
+        raise SpikedetError("Only the hardware has a waveform. Add --backend rtl.")
+    if options.port:
+        return BoardBackend(program, options.port, progress=progress)
+    if options.backend == "rtl":
+        from spikedet.sim.rtl.harness import Waveform
+
+        waveform = Waveform(Path(options.waveform), *options.waveform_cycles) if options.waveform else None
+        return RtlBackend(program, waveform, progress)
+    if options.backend != "sim":
+        raise SpikedetError(f"There is no back end {options.backend!r}. Choose sim, rtl or board.")
+    return SimulatorBackend(program)
+
+
+def not_a_program(model: object) -> SpikedetError:
+    return SpikedetError(f"{model} is not a program, so it has no back end, costs or report. Compile it first.")
+
+
+def note_default_preprocessing(model: object) -> None:
+    message = "%s does not state its preprocessing, so images are letterboxed, in RGB, and divided by 255."
+    logging.getLogger(__name__).warning(message, model)

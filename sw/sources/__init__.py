@@ -1,0 +1,1 @@
+"""Sources: what a path, or data in memory, gives a network. No PyTorch."""

@@ -1,0 +1,54 @@
+"""Data in memory: NumPy arrays, PyTorch tensors and PIL images."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from spikedet.spec.host import Preprocessing
+from spikedet.support.errors import SpikedetError
+from spikedet.sw.sources.frames import FrameSource
+from spikedet.sw.sources.images import ImageSource
+from spikedet.sw.sources.source import Source
+
+PIL_WIDE_MODES = ("I", "F")  # PIL would clip these to 8 bits, where a file's values are scaled.
+
+
+def in_memory(data: object) -> bool:
+    return hasattr(data, "__array__") or hasattr(data, "__array_interface__")
+
+
+def memory_sources(name: str, data: Any, preprocessing: Preprocessing) -> Iterator[Source]:
+    """Floats are ready frames. Bytes are an image or a batch of them, with the channels first or last."""
+    if hasattr(data, "detach"):
+        data = data.detach().cpu()
+        data = data.float() if data.is_floating_point() else data  # NumPy has no bfloat16.
+    elif hasattr(data, "getexif"):
+        data = _pil_pixels(name, data)
+    array = np.asarray(data)
+    if array.dtype.kind == "f":
+        yield FrameSource(name, array)
+    elif array.ndim == 4:
+        for number, image in enumerate(array):
+            yield ImageSource(f"{name}[{number}]", preprocessing, _channels_last(name, image))
+    else:
+        yield ImageSource(name, preprocessing, _channels_last(name, array))
+
+
+def _pil_pixels(name: str, image: Any) -> np.ndarray:
+    from PIL import ImageOps
+
+    if image.mode.startswith(PIL_WIDE_MODES):
+        raise SpikedetError(f"{name} is a PIL image of over 8 bits. Give its file, whose values are then scaled.")
+    return np.asarray(ImageOps.exif_transpose(image).convert("L" if image.mode == "L" else "RGB"))
+
+
+def _channels_last(name: str, image: np.ndarray) -> np.ndarray:
+    if image.dtype == np.uint8 and image.size and image.ndim in (2, 3):
+        for pixels in (np.atleast_3d(image), np.moveaxis(image, 0, -1)):
+            if pixels.shape[-1] in (1, 3):
+                return np.ascontiguousarray(pixels)
+    raise SpikedetError(
+        f"{name} holds {image.dtype} of shape {'×'.join(map(str, image.shape))}. Give an image as uint8, grey or RGB, "
+        "or frames as floats that are already scaled as the network takes them."
+    )

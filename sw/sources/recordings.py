@@ -1,0 +1,116 @@
+"""Event recordings, played from start to end or looked at only where they have labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from spikedet.spec.events import EventInput
+from spikedet.spec.host import Preprocessing
+from spikedet.support.errors import SpikedetError
+from spikedet.sw.events.datasets import read_counts
+from spikedet.sw.events.formats import open_recording
+from spikedet.sw.events.front_end import to_pixels
+from spikedet.sw.events.labels import EventSample
+from spikedet.sw.events.noise import corrupted
+from spikedet.sw.events.recording import Recording
+from spikedet.sw.events.windows import count_slices, window_ends, windows
+from spikedet.sw.options import HostOptions
+from spikedet.sw.sources.source import EventSpan, Item, Shape, Source, tiled_item
+
+DARKER, BRIGHTER = (40, 90, 255), (255, 255, 255)
+FULL_COLOUR_EVENTS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Events(Source):
+    preprocessing: Preprocessing
+    settings: EventInput
+    options: HostOptions
+
+    @property
+    def host_work(self) -> str:
+        return "counting events in slices"
+
+    def _check(self, shape: Shape) -> None:
+        settings = self.settings
+        if len(shape) != 3 or settings.channels != shape[0]:
+            raise SpikedetError(
+                f"The model takes {shape[0]} channels, and {settings.slices} slices through `{settings.front_end}` "
+                f"give {settings.channels}. With counts, change the window and not the number of slices."
+            )
+        if self.preprocessing.resize != "native":
+            raise SpikedetError("Events are never resized: a large sensor is cut into tiles. Leave --resize out.")
+
+    def _item(self, counts: np.ndarray, shape: Shape, time_us: int, simulated: bool, time_step: int = 0) -> Item:
+        pixels, work = to_pixels(self.settings, counts)
+        span = EventSpan(time_us, int(counts.sum()), simulated, self.settings.front_end, vars(work))
+        name, picture = f"{self.name} at {time_us / 1e6:.3f} s", partial(event_picture, counts)
+        return tiled_item(name, pixels, shape, self.preprocessing, time_step=time_step, picture=picture, span=span)
+
+
+@dataclass(frozen=True, eq=False)
+class RecordingSource(_Events):
+    """A recording gives an item every `step_ms`, or else one for each window."""
+
+    path: Path
+
+    @cached_property
+    def recording(self) -> Recording:
+        return open_recording(self.path)
+
+    @property
+    def _step_us(self) -> int:
+        return round(1000 * self.options.step_ms) if self.options.step_ms else self.settings.window_us
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        """This reads the recording through once, so that its faults show before any work is done."""
+        return window_ends(self.recording, self.settings.window_us, self._step_us)
+
+    def items(self, shape: Shape) -> Iterator[Item]:
+        self._check(shape)
+        spans = windows(self.recording, self._ends, self.settings.window_us)
+        for number, (end, events) in enumerate(zip(self._ends, spans, strict=True)):
+            counts = count_slices(events, end, self.settings, self.recording.size)
+            yield self._item(counts, shape, end, self.recording.simulated, number)
+
+    def count(self, shape: Shape) -> int:
+        self._check(shape)
+        return len(self._ends)
+
+    @property
+    def film(self) -> tuple[float, tuple[int, int]]:
+        return self._step_us / 1000, self.recording.size
+
+
+@dataclass(frozen=True, eq=False)
+class InstantsSource(_Events):
+    """One recording's labelled instants. They stay together, since some formats can only be read from their start.
+
+    They are `split[first:]` as far as `samples` go. Noise is drawn by that place, and from the split's other scenes.
+    """
+
+    split: Sequence[EventSample]
+    first: int
+
+    def items(self, shape: Shape) -> Iterator[Item]:
+        samples, options = self.split[self.first : self.first + self.count(shape)], self.options
+        stream = read_counts(samples, self.settings)
+        if options.noise:
+            stream = corrupted(stream, self.split, self.settings, options.noise, options.noise_level, self.first)
+        for sample, counts in zip(samples, stream, strict=True):
+            yield self._item(counts, shape, sample.time_us, sample.simulated)
+
+    def count(self, shape: Shape) -> int:
+        self._check(shape)
+        return len(self.samples)
+
+
+def event_picture(counts: np.ndarray) -> np.ndarray:
+    """Draw slices in RGB: white where it grew brighter and blue where darker, with the newest events strongest."""
+    weights = np.linspace(1, 0, len(counts), endpoint=False, dtype=np.float32)
+    strength = np.sqrt(np.minimum(np.tensordot(weights, counts, 1) / FULL_COLOUR_EVENTS, 1))
+    return np.tensordot(strength, np.array([DARKER, BRIGHTER]), (0, 0)).clip(0, 255).astype(np.uint8)

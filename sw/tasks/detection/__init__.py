@@ -1,0 +1,1 @@
+"""Object detection: scored boxes, judged by mean average precision."""

@@ -1,0 +1,113 @@
+"""Detection as a `Task`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spikedet.sw.data import Dataset, Sample
+from spikedet.sw.events.labels import EventSample
+from spikedet.sw.options import Decoder, Protocol
+from spikedet.sw.sources.source import Item
+from spikedet.sw.sources.tiles import Tile
+from spikedet.sw.tasks.detection import decoder, gen1, head, tile_merge
+from spikedet.sw.tasks.detection.boxes import Detections, area, clip, nms
+from spikedet.sw.tasks.detection.prediction import Objects
+from spikedet.sw.tasks.detection.score import COCO_DETECTIONS, SCORING_CONFIDENCE, check_labelled, coco_scores
+from spikedet.sw.tasks.task import Evidence, NothingToScore, Outputs, Scores, SparseOutputs, Task
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+DECODER_NMS_IOU = 0.5
+
+Sighting = tuple[Detections, np.ndarray]  # A tile's boxes and the region that it covers, in the item's pixels.
+
+
+@dataclass(frozen=True)
+class DetectionTask(Task[Sighting, Objects]):
+    findings = "detections"
+
+    def __post_init__(self) -> None:
+        _ = self._decoder  # A decoder that does not load is reported before any work is done.
+
+    @cached_property
+    def _decoder(self) -> Decoder | None:
+        return decoder.load_decoder(self.options.decoder)
+
+    def decode(self, outputs: Outputs, tile: Tile, item: Item) -> Sighting:
+        least = SCORING_CONFIDENCE if self.scoring else self.confidence
+        if self._decoder:
+            found, overlap = decoder.candidates(self._decoder(outputs), least, self.scoring), DECODER_NMS_IOU
+        elif self.host.head:
+            found, overlap = head.decode(self.host.head, outputs, least, self.scoring), self.host.head.nms_iou
+        else:
+            return Detections.join(), tile.to_item(tile.bounds)
+        kept = nms(found, self.options.nms_iou or overlap)
+        boxes = clip(tile.to_item(clip(kept.boxes, tile.bounds)), np.array([0, 0, item.size[1], item.size[0]]))
+        return Detections(boxes, kept.scores, kept.classes)[area(boxes) > 0], tile.to_item(tile.bounds)
+
+    def merge(self, parts: Sequence[Sighting], item: Item) -> Objects:
+        tiles, regions = zip(*parts, strict=True)
+        shown = self.confidence if self.scoring else 0
+        return Objects(tile_merge.merge(tiles, np.array(regions)), shown, self.label, len(parts))
+
+    def choose(self, dataset: Dataset) -> Sequence[Sample]:
+        samples = dataset.val_for(self.host.names)
+        if self._protocol(samples) == "gen1" and not (samples := gen1.scored_samples(_instants(samples))):
+            raise NothingToScore(
+                "Gen1's protocol leaves nothing to score: it skips the first 0.5 s, and boxes under 10 pixels a side "
+                "or 30 across. To score every box, give --protocol none."
+            )
+        check_labelled(samples)
+        return samples
+
+    def evidence(self, prediction: Objects, sample: Sample) -> Evidence:
+        return {**vars(prediction.found), "tiles": prediction.tiles}
+
+    def score(self, samples: Sequence[Sample], evidence: Sequence[Evidence]) -> Scores:
+        found = [
+            Detections(np.reshape(each["boxes"], (-1, 4)), np.array(each["scores"]), np.array(each["classes"], int))
+            for each in evidence
+        ]
+        protocol = self._protocol(samples)
+        if protocol == "gen1":
+            found = gen1.owned_detections(_instants(samples), found)
+        # A scene of many tiles holds many images' worth of objects.
+        figures = coco_scores(samples, found, COCO_DETECTIONS * max(each["tiles"] for each in evidence))
+        headline = {"map50": "mAP50", "map50_95": "mAP50:95"}
+        return Scores(figures, headline, "map50_95", {"protocol": protocol} if protocol else {})
+
+    @staticmethod
+    def loss(outputs: Any, targets: Any, height: int) -> dict[str, Tensor]:
+        from spikedet.sw.tasks.detection.loss import detection_loss
+
+        return detection_loss(outputs, targets, height)
+
+    @property
+    def host_work(self) -> str | None:
+        return "decoding boxes and NMS" if self._decoder or self.host.head else None
+
+    @property
+    def advice(self) -> str:
+        return "The model does not say how its outputs become boxes: give --decoder FILE.py:FUNCTION."
+
+    @property
+    def sparse_outputs(self) -> SparseOutputs | None:
+        if self._decoder or not self.host.head:
+            return None
+        deciders = {level.boxes: level.scores for level in self.host.head.levels}
+        return SparseOutputs(deciders, lambda logits: head.confident(logits[0], self.confidence).max(axis=0))
+
+    def _protocol(self, samples: Sequence[Sample]) -> Protocol | None:
+        if not (instants := _instants(samples)):
+            return None
+        return self.options.protocol or ("gen1" if all(sample.gen1 for sample in instants) else "none")
+
+
+def _instants(samples: Sequence[Sample]) -> list[EventSample]:
+    return [sample for sample in samples if isinstance(sample, EventSample)]
