@@ -14,6 +14,7 @@ from amaranth.lib import wiring
 
 from spikedet.hw.serial_neuron import SerialNeuron
 from spikedet.hw.streaming_neuron import StreamingNeuron
+from spikedet.hw.yowasp import builtin_yosys
 from spikedet.spec import registers
 from spikedet.spec.neuron import Neuron
 from spikedet.spec.target import NOT_IN_CIRCUIT, Target
@@ -67,7 +68,8 @@ def convert(component: wiring.Component, name: str) -> str:
         for path, member, value in component.signature.flatten(component)
     }
     try:
-        text = backend.convert(component, name=name, ports=ports, emit_src=False, strip_internal_attrs=True)
+        with builtin_yosys():
+            text = backend.convert(component, name=name, ports=ports, emit_src=False, strip_internal_attrs=True)
     except backend.YosysError as error:
         cause = str(error).rpartition("\n")[2]
         raise SpikedetError(f"Yosys could not write the Verilog ({cause}). Check for free disk and memory.") from error

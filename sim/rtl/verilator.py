@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -38,8 +39,19 @@ class Toolchain:
         self._run([self.prefix / "bin" / "verilator_bin", *arguments], cwd)
 
     def compiler(self, *arguments: str | Path, cwd: Path) -> None:
-        (name,) = re.findall(r"^CXX = (\S+)", (self.include / "verilated.mk").read_text(), re.MULTILINE)
-        self._run([name, *COMPILE_FLAGS, "-I", self.include, "-I", self.include / "vltstd", *arguments], cwd)
+        includes = ("-I", self.include, "-I", self.include / "vltstd")
+        self._run([*self._setting(r"^CXX = (\S+)"), *COMPILE_FLAGS, *includes, *arguments], cwd)
+
+    @property
+    def link_flags(self) -> list[str]:
+        """These are what Verilator's own makefile links with. On macOS it must name the library's weak symbols."""
+        flags = self._setting(r"^CFG_(?:LDFLAGS_VERILATED|LDLIBS_THREADS) =(.*)")
+        if sys.platform == "darwin":
+            flags += self._setting(r"^ifeq \(\$\(UNAME_S\),Darwin\)\n\s*LDFLAGS \+=(.*)")
+        return [*flags, f"-Wl,-rpath,{self.prefix / 'lib'}"]
+
+    def _setting(self, pattern: str) -> list[str]:
+        return shlex.split(" ".join(re.findall(pattern, (self.include / "verilated.mk").read_text(), re.MULTILINE)))
 
     def _run(self, command: Sequence[str | Path], cwd: Path) -> None:
         path = os.pathsep.join([str(self.prefix / "bin"), os.environ.get("PATH", os.defpath)])
@@ -107,7 +119,7 @@ def build(
             units = _translation_units(work, level)
             list(pool.map(lambda unit: tools.compiler("-c", *unit, *defines, cwd=work), units))
             objects = [source.with_suffix(".o") for source, _ in units] + [job.result() for job in shared]
-            tools.compiler(*objects, *link_flags, f"-Wl,-rpath,{tools.prefix / 'lib'}", "-o", folder / top, cwd=work)
+            tools.compiler(*objects, *link_flags, *tools.link_flags, "-o", folder / top, cwd=work)
 
     return cached_folder("builds", (tools.identity, verilog, top, main, options, level, link_flags), fill) / top
 

@@ -1,4 +1,5 @@
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -26,3 +27,16 @@ def test_a_wrong_place_for_verilator_is_explained(monkeypatch, tmp_path):
     monkeypatch.setenv(verilator.PREFIX_VARIABLE, str(tmp_path))
     with pytest.raises(SpikedetError, match="include is missing"):
         verilator.toolchain()
+
+
+@pytest.mark.parametrize("system", ["darwin", "linux"])
+def test_only_macos_links_with_the_weak_symbols_left_undefined(system, monkeypatch):
+    tools, commands = verilator.toolchain(), []
+    monkeypatch.setattr(verilator, "toolchain", lambda progress: tools)
+    monkeypatch.setattr(verilator, "cached_folder", lambda kind, inputs, fill: fill(Path()) or Path())
+    monkeypatch.setattr(verilator.Toolchain, "_run", lambda self, command, cwd: commands.append(command))
+    monkeypatch.setattr(verilator.sys, "platform", system)
+    verilator.build("", "constant", MAIN)
+    (link,) = (" ".join(map(str, command)) for command in commands if "-o" in command)
+    for symbol in ("__Z15vl_time_stamp64v", "__Z13sc_time_stampv"):
+        assert (f"-U,{symbol}" in link) == (system == "darwin")
