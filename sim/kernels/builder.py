@@ -180,6 +180,11 @@ class Variable(Value):
         self.builder.emitter.store(value.node, self._slot)
 
 
+def add_each(totals: Iterable[Variable], amounts: Iterable[Value]) -> None:
+    for total, amount in zip(totals, amounts, strict=True):
+        total.set(total + amount)
+
+
 class KernelBuilder:
     """Records the instructions of one function, whose parameters are 64-bit integers."""
 

@@ -1,12 +1,11 @@
 """The kernels that do what `ports.encode` and `ports.decode` do, between float planes and the core's own layout."""
 
-from functools import reduce
-from operator import add
 from typing import Generic, NamedTuple
 
 import numpy as np
 
-from spikedet.sim.kernels.builder import Value, Variable, joined
+from spikedet.sim.kernels.builder import Value, Variable, add_each, joined
+from spikedet.sim.kernels.firing import spikes_and_nonzeros
 from spikedet.sim.kernels.plan import Band, Word
 
 ENCODE_LANES = 16
@@ -35,10 +34,10 @@ def encode(
     pixel_bytes, nan = planes.channels * value_bytes, Variable(builder.constant(0, 32, ENCODE_LANES))
     for group in builder.range(planes.channels, interleaved or 1):
         members = [group + member for member in range(interleaved or 1)]
-        tallies = [Variable(builder.constant(0, 32, ENCODE_LANES)) for _ in members]
+        tallies = [[Variable(builder.constant(0, 32, ENCODE_LANES)) for _ in range(2)] for _ in members]
         for first in builder.range(pixels, ENCODE_LANES):
             inside, digits = builder.vector(range(ENCODE_LANES), 32) < (pixels - first).minimum(ENCODE_LANES), []
-            for channel, spikes in zip(members, tallies, strict=True):
+            for channel, counts in zip(members, tallies, strict=True):
                 bits = (frame + ((channel * planes.height + band.first) * planes.width + first) * 4).load_where(
                     inside, 32
                 )
@@ -48,7 +47,7 @@ def encode(
                 )
                 values = (bits.as_floats() / scale + offset).floor_within(bits.like(ceiling))
                 digits.append([(values >> 8 * byte).resize(8) for byte in range(value_bytes)])
-                spikes.set(spikes + reduce(add, map(Value.bit_count, digits[-1])).resize(32).where(inside, 0))
+                add_each(counts, (each.where(inside, 0) for each in spikes_and_nonzeros(digits[-1])))
             destination = band.scratch + stage + first * pixel_bytes + group
             if interleaved:
                 stacked = joined([plane for same_byte in zip(*digits, strict=True) for plane in same_byte])
@@ -58,8 +57,9 @@ def encode(
             else:
                 for lane, byte in np.ndindex(ENCODE_LANES, value_bytes):
                     (destination + pixel_bytes * lane + planes.channels * byte).store(digits[0][byte].lane(lane))
-        for channel, spikes in zip(members, tallies, strict=True):
-            (band.scratch + tally + channel * 8).increase(spikes.reduce("add"))
+        for channel, counts in zip(members, tallies, strict=True):
+            for index, count in enumerate(counts):
+                (band.scratch + tally + (planes.channels * index + channel) * 8).increase(count.reduce("add"))
     with builder.when(nan.reduce("smax") > int(np.float32(np.inf).view(np.int32))):
         (exchange + 8).store(builder.constant(1))
 

@@ -17,12 +17,16 @@ Span = tuple[int, int, int, float]  # a layer name's number; a start and a stop 
 
 
 class Activity:
-    """Works from a tally of the spikes in each channel of each input and layer, and then in each uneven coverage."""
+    """Works from a tally that the kernels fill.
+
+    For each input and layer it has the spikes of each channel, and then the non-zero values of each channel. The spikes
+    that each uneven coverage meets come last.
+    """
 
     def __init__(self, network: Network) -> None:
         writers = [(port.tensor, 0, port.tensor.channels) for port in network.inputs]
         writers += [(layer.output, layer.first_channel, layer.channels) for layer in network.layers]
-        *starts, self.tally_length = accumulate((channels for _, _, channels in writers), initial=0)
+        *starts, self.tally_length = accumulate((2 * channels for _, _, channels in writers), initial=0)
         self.input_starts, self.layer_starts = starts[: len(network.inputs)], starts[len(network.inputs) :]
         self.uneven: dict[Tensor, list[tuple[TapCoverage, int]]] = defaultdict(list)  # each with its place in the tally
         self._parts = defaultdict(list)
@@ -41,17 +45,21 @@ class Activity:
 
         fired: list[Span] = []
         charged: list[Span] = []
+        multiplied: list[Span] = []
         met: list[Span] = []
         for name, layer, start in zip(names.tolist(), network.layers, self.layer_starts, strict=True):
             fired.append((name, start, start + layer.channels, 1))
             for term in (term for term in layer.terms if term.synaptic):
                 # The paper charges a term its MACs for each input value, times that value's spikes.
                 macs = term.tap_weights.size * layer.size[0] * layer.size[1]
-                charged += self._spans(name, term, macs / (term.source.height * term.source.width * term.channels))
+                each = macs / (term.source.height * term.source.width * term.channels)
+                charged += self._spans(name, term, each)
+                multiplied += self._spans(name, term, each, nonzeros=True)
             for coverage in tap_coverages(layer):
                 self._pad_spikes[name] += coverage.pad_spikes
                 met += self._met(name, coverage)
         self._fired, self._charged, self._met_by = _Sums(fired, np.int64), _Sums(charged, float), _Sums(met, np.int64)
+        self._multiplied = _Sums(multiplied, float)
 
     def _met(self, name: int, coverage: TapCoverage) -> list[Span]:
         if (hits := coverage.everywhere) is not None:
@@ -60,8 +68,9 @@ class Activity:
         self.tally_length += 1
         return [(name, self.tally_length - 1, self.tally_length, 1)]
 
-    def _spans(self, name: int, reader: Term | TapCoverage, factor: float) -> Iterator[Span]:
+    def _spans(self, name: int, reader: Term | TapCoverage, factor: float, nonzeros: bool = False) -> Iterator[Span]:
         for first, channels, start in self._parts[reader.source]:
+            start += channels * nonzeros
             low, high = reader.first_channel - first, reader.first_channel + reader.channels - first
             if max(low, 0) < min(high, channels):
                 yield name, start + max(low, 0), start + min(high, channels), factor
@@ -73,6 +82,7 @@ class Activity:
         counts = {name: column.copy() for name, column in self._fixed.items()}
         counts["spikes"] = self._fired.by_name(running, self._layers)
         counts["paper_ops"] = self._charged.by_name(running, self._layers)
+        counts["nonzero_macs"] = self._multiplied.by_name(running, self._layers)
         return counts, self._met_by.by_name(running, self._layers) + self._pad_spikes
 
 

@@ -15,7 +15,7 @@ BAND_BYTES = 2**14
 
 
 class InputPlanner:
-    """Each channel's spikes are added to 64-bit counts at `tally`. Scratch memory from `free` on may be used."""
+    """Spikes and non-zero values are counted at `tally`. Scratch memory from `free` on may be used."""
 
     def __init__(self, plan: Plan, port: Port, stored: NDArray[np.uint8], tally: int, free: int) -> None:
         tensor, stage, row_bytes = port.tensor, round_up(free, LINE_BYTES), stored[0].size

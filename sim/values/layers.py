@@ -40,7 +40,7 @@ class LayerPlanner:
         self._patch = round_up(self._sums.start + self._positions * self._sum_step, LINE_BYTES)
 
     def add(self, tally: int) -> None:
-        """The spikes of each output channel will be added to 64-bit counts at `tally` in scratch memory."""
+        """Plan the layer. Its spikes and non-zero values will be counted at `tally`, as `Activity` lays them out."""
         layer = self._layer
         calls = [call for index, each in enumerate(self._passes) for call in self._pass(*each, first=index == 0)]
         if layer.gate:

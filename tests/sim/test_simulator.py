@@ -76,7 +76,8 @@ def test_operations_equal_the_interpreters(seed, kind):
             read = tensors[term.source][..., term.first_channel : term.first_channel + term.channels]
             macs = term.tap_weights.size * layer.size[0] * layer.size[1]
             expected[layer.name]["paper_ops"] += macs * np.bitwise_count(read).mean()
-    for column in ("ac_ops", "dense_macs", "neurons", "steps", "spikes", "paper_ops"):
+            expected[layer.name]["nonzero_macs"] += macs * (read != 0).mean()
+    for column in ("ac_ops", "dense_macs", "neurons", "steps", "spikes", "paper_ops", "nonzero_macs"):
         totals = {name: counted[column] for name, counted in expected.items()}
         assert by_name(result.counts, column) == pytest.approx(totals, rel=1e-12), column
 

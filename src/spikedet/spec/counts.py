@@ -17,6 +17,7 @@ class Counts:
     dense_macs: Column
     ac_ops: Column  # each set bit under each tap of each term, times the outputs that it feeds; and those of a gate
     paper_ops: NDArray[np.float64]  # over synaptic terms, their MACs times the mean set bits of their input
+    nonzero_macs: NDArray[np.float64]  # the same MACs, times the share of their input that is not zero
     neurons: Column  # values written
     steps: Column  # those values times their window
     spikes: Column  # their set bits
