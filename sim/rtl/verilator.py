@@ -21,6 +21,7 @@ PACKAGE = "verilator >=5.036,<5.053"  # cocotb needs the first; the last is the 
 PREFIX_VARIABLE = "SPIKEDET_VERILATOR"
 COMPILE_FLAGS = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-DVERILATOR=1")
 SOURCE_BYTES_PER_JOB = 2**20  # each job parses Verilator's headers again, which takes a second
+STATEMENTS_PER_FUNCTION = 1000  # the compiler's time grows faster than a function's length
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ def build(
     """An executable of the C++ text `main`, which finds the module `top` as the class `Vtop`."""
     tools = toolchain(progress)
     options = ["--x-initial", "unique", "--x-assign", "unique", "--no-timing", "-Wno-fatal", "--timescale", "1ns/1ns"]
+    options += ["--output-split-cfuncs", str(STATEMENTS_PER_FUNCTION)]
     options += ["--trace-vcd"] * waveforms + ["--vpi"] * vpi + ["-O3"] * optimise
     defines = [f"-DVM_TRACE={int(waveforms)}", f"-DVM_TRACE_VCD={int(waveforms)}"]
     level = "-O1" if optimise else "-O0"
