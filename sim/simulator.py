@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from spikedet.sim import ports
-from spikedet.sim.kernels.plan import Plan, allocate
+from spikedet.sim.kernels.plan import Plan
 from spikedet.sim.kernels.simd import SimdKernels, available
 from spikedet.sim.ports import Floats, Values
 from spikedet.sim.timing.costs import Costs
@@ -20,6 +20,7 @@ from spikedet.sim.values.layers import LayerPlanner
 from spikedet.sim.values.outputs import OutputPlanner
 from spikedet.sim.values.passes import passes_of
 from spikedet.sim.values.taps import plan_coverage
+from spikedet.sim.values.tensors import TensorMemory
 from spikedet.spec.bounds import check_bounds
 from spikedet.spec.counts import Column, Counts
 from spikedet.spec.network import Network, Tensor
@@ -45,15 +46,14 @@ class Simulator:
         check_bounds(program)
         network = self._network = program.network
         self._simd, self._names = simd or available()[0], network.layer_names
-        self._memory = {
-            tensor: allocate((tensor.height, tensor.width, tensor.pixel_bytes), np.uint8) for tensor in network.tensors
-        }
+        self._plan = Plan(threads or default_threads(network))
+        self._tensors = TensorMemory(self._plan, network)
+        self._memory = self._tensors.arrays
         self._activity, self._decoder = Activity(network), ports.OutputDecoder(network)
         decoded = decode(program)
         self._costs = Costs(program.target, decoded, len(self._names))
 
         # Each thread's scratch memory starts with its tallies: the activity's, and then the costs'.
-        self._plan = Plan(threads or default_threads(network))
         free = 8 * (self._activity.tally_length + self._costs.tally_length)
         tallies = 8 * (self._activity.tally_length + self._costs.tally_starts)
         self._scans = ScanPlanner(self._plan, program, decoded.computes, tallies, free)
@@ -78,6 +78,7 @@ class Simulator:
             LayerPlanner(self._plan, self._memory, self._simd, layer, passes, free).add(8 * start)
             if last_writers[layer.output] is layer:
                 self._plan_counting(layer.output)
+                self._tensors.plan_copy(layer.output)
 
     def _plan_counting(self, complete: Tensor) -> None:
         self._scans.add(complete, self._memory[complete])
@@ -91,6 +92,7 @@ class Simulator:
         for each in self._inputs:
             each.load(ports.frame_for(each.port, inputs))
         decoded = {each.port.name: each.new_array() for each in self._outputs}
+        self._tensors.begin_frame(trace)
         self._plan.run()
         for each in self._inputs:
             ports.refuse_nan(each.port, each.met_nan)
@@ -101,8 +103,7 @@ class Simulator:
         outputs, counts = self._decoder.finish(decoded), Counts(self._names, **columns)
         if not trace:
             return Result(outputs, counts)
-        tensors = {tensor: ports.from_bytes(tensor, stored) for tensor, stored in self._memory.items()}
-        return Result(outputs, counts, tensors, self._costs.issue_cycles(cycles))
+        return Result(outputs, counts, self._tensors.traced(), self._costs.issue_cycles(cycles))
 
 
 def default_threads(network: Network) -> int:

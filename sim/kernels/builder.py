@@ -100,6 +100,11 @@ class Value:
     def bit_count(self) -> Value:
         return self._intrinsic("ctpop", self.type)
 
+    def nonzero_lanes(self) -> Value:
+        """Return a word with one bit for each lane, which is set if the lane is not zero."""
+        flags = self.builder.emit("icmp_signed", "!=", self.node, self.like(0).node)
+        return self.builder.emit("bitcast", flags.node, integer(self.lanes or 1)).resize(64)
+
     def reduce(self, operation: str) -> Value:
         """Combine all lanes into one number, by `add`, `or` or `smax`."""
         return self._intrinsic(f"vector.reduce.{operation}", integer(self.bits))
@@ -162,6 +167,14 @@ def joined(vectors: Sequence[Value]) -> Value:
     for count, vector in enumerate(vectors[1:], 1):
         whole = whole.take(range((count + 1) * lanes), vector.take([*range(lanes)] * count))
     return whole
+
+
+def vector_of(numbers: Sequence[Value]) -> Value:
+    builder = numbers[0].builder
+    vector = builder.constant(0, numbers[0].bits, len(numbers))
+    for lane, number in enumerate(numbers):
+        vector = builder.emit("insert_element", vector.node, number.node, builder.constant(lane).node)
+    return vector
 
 
 class Variable(Value):

@@ -107,3 +107,10 @@ def unstage(band: Band, stage: Value, output: Destination[Value], pieces: Pieces
                 )
                 builder.call(builder.address_of(ctypes.memmove), destination, origin, pieces.length)
                 origin.set(origin + pieces.length)
+
+
+def keep(band: Band, address: Value, source: Value, size: Value) -> None:
+    """Copy a tensor to the address that lies at `address`, unless that is 0."""
+    builder, destination = band.builder, address.load()
+    with builder.when(destination > 0):
+        builder.call(builder.address_of(ctypes.memmove), destination, source, size)

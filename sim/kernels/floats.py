@@ -1,14 +1,17 @@
 """The kernels that do what `ports.encode` and `ports.decode` do, between float planes and the core's own layout."""
 
+from functools import reduce
+from operator import or_
 from typing import Generic, NamedTuple
 
 import numpy as np
 
-from spikedet.sim.kernels.builder import Value, Variable, add_each, joined
+from spikedet.sim.kernels.builder import Real, Value, Variable, add_each, joined, vector_of
 from spikedet.sim.kernels.firing import spikes_and_nonzeros
 from spikedet.sim.kernels.plan import Band, Word
 
 ENCODE_LANES = 16
+DECODE_LANES = 8
 
 
 class Planes(NamedTuple, Generic[Word]):
@@ -38,13 +41,10 @@ def encode(
         for first in builder.range(pixels, ENCODE_LANES):
             inside, digits = builder.vector(range(ENCODE_LANES), 32) < (pixels - first).minimum(ENCODE_LANES), []
             for channel, counts in zip(members, tallies, strict=True):
-                bits = (frame + ((channel * planes.height + band.first) * planes.width + first) * 4).load_where(
-                    inside, 32
-                )
+                address = frame + ((channel * planes.height + band.first) * planes.width + first) * 4
+                bits = _load_floats(address, pixels - first, inside)
                 nan.set(nan.maximum(bits & 2**31 - 1))
-                scale, offset = (
-                    (planes.constants + channel * 8 + at).load(32).spread(ENCODE_LANES).as_floats() for at in (0, 4)
-                )
+                scale, offset = _constants(planes, channel, ENCODE_LANES)
                 values = (bits.as_floats() / scale + offset).floor_within(bits.like(ceiling))
                 digits.append([(values >> 8 * byte).resize(8) for byte in range(value_bytes)])
                 add_each(counts, (each.where(inside, 0) for each in spikes_and_nonzeros(digits[-1])))
@@ -64,17 +64,41 @@ def encode(
         (exchange + 8).store(builder.constant(1))
 
 
-def decode(band: Band, address: Value, source: Value, planes: Planes[Value], *, value_bytes: int) -> None:
-    """`address` holds the address of the floats, which is new in each frame."""
+def _load_floats(address: Value, left: Value, inside: Value) -> Value:
+    """The frame has no slack after it, so its last vector needs a mask. Other vectors load faster without."""
+    builder = address.builder
+    bits = Variable(builder.constant(0, 32, ENCODE_LANES))
+    with builder.when(left >= ENCODE_LANES):
+        bits.set(address.load(32, ENCODE_LANES))
+    with builder.when(left < ENCODE_LANES):
+        bits.set(address.load_where(inside, 32))
+    return bits
+
+
+def decode(band: Band, address: Value, source: Value, planes: Planes[Value], *, value_bytes: int, lanes: int) -> None:
+    """`address` holds the address of the floats, which is new in each frame.
+
+    It takes four channels of `lanes` pixels at a time, so a band must have that many pixels. The last vector overlaps
+    the one before it.
+    """
     builder, floats, pixel_bytes = band.builder, address.load(), planes.channels * value_bytes
-    for channel in builder.range(planes.channels):
-        scale, zero = ((planes.constants + channel * 8 + at).load(32).as_floats() for at in (0, 4))
-        origin = Variable(source + band.first * planes.width * pixel_bytes + channel)
-        for pixel in builder.range(band.rows * planes.width):
-            value = origin.load(8).resize(32)
-            for byte in range(1, value_bytes):
-                value |= (origin + planes.channels * byte).load(8).resize(32) << 8 * byte
-            (floats + ((channel * planes.height + band.first) * planes.width + pixel) * 4).store(
-                (value.to_floats() - zero) * scale
-            )
-            origin.set(origin + pixel_bytes)
+    pixels = band.rows * planes.width
+    for group in builder.range(planes.channels, 4):
+        for start in builder.range(pixels, lanes):
+            pixel = band.first * planes.width + start.minimum(pixels - lanes)
+            origins = [source + (pixel + lane) * pixel_bytes + group for lane in range(lanes)]
+            fours = [
+                vector_of([(origin + planes.channels * byte).load(32) for origin in origins])
+                for byte in range(value_bytes)
+            ]
+            for member in range(4):
+                channel = group + member
+                with builder.when(channel < planes.channels):
+                    values = reduce(or_, ((four >> 8 * member & 255) << 8 * byte for byte, four in enumerate(fours)))
+                    scale, zero = _constants(planes, channel, lanes)
+                    destination = floats + (channel * planes.height * planes.width + pixel) * 4
+                    destination.store((values.to_floats() - zero) * scale)
+
+
+def _constants(planes: Planes[Value], channel: Value, lanes: int) -> list[Real]:
+    return [(planes.constants + channel * 8 + at).load(32).spread(lanes).as_floats() for at in (0, 4)]

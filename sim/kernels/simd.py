@@ -1,7 +1,7 @@
 """Exact sums of products of inputs and weights, in the fastest ways that each kind of processor has."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -18,7 +18,8 @@ class Method(NamedTuple):
     add: Callable[[Value, Value, Value], Value]  # (partial, inputs, weights)
     item_bytes: int  # of an input and of a weight
     bits: int  # of the greatest input that it is exact for
-    positions: tuple[int, ...]  # whose sums are held in registers together, with 1, 2 or 3 vectors for each
+    positions: tuple[int, ...]  # whose sums are held in registers together, with 1, 2, 3 … vectors for each
+    sparse_positions: tuple[int, ...]  # the same for spikes, where a step is skipped only if all of them can skip it
     cost: float = 1  # the time of an `add`, roughly
     settle: Callable[[Value, Value], Value] | None = None  # (sum, partial); without it, `add` works on the sum itself
     batch: int = 1
@@ -54,8 +55,8 @@ def _vnni(instruction: str) -> Callable[[Value, Value, Value], Value]:
     return add
 
 
-def _vnni_methods(*positions: int) -> tuple[Method, Method]:
-    return Method(_vnni("vpdpwssd"), 2, 15, positions), Method(_vnni("vpdpbusd"), 1, 8, positions)
+def _vnni_methods(dense: tuple[int, ...], sparse: tuple[int, ...]) -> tuple[Method, Method]:
+    return Method(_vnni("vpdpwssd"), 2, 15, dense, sparse), Method(_vnni("vpdpbusd"), 1, 8, dense, sparse)
 
 
 def _avx2_words(total: Value, inputs: Value, weights: Value) -> Value:
@@ -63,14 +64,34 @@ def _avx2_words(total: Value, inputs: Value, weights: Value) -> Value:
     return _pinned(total + pairs)
 
 
-def _avx2_bytes(partial: Value, inputs: Value, weights: Value) -> Value:
+def _avx2_bytes(running: Value, inputs: Value, weights: Value) -> Value:
     """Add in 16 bits. A batch of four puts 8 products into a lane, and 8 × 31 × 128 is below 2¹⁵."""
-    pairs = partial.builder.intrinsic("llvm.x86.avx2.pmadd.ub.sw", integer(16, 16), inputs.view(8), weights.view(8))
-    return _pinned((partial.view(16) + pairs).view(32))
+    pairs = running.builder.intrinsic("llvm.x86.avx2.pmadd.ub.sw", integer(16, 16), inputs.view(8), weights.view(8))
+    return _pinned((running.view(16) + pairs).view(32))
 
 
-def _avx2_settle(total: Value, partial: Value) -> Value:
-    return _avx2_words(total, partial, partial.view(16).like(1))
+def _avx2_settle(total: Value, running: Value) -> Value:
+    return _avx2_words(total, running, running.view(16).like(1))
+
+
+def _pack(family: str, instruction: str, first: Value, second: Value) -> Value:
+    """Narrow two vectors into one, with saturation. They alternate in each 128 bits of the result."""
+    narrow = integer(first.bits // 2, 2 * (first.lanes or 1))
+    return first.builder.intrinsic(family.format(instruction), narrow, first, second)
+
+
+def _avx512_clamp(totals: Value, ceiling: Value) -> list[Value]:
+    """Clamp 32 sums. One shuffle in the end undoes the order that packing leaves."""
+    if ceiling.bits == totals.bits:
+        return _clamp(totals, ceiling)
+    pack, halves = partial(_pack, "llvm.x86.avx512.{}.512"), (totals.take(range(16)), totals.take(range(16, 32)))
+    low = [0, 4, 8, 12, 1, 5, 9, 13]
+    if ceiling.bits == 8:
+        words = pack("packssdw", *halves)
+        return [pack("packuswb", words, words).view(32).take(low).view(8).minimum(ceiling, signed=False)]
+    words = pack("packusdw", *halves).minimum(ceiling, signed=False)
+    both = pack("packuswb", words & 255, words >> 8 & 255).view(32)
+    return [both.take(lane + 2 * byte for lane in low).view(8) for byte in range(2)]
 
 
 def _avx2_clamp(totals: Value, ceiling: Value) -> list[Value]:
@@ -78,10 +99,7 @@ def _avx2_clamp(totals: Value, ceiling: Value) -> list[Value]:
     if ceiling.bits == totals.bits:
         return _clamp(totals, ceiling)
 
-    def pack(instruction: str, first: Value, second: Value) -> Value:
-        narrow = integer(first.bits // 2, 512 // first.bits)
-        return first.builder.intrinsic(f"llvm.x86.avx2.{instruction}", narrow, first, second)
-
+    pack = partial(_pack, "llvm.x86.avx2.{}")
     a, b, c, d = (totals.take(range(first, first + 8)) for first in range(0, 32, 8))
     if ceiling.bits == 8:
         planes = [pack("packuswb", pack("packssdw", a, b), pack("packssdw", c, d)).minimum(ceiling, signed=False)]
@@ -101,17 +119,23 @@ def _portable(total: Value, inputs: Value, weights: Value) -> Value:
 
 
 FASTEST_FIRST = (
-    SimdKernels("avx512-vnni", frozenset({"avx512vnni", "avx512bw", "avx512vl"}), 16, *_vnni_methods(8, 8, 6)),
-    SimdKernels("avx-vnni", frozenset({"avxvnni"}), 8, *_vnni_methods(8, 6, 4), _avx2_clamp),
+    SimdKernels(
+        "avx512-vnni",
+        frozenset({"avx512vnni", "avx512bw", "avx512vl"}),
+        16,
+        *_vnni_methods((8, 8, 6), (8, 8, 4, 4)),
+        _avx512_clamp,
+    ),
+    SimdKernels("avx-vnni", frozenset({"avxvnni"}), 8, *_vnni_methods((8, 6, 4), (8, 4, 4)), _avx2_clamp),
     SimdKernels(
         "avx2",
         frozenset({"avx2"}),
         8,
-        Method(_avx2_words, 2, 15, (8, 6, 3)),
-        Method(_avx2_bytes, 1, 5, (6, 4), 1.1, _avx2_settle, 4),
+        Method(_avx2_words, 2, 15, (8, 6, 3), (8, 4, 3)),
+        Method(_avx2_bytes, 1, 5, (6, 4), (6, 4, 2, 2), 1.1, _avx2_settle, 4),
         _avx2_clamp,
     ),
-    SimdKernels("portable", frozenset(), 4, Method(_portable, 2, 15, (8, 4))),
+    SimdKernels("portable", frozenset(), 4, Method(_portable, 2, 15, (8, 4), (4, 2, 2, 2))),
 )
 
 

@@ -1,60 +1,80 @@
 """Plans a layer as kernel calls on bands of rows, each small enough to stay in a core's own cache."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.kernels import firing, sums
+from spikedet.sim.kernels import firing, patches, sparsity, sums
+from spikedet.sim.kernels.patches import Digit
 from spikedet.sim.kernels.plan import LINE_BYTES, Call, Plan
 from spikedet.sim.kernels.simd import LANE_BYTES, SimdKernels
-from spikedet.sim.kernels.sums import Digit, TileShape
-from spikedet.sim.values.passes import Pass, Reading
-from spikedet.sim.values.weights import pack_dense, pack_lanewise, per_output
-from spikedet.spec.network import MAX_LEFT_SHIFT, Gate, Layer, Tensor, Term
+from spikedet.sim.kernels.sums import TileShape
+from spikedet.sim.values.passes import Pass, Reading, is_shortcut, span, stays_inside
+from spikedet.sim.values.weights import Packed, every_step, pack_dense, pack_lanewise, per_output, step_groups
+from spikedet.spec.network import MAX_LEFT_SHIFT, Gate, Layer, Pair, Tensor, Term
 from spikedet.support.alignment import round_up
 
-LIGHT_BAND_BYTES = 2**16  # of sums
+LIGHT_BAND_BYTES = 2**15  # of sums
 HEAVY_BAND_BYTES = 2**17  # each band reads all the weights, so many weights call for larger bands
 LANEWISE_POSITIONS = 4
+LEAST_SPARSE_INPUTS = 64  # of an output; with fewer, listing the steps takes as long as skipping them saves
+MOST_SPARSE_CEILING = 255  # wider values come from converted networks, and few of them are zero
 
 Memory = Mapping[Tensor, NDArray[np.uint8]]  # height × width × pixel_bytes
 
 
 class LayerPlanner:
-    """Scratch memory from `free` on holds the bits that `gather` saw, the band's sums, and a patch or the stage."""
+    """Scratch memory from `free` on holds the bits that `gather` saw, and the band's sums.
+
+    After those come a patch and its lists of steps, or in the end the stage.
+    """
 
     def __init__(
         self, plan: Plan, memory: Memory, simd: SimdKernels, layer: Layer, passes: list[Pass], free: int
     ) -> None:
         self._plan, self._memory, self._simd, self._layer = plan, memory, simd, layer
         lanes = self._lanes = simd.lanes
+        self._copy_bytes = max(LANE_BYTES * lanes, 32)
         self._passes = [(each, _tile(each, layer.channels, lanes)) for each in passes]
-        self._sum_step = LANE_BYTES * max(round_up(layer.channels, tile.vectors * lanes) for _, tile in self._passes)
+        tiles = [tile for _, tile in self._passes] or [TileShape(lanes, 1, 1)]
+        self._sum_step = LANE_BYTES * max(round_up(layer.channels, tile.vectors * lanes) for tile in tiles)
         band_bytes = min(max(4 * sum(term.weights.size for term in layer.terms), LIGHT_BAND_BYTES), HEAVY_BAND_BYTES)
         self._bands = plan.bands(layer.size[0], band_bytes // (layer.size[1] * self._sum_step))
         self._rows = max(map(len, self._bands))
-        self._positions = self._rows * layer.size[1] + max(tile.positions for _, tile in self._passes)
+        self._positions = self._rows * layer.size[1] + max(tile.positions for tile in tiles)
         self._seen = round_up(free, LINE_BYTES)
         self._sums = sums.Sums(self._seen + LINE_BYTES, self._sum_step, layer.size[1])
         self._patch = round_up(self._sums.start + self._positions * self._sum_step, LINE_BYTES)
+        self._scratch_bytes = self._patch + self._positions * self._sum_step
 
     def add(self, tally: int) -> None:
         """Plan the layer. Its spikes and non-zero values will be counted at `tally`, as `Activity` lays them out."""
         layer = self._layer
         calls = [call for index, each in enumerate(self._passes) for call in self._pass(*each, first=index == 0)]
+        for term in layer.terms:
+            if is_shortcut(term, layer):
+                calls.append(self._shortcut(term, first=not calls))
         if layer.gate:
             calls.append(self._gate(layer.gate))
         calls += self._fire(tally)
-        patches = [self._steps(each)[0] * _span(each.term, 0, self._rows) for each, _ in self._passes]
-        self._plan.add(calls, self._bands, self._patch + max(self._positions * self._sum_step, *patches))
+        self._plan.add(calls, self._bands, self._scratch_bytes)
+
+    def _in_place(self, each: Pass) -> bool:
+        """Say whether the tensor itself can serve as the patch."""
+        term, method = each.term, each.method
+        whole_bytes = method.item_bytes == 1 and not term.source.ceiling >> method.bits
+        return whole_bytes and term.groups == 1 and term.stride[0] > 0 and stays_inside(term, self._layer.size)
 
     def _steps(self, each: Pass) -> tuple[int, int]:
         """Return the bytes of a patch's row and pixel. Several readings need room for the last one's excess."""
-        readings = each.readings
+        readings, source = each.readings, each.term.source
+        if self._in_place(each):
+            return source.width * source.pixel_bytes, source.pixel_bytes
         pixel = each.method.item_bytes * sum(reading.channels for reading in readings)
-        pixel += sums.COPY_BYTES * (len(readings) > 1)
-        return _span(each.term, 1, self._layer.size[1]) * pixel, pixel
+        pixel += self._copy_bytes * (len(readings) > 1)
+        return span(each.term, 1, self._layer.size[1]) * pixel, pixel
 
     def _pass(self, each: Pass, tile: TileShape, first: bool) -> Iterator[Call]:
         layer, term, method, steps = self._layer, each.term, each.method, self._steps(each)
@@ -62,20 +82,35 @@ class LayerPlanner:
         if term.depthwise:
             packed = pack_lanewise(each.weights(), term, steps, block)
         else:
-            packed = pack_dense(each.weights(), term, steps, block, method.batch)
-        # The last tile may be part empty; its spare positions repeat the band's last.
-        numbers = np.minimum(np.arange(self._positions, dtype=np.int64), self._rows * layer.size[1] - 1)
-        y, x = np.divmod(numbers, layer.size[1])
+            packed = pack_dense(each.weights(), term, steps, block)
+        y, x = np.divmod(np.arange(self._rows * layer.size[1], dtype=np.int64), layer.size[1])
         positions = y * (term.stride[0] * steps[0]) + x * (term.stride[1] * steps[1])
+        offsets, lists = sums.Offsets(packed.block_starts, positions, packed.taps), self._step_lists(each, tile, packed)
         for digit in _digits(each):
-            patch = self._patch
-            for reading in each.readings:
-                yield self._gather(each, reading, digit, patch)
-                patch += reading.channels * method.item_bytes
+            if self._in_place(each):
+                pixels = self._pixels(term.source, term.first_channel, term.origin, term.stride)
+                patch = self._patch_at(self._patch, digit)._replace(start=pixels.address, row_step=pixels.row_step)
+            else:
+                patch, start = self._patch_at(self._patch, digit), self._patch
+                for reading in each.readings:
+                    yield self._gather(each, reading, digit, start)
+                    start += reading.channels * method.item_bytes
+            if lists.stride:
+                yield self._plan.call(
+                    sparsity.list_steps,
+                    patch=patch,
+                    offsets=offsets,
+                    groups=step_groups(packed, sparsity.group_lanes(tile)),
+                    lists=lists,
+                    width=layer.size[1],
+                    set_bits=sparsity.SET_BITS,
+                    shape=tile._replace(vectors=1),
+                )
             yield self._plan.call(
                 sums.accumulate,
-                patch=self._patch_at(self._patch, digit),
-                offsets=sums.Offsets(packed.block_starts, positions, packed.taps),
+                patch=patch,
+                offsets=offsets,
+                lists=lists,
                 weights=sums.Weights(
                     packed.weights,
                     blocks=len(packed.block_starts),
@@ -89,43 +124,73 @@ class LayerPlanner:
                 shape=tile,
             )
 
-    def _patch_at(self, start: int, digit: Digit[int]) -> sums.Patch[int]:
-        return sums.Patch(start, self._seen, least_seen=1 << digit.low_bit if digit.low_bit else -(2**63))
+    def _step_lists(self, each: Pass, tile: TileShape, packed: Packed) -> sums.StepLists[Any]:
+        """Place the pass's lists, and make room for them and for its patch."""
+        patch_bytes = 0 if self._in_place(each) else self._steps(each)[0] * span(each.term, 0, self._rows)
+        start = round_up(self._patch + patch_bytes + patches.MOST_COPY_BYTES, LINE_BYTES)
+        stride = 4 * (len(packed.taps) + sparsity.LIST_SLACK) * _is_sparse(each)
+        self._scratch_bytes = max(self._scratch_bytes, start + self._positions // tile.positions * stride)
+        return sums.StepLists(start if stride else every_step(packed, each.method.batch), stride)
+
+    def _patch_at(self, start: int, digit: Digit[int]) -> patches.Patch[Any]:
+        return patches.Patch(start, 0, self._seen, least_seen=1 << digit.low_bit if digit.low_bit else -(2**63))
 
     def _gather(self, each: Pass, reading: Reading, digit: Digit[int], patch: int) -> Call:
         term, source, item_bytes = each.term, reading.source, each.method.item_bytes
-        left, columns = reading.origin[1], _span(term, 1, self._layer.size[1])
+        left, columns = reading.origin[1], span(term, 1, self._layer.size[1])
         channel = reading.first_byte * source.channels + reading.first_channel
         inside = self._memory[source][:, max(left, 0) : max(left + columns, 0), channel:]
-        (row_bytes, pixel), pixels, items = self._steps(each), inside.shape[1], sums.COPY_BYTES // item_bytes
+        (row_bytes, pixel), pixels, items = self._steps(each), inside.shape[1], self._copy_bytes // item_bytes
         if pixel == source.pixel_bytes * item_bytes and len(each.readings) == 1:  # a row is one run on both sides
-            pieces, vectors, source_step, patch_step = -(-pixels * pixel // sums.COPY_BYTES), 1, items, sums.COPY_BYTES
+            pieces, vectors, source_step, patch_step = (
+                -(-pixels * pixel // self._copy_bytes),
+                1,
+                items,
+                self._copy_bytes,
+            )
         else:
             pieces, vectors, source_step, patch_step = pixels, -(-reading.channels // items), source.pixel_bytes, pixel
         before = min(max(-left, 0), columns) * pixel
         return self._plan.call(
-            sums.gather,
+            patches.gather,
             patch=self._patch_at(patch, digit),
-            source=sums.SourceRows(
+            source=patches.SourceRows(
                 inside,
                 byte_step=source.channels,
                 height=source.height,
                 row_step=source.width * source.pixel_bytes,
                 top=reading.origin[0],
                 stride=term.stride[0],
-                reach=_span(term, 0, 1),
+                reach=span(term, 0, 1),
             ),
-            layout=sums.RowCopy(row_bytes, before, pixels * pixel, pieces, vectors, source_step, patch_step),
+            layout=patches.RowCopy(row_bytes, before, pixels * pixel, pieces, vectors, source_step, patch_step),
             digit=digit,
             pad=(reading.pad >> 8 * reading.first_byte) % 256**reading.byte_count,
+            copy_bytes=self._copy_bytes,
             item_bytes=item_bytes,
             source_bytes=reading.byte_count,
         )
 
+    def _pixels(self, source: Tensor, first_channel: int, origin: Pair, stride: Pair) -> sums.Pixels[Any]:
+        first = self._memory[source][origin[0] :, origin[1] :, first_channel:]
+        steps = stride[0] * source.width * source.pixel_bytes, stride[1] * source.pixel_bytes
+        return sums.Pixels(first, *steps, source.channels, self._layer.channels)
+
+    def _shortcut(self, term: Term, first: bool) -> Call:
+        return self._plan.call(
+            sums.add_scaled,
+            source=self._pixels(term.source, term.first_channel, term.origin, term.stride),
+            factors=per_output(term.weights.ravel().astype(np.int64) << term.shifts, self._lanes),
+            bias=per_output(self._layer.bias, self._lanes) if first else 0,
+            sums=self._sums,
+            lanes=self._lanes,
+            value_bytes=term.source.value_bytes,
+        )
+
     def _gate(self, gate: Gate) -> Call:
-        values, offsets = self._memory[gate.source][..., gate.first_channel :], per_output(gate.offset, self._lanes)
-        source = sums.GateInput(values, gate.source.pixel_bytes, self._layer.channels, offsets)
-        return self._plan.call(sums.gate, sums=self._sums, source=source, lanes=self._lanes)
+        source = self._pixels(gate.source, gate.first_channel, (0, 0), (1, 1))
+        offsets = per_output(gate.offset, self._lanes)
+        return self._plan.call(sums.gate, source=source, offsets=offsets, sums=self._sums, lanes=self._lanes)
 
     def _fire(self, tally: int) -> Iterator[Call]:
         layer, output, width = self._layer, self._layer.output, self._layer.size[1]
@@ -157,8 +222,17 @@ def _tile(each: Pass, outputs: int, lanes: int) -> TileShape:
     vectors = -(-outputs // lanes)
     if each.term.depthwise:
         return TileShape(lanes, 2, LANEWISE_POSITIONS)
-    tiles = [TileShape(lanes, *tile) for tile in enumerate(each.method.positions, 1)]
+    positions = each.method.sparse_positions if _is_sparse(each) else each.method.positions
+    tiles = [TileShape(lanes, *tile) for tile in enumerate(positions, 1)]
     return tiles[0] if vectors == 1 else min(tiles[:0:-1], key=lambda tile: round_up(vectors, tile.vectors))
+
+
+def _is_sparse(each: Pass) -> bool:
+    """Say whether to look for steps that meet no spike."""
+    term, readings = each.term, each.readings
+    inputs = sum(reading.channels for reading in readings) * term.kernel[0] * term.kernel[1]
+    spikes = all(reading.source.ceiling <= MOST_SPARSE_CEILING for reading in readings)
+    return spikes and inputs >= LEAST_SPARSE_INPUTS and term.groups == 1 and not term.depthwise
 
 
 def _digits(each: Pass) -> list[Digit[int]]:
@@ -166,8 +240,3 @@ def _digits(each: Pass) -> list[Digit[int]]:
     bits = each.method.bits
     lowest = Digit(0, (1 << bits) - 1)
     return [lowest, Digit(bits, 255 >> bits)] if each.readings[0].ceiling >> bits else [lowest]
-
-
-def _span(term: Term, axis: int, positions: int) -> int:
-    """Count the rows or columns of the source, with its padding, that lie under so many positions."""
-    return (positions - 1) * term.stride[axis] + (term.kernel[axis] - 1) * term.dilation[axis] + 1

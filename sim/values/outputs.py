@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.kernels.floats import Planes, decode
+from spikedet.sim.kernels.floats import DECODE_LANES, Planes, decode
 from spikedet.sim.kernels.plan import Plan
 from spikedet.sim.ports import Floats
 from spikedet.spec.network import Port
@@ -20,14 +20,16 @@ class OutputPlanner:
         self._shape = (tensor.channels, tensor.height, tensor.width)
         constants = np.empty((tensor.channels, 2), np.float32)
         constants[:, 0], constants[:, 1] = port.scale, port.zero
+        bands = plan.bands(tensor.height, BAND_BYTES // stored[0].size)
         call = plan.call(
             decode,
             address=self._address,
             source=stored,
             planes=Planes(*self._shape, constants),
             value_bytes=tensor.value_bytes,
+            lanes=DECODE_LANES if min(map(len, bands)) * tensor.width >= DECODE_LANES else 1,
         )
-        plan.add([call], plan.bands(tensor.height, BAND_BYTES // stored[0].size), 0, awaited=False)
+        plan.add([call], bands, 0, awaited=False)
 
     def new_array(self) -> Floats:
         """Return the array that the plan's next run will fill."""

@@ -74,9 +74,11 @@ class Pass(NamedTuple):
 
 
 def passes_of(layer: Layer, simd: SimdKernels, inputs: Container[Tensor]) -> list[Pass]:
-    """The network's `inputs` are taken to fill their range."""
+    """Group all terms but the shortcuts. The network's `inputs` are taken to fill their range."""
     dense = [term for term in layer.terms if not term.depthwise]
-    lanewise = _in_words([term for term in layer.terms if term.depthwise], layer.size, simd.words)
+    lanewise = _in_words(
+        [term for term in layer.terms if term.depthwise and not is_shortcut(term, layer)], layer.size, simd.words
+    )
     ways = [_in_words(dense, layer.size, simd.words)]
     if simd.bytes:
         ways.append([Pass((part,), simd.bytes, part.shifts, {}) for term in dense for part in _parts(term, 1)])
@@ -134,9 +136,22 @@ def _can_share_patch(first: Pass, second: Pass, size: Pair | None) -> bool:
 
 def _is_pointwise(term: Term, size: Pair) -> bool:
     """Say whether the term is dense, with one tap that never meets padding."""
-    axes = zip(term.origin, size, term.stride, (term.source.height, term.source.width), strict=True)
-    inside = all(origin >= 0 and origin + (count - 1) * stride < side for origin, count, stride, side in axes)
-    return inside and term.kernel == (1, 1) and term.groups == 1 and not term.depthwise
+    return stays_inside(term, size) and term.kernel == (1, 1) and term.groups == 1 and not term.depthwise
+
+
+def is_shortcut(term: Term, layer: Layer) -> bool:
+    """Say whether the term only scales each value, which needs no patch."""
+    return term.depthwise and term.kernel == (1, 1) and not layer.maximum and stays_inside(term, layer.size)
+
+
+def stays_inside(term: Term, size: Pair) -> bool:
+    sides = term.source.height, term.source.width
+    return all(0 <= term.origin[axis] <= sides[axis] - span(term, axis, size[axis]) for axis in (0, 1))
+
+
+def span(term: Term, axis: int, positions: int) -> int:
+    """Count the rows or columns of the source, with its padding, that lie under so many positions."""
+    return (positions - 1) * term.stride[axis] + (term.kernel[axis] - 1) * term.dilation[axis] + 1
 
 
 def _joined(first: Pass, second: Pass) -> Pass | None:

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spikedet.sim.columns import ragged
 from spikedet.sim.kernels.plan import allocate
 from spikedet.sim.kernels.simd import LANE_BYTES
+from spikedet.sim.kernels.sparsity import StepGroups
 from spikedet.sim.kernels.sums import paired_channels
 from spikedet.spec.network import Pair, Term
 from spikedet.support.alignment import round_up
@@ -26,16 +28,34 @@ def pack_lanewise(weights: NDArray[Any], term: Term, steps: Pair, block: int) ->
     return Packed(packed, taps, np.arange(len(packed), dtype=np.int64) * (block * weights.itemsize))
 
 
-def pack_dense(weights: NDArray[Any], term: Term, steps: Pair, block: int, batch: int) -> Packed:
+def pack_dense(weights: NDArray[Any], term: Term, steps: Pair, block: int) -> Packed:
+    """An idle step, whose weights are zero, follows the real ones."""
     weights, block_starts = _ungrouped(weights.transpose(0, 2, 3, 1), term.groups, block)
     outputs, rows, runs, span = weights.shape
     if span * weights.itemsize == steps[1] and term.dilation[1] == 1:  # a kernel row is one run of bytes
         runs, span = 1, runs * span
     whole = _padded(weights.reshape(outputs, rows * runs, span), 2, LANE_BYTES // weights.itemsize)
-    lanes = _padded(np.ascontiguousarray(whole).reshape(outputs, -1).view(np.int32), 1, batch)
+    lanes = np.ascontiguousarray(whole).reshape(outputs, -1).view(np.int32)
+    lanes = _padded(lanes, 1, lanes.shape[1] + 1)
     taps = np.add.outer(_tap_offsets(term, (rows, runs), steps), np.arange(0, span * weights.itemsize, LANE_BYTES))
     packed = _aligned(_in_blocks(lanes, block).transpose(0, 2, 1))
-    return Packed(packed, _padded(taps.ravel(), 0, batch), block_starts * weights.itemsize)
+    return Packed(packed, np.append(taps, 0), block_starts * weights.itemsize)
+
+
+def every_step(packed: Packed, batch: int) -> NDArray[np.int32]:
+    """Return the list of steps, as in `StepLists`, for tiles that skip none."""
+    idle = len(packed.taps) - 1
+    return np.concatenate([[idle], np.minimum(np.arange(round_up(idle, batch)), idle)]).astype(np.int32)
+
+
+def step_groups(packed: Packed, lanes: int) -> StepGroups[Any]:
+    """Cut each run of neighbouring inputs into groups of up to `lanes` steps."""
+    taps = packed.taps[:-1]
+    run_starts = np.flatnonzero(np.diff(taps, prepend=taps[0]) != LANE_BYTES)
+    run, group = ragged(-(-np.diff(run_starts, append=len(taps)) // lanes))
+    firsts = run_starts[run] + group * lanes
+    masks = (1 << np.diff(firsts, append=len(taps))) - 1
+    return StepGroups(np.stack([taps[firsts], firsts, masks], axis=1), len(firsts), len(taps))
 
 
 def _ungrouped(weights: NDArray[Any], groups: int, block: int) -> tuple[NDArray[Any], NDArray[np.int64]]:

@@ -17,6 +17,7 @@ from spikedet.runtime.model_files import open_program
 from spikedet.sim.kernels import plan
 from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator
+from spikedet.sim.values import tensors as tensor_memory
 from spikedet.spec import program_file
 from spikedet.spec.image import c_header
 from spikedet.spec.program import Program
@@ -41,6 +42,7 @@ def guard_arrays(at_end):
         start = (len(memory) - page - needed if at_end else page) + plan.SLACK_BYTES
         return memory[start : start + size].view(dtype).reshape(shape)
 
+    tensor_memory._lifetimes = lambda network: {}  # so that each tensor has its own guards
     for name, module in list(sys.modules.items()):
         if name.startswith("spikedet.sim") and hasattr(module, "allocate"):
             module.allocate = allocate

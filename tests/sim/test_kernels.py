@@ -10,7 +10,7 @@ from llvmlite import binding as llvm
 
 from spikedet.compiler.schedule import schedule
 from spikedet.sim.kernels import plan
-from spikedet.sim.kernels.builder import KernelBuilder
+from spikedet.sim.kernels.builder import KernelBuilder, integer, joined
 from spikedet.sim.kernels.jit import Compiled, optimise
 from spikedet.sim.kernels.plan import record
 from spikedet.sim.kernels.simd import FASTEST_FIRST, available
@@ -49,7 +49,7 @@ def vpdpwssd(total, first, second):
 
 @pytest.fixture(params=BY_NAME)
 def simd(request, monkeypatch):
-    """Where this machine lacks VNNI, the real kernels run with its two instructions written out."""
+    """Where this machine lacks VNNI, the real kernels run with its instructions written out and AVX2's packing."""
     chosen, intrinsic = BY_NAME[request.param], KernelBuilder.intrinsic
     if chosen in available():
         return chosen
@@ -57,6 +57,13 @@ def simd(request, monkeypatch):
         pytest.skip("needs AVX2")
 
     def written_out(code, name, result, *arguments):
+        if name.endswith(".512") and "pack" in name:
+            halves = [
+                [each.take(range(half * each.lanes // 2, (half + 1) * each.lanes // 2)) for each in arguments]
+                for half in (0, 1)
+            ]
+            narrow = integer(result.element.width, result.count // 2)
+            return joined([intrinsic(code, name[:-4].replace("avx512", "avx2"), narrow, *half) for half in halves])
         for definition in (vpdpbusd, vpdpwssd):
             if name == f"llvm.x86.avx512.{definition.__name__}.{32 * chosen.lanes}":
                 return definition(*arguments)
@@ -105,6 +112,28 @@ def test_digits_and_pieces_share_a_pass_while_their_weights_fit_a_word(simd, shi
     layer = Layer("y", output, (3, 5), tuple(terms), np.full(outputs, 2**27), np.full(outputs, 4, np.uint8))
     assert len(passes_of(layer, simd._replace(bytes=None), ())) == passes
     assert_equal_to_interpreter(network_of(layer), random_inputs(network_of(layer), 1), simd)
+
+
+@pytest.mark.parametrize(
+    ("channels", "outputs", "ceiling", "geometry"),
+    [
+        (70, 50, 15, {}),
+        (67, 7, 255, {"stride": (2, 1), "first_channel": 3}),
+        (22, 20, 15, {"kernel": (3, 3), "origin": (-1, -1), "pad": 2}),
+        (9, 64, 255, {"kernel": (3, 3), "dilation": (1, 2), "first_channel": 1}),
+    ],
+)
+def test_skipping_silent_inputs_loses_no_lone_spike(simd, channels, outputs, ceiling, geometry):
+    """The first two read their source in place, and no row of positions is a whole number of tiles."""
+    rng = np.random.default_rng(channels)
+    source, output = Tensor("x", 7, 11, channels + 3, ceiling), Tensor("y", 3, 7, outputs, MAX_CEILING)
+    weights = rng.integers(-128, 128, (outputs, channels, *geometry.get("kernel", (1, 1))), np.int8)
+    no_shifts = np.zeros(outputs, np.uint8)
+    term = Term(source, weights, no_shifts, **geometry)
+    layer = Layer("y", output, (3, 7), (term,), np.full(outputs, 2**22), no_shifts)
+    shape = (source.channels, source.height, source.width)
+    frame = rng.integers(1, ceiling + 1, shape) * (rng.random(shape) < 0.04)
+    assert_equal_to_interpreter(network_of(layer), {"x": frame.astype(np.float32)}, simd)
 
 
 @needs_x86
