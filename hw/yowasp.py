@@ -5,11 +5,13 @@ import site
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from threading import RLock
 from typing import Literal
+
+from platformdirs import user_cache_path
 
 from spikedet.support.cache import cached_folder
 from spikedet.support.errors import SpikedetError
@@ -21,10 +23,14 @@ _ENVIRONMENT_LOCK = RLock()
 
 
 def tool_environment() -> dict[str, str]:
-    """Return the variables that make the tools keep their machine code in our cache, since home may be read-only.
+    """Return the variables that send the tools' machine code to our cache, if the user's own is read-only.
 
-    Wasmtime's cache has no variable of its own. It follows XDG_CACHE_HOME on Linux, and HOME on macOS.
+    It takes up to a minute to make, so it otherwise stays where every SPIKEDET_CACHE finds it. Wasmtime's cache has no
+    variable of its own: it follows XDG_CACHE_HOME on Linux, and HOME on macOS.
     """
+    with suppress(OSError):
+        if os.access(user_cache_path(ensure_exists=True), os.W_OK):
+            return {}
     folder = str(cached_folder("tools", "machine code", lambda folder: None))
     home = {"HOME": folder, "PYTHONUSERBASE": site.getuserbase()} if sys.platform == "darwin" else {}
     return {"XDG_CACHE_HOME": folder, **home}
