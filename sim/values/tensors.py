@@ -63,10 +63,10 @@ def _lifetimes(network: Network) -> dict[Tensor, range]:
     firsts: dict[Tensor, int] = {}
     lasts: dict[Tensor, int] = {}
     for index, layer in enumerate(network.layers):
-        for reader in (*layer.terms, *([layer.gate] if layer.gate else [])):
-            lasts[reader.source] = index
-            if written[reader.source] != reader.source.values:
-                lasting.add(reader.source)
+        for source in [term.source for term in layer.terms] + ([layer.gate.source] if layer.gate else []):
+            lasts[source] = index
+            if written[source] != source.values:
+                lasting.add(source)
         written[layer.output] += layer.size[0] * layer.size[1] * layer.channels
         firsts.setdefault(layer.output, index)
         lasts[layer.output] = index
