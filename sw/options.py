@@ -13,6 +13,7 @@ import numpy as np
 from spikedet.spec.host import Preprocessing
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.events.noise import MAX_LEVEL, Noise
+from spikedet.sw.events.recording import Size, Stated, TimeUnit
 
 Protocol = Literal["gen1", "none"]
 
@@ -27,8 +28,15 @@ class SourceOptions:
     preprocessing: Preprocessing | Mapping[str, Any] | None = None
     slicing: Mapping[str, Any] | None = None  # Its keys are `window_ms`, `slices` and `mask`.
     step_ms: float | None = None  # A recording gives a frame this often, or else one for each window.
+    time_unit: TimeUnit | None = None
+    sensor_size: Size | None = None  # The width comes first.
+
+    @property
+    def stated(self) -> Stated:
+        return Stated(self.time_unit, self.sensor_size)
 
     def check(self) -> None:
+        _ = self.stated
         if self.step_ms is not None and not 0.001 <= self.step_ms <= 1e9:
             raise SpikedetError(f"The step is at least 0.001 ms, not {self.step_ms}.")
 
@@ -53,6 +61,7 @@ class ScoringOptions:
     protocol: Protocol | None = None
     noise: Noise | None = None
     noise_level: float = 1.0
+    classes_by_position: bool = False
 
     def check(self) -> None:
         if self.protocol not in (None, *get_args(Protocol)) or self.noise not in (None, *get_args(Noise)):

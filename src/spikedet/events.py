@@ -7,7 +7,7 @@ from spikedet.support.errors import SpikedetError
 from spikedet.sw.events.datasets import load_recordings
 from spikedet.sw.events.formats import open_recording
 from spikedet.sw.events.front_end import represent, to_pixels
-from spikedet.sw.events.recording import Events, Recording
+from spikedet.sw.events.recording import Events, Recording, Stated
 from spikedet.sw.events.sensor import Glide, Sensor, record
 from spikedet.sw.events.windows import count_slices, window_ends, windows
 
@@ -17,6 +17,7 @@ __all__ = [
     "Glide",
     "Recording",
     "Sensor",
+    "Stated",
     "count_slices",
     "load_recordings",
     "open_recording",

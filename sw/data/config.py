@@ -1,12 +1,11 @@
 """`data.yaml`: class names, and where each split's images are. Its `download` script is never run."""
 
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationError, field_validator
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field, PositiveInt, ValidationError, field_validator
 
 from spikedet.support.errors import SpikedetError
 from spikedet.support.text import legible, read_text
@@ -26,6 +25,7 @@ class Config(BaseModel):
     test: list[Text] = []
     names: list[Text] = Field(default=[], max_length=MAX_CLASSES)
     nc: int | None = None
+    kpt_shape: tuple[PositiveInt, PositiveInt] | None = None  # keypoints, and the numbers of each
 
     @field_validator("train", "val", "test", mode="before")
     @classmethod
@@ -73,19 +73,31 @@ def read_config(file: Path) -> Config:
 def locate(file: Path, config: Config, entry: str) -> Path:
     """The folder or list that a split names."""
     written = written_path(entry)
-    # `path` is often left over from another machine, and Roboflow writes `../train/images` for `train/images`.
+    # `path` is often left over from another machine.
     places = [file.parent / written_path(config.path) / written, file.parent / written]
-    places.append(file.parent / entry.removeprefix("../"))
+    if written.parts[:1] == ("..",) and _is_roboflow(file, config):
+        places = [file.parent.joinpath(*written.parts[1:])]
     if place := next((place for place in places if place.exists()), None):
         return place
     raise SpikedetError(f"{file} names {entry}, but {places[0]} does not exist. Paths start from the file's folder.")
 
 
-def files_at(place: Path, root: Path, list_files: Callable[[Path], list[Path]]) -> list[Path]:
-    """The images or recordings in a folder, or those that a text file lists, from its own folder or from `root`."""
-    if place.is_dir():
-        return list_files(place)
-    listed = [written_path(line) for line in read_lines(place) if not line.startswith("#")]
+def _is_roboflow(file: Path, config: Config) -> bool:
+    """Roboflow writes `../train/images` for `train/images`. One level up there may well be another dataset."""
+    entries = [written_path(entry).parts for entry in (*config.train, *config.val, *config.test)]
+    return any(file.parent.joinpath(*parts[1:]).exists() for parts in entries if len(parts) > 1 and parts[0] == "..")
+
+
+def listed_files(listing: Path, root: Path) -> list[Path]:
+    """The files that a text file lists, from its own folder or from `root`."""
+    listed = [written_path(line) for line in read_lines(listing) if not line.startswith("#")]
     if not all(path.name for path in listed):
-        raise SpikedetError(f"{place} has a line that names no file. Give one image on each line.")
-    return [place.parent / path if (place.parent / path).exists() else root / path for path in listed]
+        raise SpikedetError(f"{listing} has a line that names no file. Give one image on each line.")
+
+    def find(path: Path) -> Path:
+        # CVAT writes `data/` in front, as Darknet does, though its export has no such folder.
+        spellings = [path, Path(*path.parts[1:])] if path.parts[0] == "data" and len(path.parts) > 1 else [path]
+        places = [home / spelling for spelling in spellings for home in (listing.parent, root)]
+        return next((place for place in places if place.exists()), root / path)
+
+    return list(map(find, listed))

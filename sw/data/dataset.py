@@ -1,19 +1,21 @@
 """What every dataset format is read into."""
 
 import os
-import unicodedata
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from spikedet.support.errors import SpikedetError
 from spikedet.support.text import legible, read_text
-from spikedet.sw.data.images import UnreadableImage
-from spikedet.sw.data.layout import label_file
+from spikedet.sw.data.classes import match_classes
+from spikedet.sw.data.images import UnreadableImage, image_size
 
+TaskName = Literal["detect", "classify", "segment"]
+IGNORED = 255  # in a mask, a pixel that is neither trained on nor scored
 MISTAKES_SHOWN = 10
 Item = TypeVar("Item")
 Parsed = TypeVar("Parsed")
@@ -28,9 +30,28 @@ class Label(NamedTuple):
     crowd: bool = False
 
 
+class Mask(ABC):
+    """It only says where a mask is, since all of a dataset's may not fit in memory."""
+
+    @abstractmethod
+    def read(self) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class _Renumbered(Mask):
+    mask: Mask
+    table: np.ndarray
+
+    def read(self) -> np.ndarray:
+        table = np.pad(self.table, (0, IGNORED + 1 - len(self.table)), constant_values=IGNORED)
+        return table.astype(np.uint8)[self.mask.read()]
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One image. Sizes and boxes are in its pixels as `read_image` gives them, after EXIF rotation."""
+    """One image with its boxes, its class or its mask. All are in its pixels as `read_image` gives them."""
+
+    noun: ClassVar[str] = "image"
 
     path: Path
     width: int
@@ -41,6 +62,8 @@ class Sample:
     crowd_boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     crowd_classes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     fault: str = ""  # why the image cannot be read; `load_dataset` sets such samples aside
+    category: int | None = None  # the class of the whole image
+    mask: Mask | None = None
 
     @classmethod
     def from_labels(cls, path: Path, width: int, height: int, labels: Iterable[Label]) -> Self:
@@ -52,8 +75,31 @@ class Sample:
         single, crowd = solid & (table[:, 5] == 0), solid & (table[:, 5] == 1)
         return cls(path, width, height, boxes[single], classes[single], boxes[crowd], classes[crowd])
 
+    def read_mask(self) -> np.ndarray:
+        """Each pixel's class or `IGNORED`, as uint8, height × width."""
+        assert self.mask is not None
+        return self.mask.read()
+
+    def renumbered(self, table: np.ndarray) -> Self:
+        """The same sample with each class n as `table[n]`."""
+        return replace(
+            self,
+            classes=table[self.classes],
+            crowd_classes=table[self.crowd_classes],
+            category=None if self.category is None else int(table[self.category]),
+            mask=self.mask and _Renumbered(self.mask, table),
+        )
+
 
 SampleKind = TypeVar("SampleKind", bound=Sample, covariant=True)
+
+
+class Labelled(NamedTuple, Generic[SampleKind]):
+    """What a reader of labels gives: the class names, each split's samples, and the files that it read."""
+
+    names: tuple[str, ...]
+    samples: Mapping[str, Sequence[SampleKind]]
+    files: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -62,41 +108,44 @@ class Dataset(Generic[SampleKind]):
     train: Sequence[SampleKind] = ()
     val: Sequence[SampleKind] = ()
     skipped: Mapping[Path, str] = field(default_factory=dict)  # each image that could not be read, and why
-    described_by: tuple[Path, ...] = ()  # its `data.yaml`, JSON files and lists
+    described_by: tuple[Path, ...] = ()  # its `data.yaml`, lists, labels and masks
+    task: TaskName = "detect"
 
     def files(self) -> Iterator[Path]:
         yield from (*self.described_by, *self.skipped)
-        for path in dict.fromkeys(sample.path for sample in (*self.train, *self.val)):
-            yield from filter(None, (path, label_file(path, ".txt"), label_file(path, ".xml")))
+        yield from dict.fromkeys(sample.path for sample in (*self.train, *self.val))
 
-    def val_for(self, names: Sequence[str]) -> Sequence[SampleKind]:
-        """The validation split in the class numbers of a model with these names: by name, else by position."""
-        if tuple(names) == self.names:  # which may repeat a name
-            return self.val
+    def summary(self) -> str:
+        """One line, by which a user can see that labels went missing."""
+        splits = {"train": self.train, "val": self.val}
+        found = "; ".join(f"{split} has {self._contents(samples)}" for split, samples in splits.items() if samples)
+        return f"The dataset has {_counted(len(self.names), 'class', 'classes')}; {found}."
+
+    def _contents(self, samples: Sequence[Sample]) -> str:
+        files = len({sample.path for sample in samples})
+        text = _counted(files, samples[0].noun)
+        text += f" at {len(samples):,} times" if len(samples) > files else ""
+        if self.task != "detect":
+            return text + (" with masks" if self.task == "segment" else "")
+        boxes = _counted(sum(len(sample.boxes) for sample in samples), "box", "boxes")
+        backgrounds = sum(not len(sample.boxes) and not len(sample.crowd_boxes) for sample in samples)
+        return f"{text}, {boxes} and {_counted(backgrounds, 'background')}"
+
+    def val_for(self, names: Sequence[str], by_position: bool = False) -> Sequence[SampleKind]:
+        """The validation split in the class numbers of a model with these names."""
         used = {int(number) for sample in self.val for number in sample.classes}
-        theirs = {_plain(name): number for number, name in enumerate(names) if name != str(number)}
-        ours = {number: _plain(name) for number, name in enumerate(self.names) if name != str(number)}
-        if all(ours.get(number) in theirs for number in used):
-            table = np.array([theirs.get(ours.get(number, ""), -1) for number in range(len(self.names))])
-            return [replace(s, classes=table[s.classes], crowd_classes=table[s.crowd_classes]) for s in self.val]
-        if theirs and ours:  # the same list in other spellings?
-            fits = len(names) == len(self.names) and all(theirs.get(name, n) == n for n, name in ours.items())
-        else:
-            fits = not names or max(used) < len(names)
-        if not fits:
-            raise SpikedetError(
-                f"The dataset's classes ({_some(self.names)}) are not the model's ({_some(names)}). "
-                "Rename the dataset's classes, or score a model that was trained on them."
-            )
-        return self.val
+        used |= {sample.category for sample in self.val if sample.category is not None}
+        used = set(range(len(self.names))) if self.task == "segment" else used
+        table = match_classes(self.names, names, used, by_position, same_count=self.task != "detect")
+        return self.val if table is None else [sample.renumbered(table) for sample in self.val]
 
 
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold().replace("_", " ").replace("-", " ")
+def _counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+class Unlabelled(SpikedetError):
+    """There are images or recordings, but no labels."""
 
 
 class Mistakes(SpikedetError):
@@ -129,6 +178,10 @@ def sample_or_fault(read: Callable[[], Sample]) -> Sample:
         if not os.path.lexists(error.path):
             raise
         return replace(Sample.from_labels(error.path, 0, 0, ()), fault=str(error))
+
+
+def bare_sample(image: Path) -> Sample:
+    return sample_or_fault(lambda: Sample.from_labels(image, *image_size(image), ()))
 
 
 def read_lines(path: Path) -> list[str]:

@@ -1,8 +1,8 @@
-"""The habits by which datasets name their splits and place their label files."""
+"""The habits by which datasets name their files, folders and splits."""
 
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 from spikedet.support.errors import SpikedetError
@@ -10,7 +10,7 @@ from spikedet.support.errors import SpikedetError
 SPLIT_WORD = re.compile(r"(?<![a-z])(train(?:ing|val)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])", re.IGNORECASE)
 IMAGES_WORD = re.compile(r"^(jpeg)?images(?![a-z])", re.IGNORECASE)
 MAX_NAME_BYTES = 255
-LABEL_FOLDERS = ("labels", "Labels", "Annotations", "annotations")
+SPLITS = ("train", "val", "test")
 
 
 def files_under(folder: Path, suffixes: Container[str]) -> list[Path]:
@@ -24,6 +24,13 @@ def files_under(folder: Path, suffixes: Container[str]) -> list[Path]:
     return sorted(found)
 
 
+def by_folder(files: Iterable[Path]) -> dict[Path, list[Path]]:
+    folders: dict[Path, list[Path]] = {}
+    for file in files:
+        folders.setdefault(file.parent, []).append(file)
+    return folders
+
+
 def named_like(folder: Path, *patterns: str) -> list[Path]:
     """The visible files that match each pattern in turn, in any letter case."""
     caseless = (re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", each.lower()) for each in patterns)
@@ -33,19 +40,17 @@ def named_like(folder: Path, *patterns: str) -> list[Path]:
 def split_of(*names: str) -> str | None:
     """`train`, `val` or `test`, from the last of the file or folder names that says so."""
     words = SPLIT_WORD.findall("/".join(names))
-    return next((split for split in ("train", "val", "test") if words and words[-1].lower().startswith(split)), None)
+    return next((split for split in SPLITS if words and words[-1].lower().startswith(split)), None)
 
 
-def label_places(image: Path, suffix: str) -> Iterator[Path]:
-    """`labels/val/1.txt` for `images/val/1.jpg`, `Annotations/1.xml` for `JPEGImages/1.jpg`, or beside the image."""
-    twins = []
-    if root := next((folder for folder in image.parents if IMAGES_WORD.match(folder.name)), None):
-        twins = [root.with_name(IMAGES_WORD.sub(name, root.name)) / image.relative_to(root) for name in LABEL_FOLDERS]
-    return (place.with_suffix(spelling) for spelling in (suffix, suffix.upper()) for place in [*twins, image])
+def split_of_folders(names: Sequence[str]) -> str | None:
+    """The split of the files below these nested folders.
 
-
-def label_file(image: Path, suffix: str) -> Path | None:
-    return next((place for place in label_places(image, suffix) if place.is_file()), None)
+    A folder that is named after a split alone counts before one such as `train_station`. Among those, training comes
+    last, so that neither `train/val` nor the class folder `val/train` is trained on.
+    """
+    plain = {split_of(name) for name in names if SPLIT_WORD.fullmatch(name.rstrip("0123456789_-"))}
+    return next(filter(None, [*(s for s in ("val", "test", "train") if s in plain), *map(split_of, names)]), None)
 
 
 def written_path(text: str) -> Path:

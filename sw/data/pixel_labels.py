@@ -1,31 +1,64 @@
-"""Checks for the formats whose boxes are in pixels: COCO and Pascal VOC."""
+"""Checks for the formats whose boxes are in pixels: all but YOLO."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-
-import imagesize
+from typing import NamedTuple
 
 from spikedet.support.errors import SpikedetError
+from spikedet.sw.data.classes import class_number, plain_name, some
 from spikedet.sw.data.dataset import Label, Sample, parse_all
-from spikedet.sw.data.images import image_size
+from spikedet.sw.data.images import open_raster
 
 SIZE_SLACK = 2  # pixels
-# What EXIF orientations 5 to 8 do after swapping the axes: mirror x, mirror y.
-MIRRORS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
+
+
+class NamedBox(NamedTuple):
+    """A box whose class is written as a name. `place` says where in its file."""
+
+    place: str
+    name: str
+    corners: tuple[float, float, float, float]
+    crowd: bool = False
+
+
+class NamedBoxes(NamedTuple):
+    stated_size: tuple[float, float]  # the file's idea of the width and height, zero if it has none
+    boxes: Sequence[NamedBox]
+
+
+def bounds(points: Sequence[float]) -> tuple[float, float, float, float]:
+    """The corners around a polygon whose x and y alternate."""
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+
+
+def names_in(files: Iterable[NamedBoxes]) -> tuple[str, ...]:
+    """Every class that is labelled, in alphabetical order. `Ship` and `ship` are one."""
+    names = sorted({box.name for file in files for box in file.boxes} - {""})
+    return tuple(sorted({plain_name(name): name for name in names}.values()))
+
+
+def numbered(boxes: Sequence[NamedBox], names: Sequence[str], source: Path) -> list[tuple[str, Label]]:
+    def label(box: NamedBox) -> tuple[str, Label]:
+        if (number := class_number(box.name, names)) is None:
+            raise SpikedetError(f"{source}, {box.place}: {box.name!r} is not one of the classes {some(names)}.")
+        return box.place, Label(number, *box.corners, box.crowd)
+
+    return parse_all(label, boxes)
 
 
 def sample(image: Path, stated: tuple[float, float], labels: Sequence[tuple[str, Label]], source: Path) -> Sample:
     """`stated` is the label file's idea of the width and height, zero if it has none. Labels come with their place."""
-    size = width, height = image_size(image)
+    raster = open_raster(image)
+    size = width, height = raster.upright_size
     if all(stated) and not _same(stated, size):
-        orientation = imagesize.get_info(image).rotation
-        if orientation not in MIRRORS or not _same(stated[::-1], size):
+        swapped, *mirrors = raster.turn
+        if not swapped or not _same(stated[::-1], size):
             raise SpikedetError(
                 f"{source} labels {image.name} as {stated[0]:g}×{stated[1]:g} pixels, but {image} is "
                 f"{width}×{height}. Use the images that were labelled, or mend the size."
             )
-        labels = [(place, _upright(label, width, height, *MIRRORS[orientation])) for place, label in labels]
+        labels = [(place, _upright(label, width, height, *mirrors)) for place, label in labels]
     return Sample.from_labels(image, width, height, checked(labels, size, source, image.name))
 
 

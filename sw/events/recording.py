@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -18,6 +18,24 @@ ORDER_PROBES = 64
 CUT_OFF = "The file is cut off. The whole events before that point are read."
 
 Size = tuple[int, int]  # width, height
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What a user says of recordings whose files leave it open."""
+
+    time_unit: TimeUnit | None = None  # of arrays and HDF5; the cameras' own formats count microseconds
+    sensor_size: Size | None = None
+
+    def __post_init__(self) -> None:
+        if self.time_unit not in (None, *get_args(TimeUnit)):
+            raise SpikedetError(f"The time unit is s, ms, us or ns, not {self.time_unit!r}.")
+        if self.sensor_size is not None and not 0 < min(self.sensor_size) <= max(self.sensor_size) <= MAX_SIDE:
+            raise SpikedetError(f"A sensor's width and height are 1 to {MAX_SIDE:,}, not {self.sensor_size}.")
+
+
+UNSTATED = Stated()
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +98,7 @@ class Recording:
     notes: list[str] = field(default_factory=list)
     headerless: bool = False  # so that only the order of its times shows that it is a recording at all
     simulated: bool = False
+    stored_zero_us: int = 0  # when the clock that the file stores reads zero, which some labels count from
 
     def chunks(self, since_us: int | None = None) -> Iterator[Events]:
         try:
@@ -110,7 +129,7 @@ class Recording:
         if self.stated_size is None:
             notes.append("The file does not state the sensor's size, so this is the extent of its events.")
         elif width > self.stated_size[0] or height > self.stated_size[1]:
-            notes.append(f"Events reach {width}×{height}, outside the sensor. Those are left out of frames.")
+            notes.append(f"Events reach {width}×{height}, outside the sensor.")
         width, height = self.stated_size or (width, height)
         first, last = (first, last) if count else (0, 0)
         return Summary(self.format, count, width, height, first, last - first, brighter, tuple(notes))

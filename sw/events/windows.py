@@ -7,12 +7,13 @@ import numpy as np
 
 from spikedet.spec.events import POLARITIES, EventInput
 from spikedet.support.errors import SpikedetError
-from spikedet.sw.events.recording import Events, Recording, Size
+from spikedet.sw.events.recording import MAX_SIDE, Events, Recording, Size
 
 LATE_US = 10_000  # how much later in the file than its time an event may come
 MAX_WINDOWS = 5_000_000
 MAX_COUNTERS = 2**28  # slices × polarities × pixels
 MAX_COUNT = 255
+STRAY_SHARE, FEW_EVENTS = 0.02, 10
 SLIVER = 0.01  # of a step: less than this at the end of a recording gets no window of its own
 
 
@@ -25,7 +26,7 @@ def window_ends(recording: Recording, window_us: int, step_us: int) -> list[int]
     if steps >= MAX_WINDOWS:
         raise SpikedetError(
             f"{recording.path} spans {summary.duration_us / 1e6:,.0f} s, which is over {MAX_WINDOWS:,} windows. "
-            "Check that its times are in microseconds, or give a longer --step-ms."
+            "Give the unit of its times with --time-unit, or a longer --step-ms."
         )
     first = summary.first_us - 1 + window_us
     return [*range(first, first + steps * step_us, step_us), summary.last_us]
@@ -44,12 +45,23 @@ def windows(recording: Recording, ends: Sequence[int], window_us: int) -> Iterat
                     f"The time in {recording.path} goes back from {reached:,} to {chunk.t.min():,} µs. "
                     "Sort its events by time, or split it there."
                 )
+            _check_inside(recording, chunk)
             reached = max(reached, int(chunk.t.max()))
             if reached > start:
                 held.append(chunk)
         held = [chunk for chunk in held if chunk.t.max() > start]
         served = end
         yield Events.join([chunk[(chunk.t > start) & (chunk.t <= end)] for chunk in held])
+
+
+def _check_inside(recording: Recording, chunk: Events) -> None:
+    """A few stray events are left out of the counts. Many mean that the size is wrong."""
+    width, height = recording.stated_size or (MAX_SIDE, MAX_SIDE)
+    if np.count_nonzero((chunk.x >= width) | (chunk.y >= height)) > max(FEW_EVENTS, STRAY_SHARE * len(chunk)):
+        raise SpikedetError(
+            f"The events of {recording.path} reach {int(chunk.x.max()) + 1}×{int(chunk.y.max()) + 1}, outside its "
+            f"sensor of {width}×{height}. Give the right size with --sensor-size WIDTH HEIGHT."
+        )
 
 
 def count_slices(events: Events, end_us: int, slicing: EventInput, size: Size) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from spikedet.spec.host import Preprocessing
 from spikedet.support.errors import SpikedetError
-from spikedet.sw.data.images import read_image, with_channels
+from spikedet.sw.data.images import Pixels, open_image, with_channels
 from spikedet.sw.sources.frames import batch_text
 from spikedet.sw.sources.source import Item, Shape, Source, tiled_item
 
@@ -37,8 +37,9 @@ class ImageSource(_Pixels):
     image: Path | np.ndarray  # An array is uint8, and grey or RGB.
 
     def items(self, shape: Shape) -> Iterator[Item]:
+        pixels: Pixels
         if isinstance(self.image, Path):
-            pixels = read_image(self.image, image_channels(shape), self.preprocessing.intensity)
+            pixels = open_image(self.image, image_channels(shape), self.preprocessing.intensity).held_if_small()
         else:
             pixels = with_channels(self.image, image_channels(shape))
         yield tiled_item(self.name, pixels, shape, self.preprocessing)

@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 from spikedet.spec.host import Host, Preprocessing
 from spikedet.support.errors import SpikedetError
-from spikedet.sw.data import Dataset, Sample, config, list_images, load_dataset
+from spikedet.sw.data import Dataset, Sample, TaskName, list_images, list_split, load_dataset
 from spikedet.sw.data.arrays import map_npy
-from spikedet.sw.data.layout import named_like
-from spikedet.sw.data.load import DATASET_SUFFIXES, SPLITS, YAML, Unlabelled
-from spikedet.sw.events.datasets import holds_recordings, load_recordings
-from spikedet.sw.events.formats import list_recordings, named_as_recording
+from spikedet.sw.data.dataset import Unlabelled
+from spikedet.sw.data.load import DATASET_SUFFIXES
+from spikedet.sw.events.datasets import holds_recordings, list_dataset_recordings, load_recordings
+from spikedet.sw.events.formats import named_as_recording
 from spikedet.sw.events.labels import EventSample
 from spikedet.sw.options import HostOptions
 from spikedet.sw.sources.frames import FrameSource
@@ -36,8 +36,8 @@ log = logging.getLogger(__name__)
 
 def open_inputs(data: Data, host: Host, options: HostOptions = NO_OPTIONS, split: Split | None = None) -> Inputs:
     """Open what a model with this `host` is given. Of a dataset that is `split`, or else all of its splits."""
-    if options.step_ms and not host.events:
-        raise SpikedetError(f"--step-ms is for recordings. {IMAGES_ONLY}")
+    if (options.step_ms or options.time_unit or options.sensor_size) and not host.events:
+        raise SpikedetError(f"--step-ms, --time-unit and --sensor-size are for recordings. {IMAGES_ONLY}")
     single = isinstance(data, str | os.PathLike) or in_memory(data) or not isinstance(data, Iterable)
     parts = [
         _open(entry, "input" if single else f"input {number}", host, options, split)
@@ -53,10 +53,16 @@ def open_inputs(data: Data, host: Host, options: HostOptions = NO_OPTIONS, split
     return Inputs(sources, files, {path: fault for part in parts for path, fault in part.skipped.items()})
 
 
-def open_dataset(data: Path | str, host: Host, split: Split, *, decode: bool = False) -> Dataset:
-    """Read a split with its labels, and check that it suits the model. `decode` tries every image now."""
+def open_dataset(
+    data: Path | str, host: Host, split: Split, options: HostOptions = NO_OPTIONS, task: TaskName | None = "detect"
+) -> Dataset:
+    """Read a split with its labels, and check that it suits the model."""
     of_events = holds_recordings(data)
-    dataset: Dataset = load_recordings(data, [split]) if of_events else load_dataset(data, [split], decode=decode)
+    dataset: Dataset = (
+        load_recordings(data, [split], task=task, stated=options.stated)
+        if of_events
+        else load_dataset(data, [split], task=task)
+    )
     if of_events != bool(host.events):
         taken, held = ("images", "event recordings") if of_events else ("event recordings", "images")
         raise SpikedetError(f"The model takes {taken}, but {data} holds {held}. Give a dataset of {taken}.")
@@ -103,33 +109,21 @@ def _open(entry: Data, name: str, host: Host, options: HostOptions, split: Split
     path = Path(entry)
     if not path.exists():
         raise SpikedetError(f"There is no {path}. {_remedy(host)}")
-    if split and (dataset := _labelled(path, host, split)):
+    several = path.is_dir() or path.suffix.lower() in DATASET_SUFFIXES
+    if several and split and (dataset := _labelled_recordings(path, host, options, split)):
         return sample_inputs(dataset, getattr(dataset, split), host, options)
-    files = _listed(path, host)
+    files = list_split(path, split, list_dataset_recordings if host.events else list_images) if several else [path]
     if not files:
         raise SpikedetError(f"There are no {_plural(host)} in {path}.")
     return Inputs([_file_source(file, host, options) for file in files], [path, *files])
 
 
-def _labelled(path: Path, host: Host, split: Split) -> Dataset | None:
-    if not (path.is_dir() or path.suffix.lower() in DATASET_SUFFIXES) or (host.events and not holds_recordings(path)):
-        return None
+def _labelled_recordings(path: Path, host: Host, options: HostOptions, split: Split) -> Dataset | None:
+    """A labelled recording is looked at only where it has labels, as when it is scored."""
     try:
-        return open_dataset(path, host, split)
+        return open_dataset(path, host, split, options, task=None) if holds_recordings(path) else None
     except Unlabelled:
-        if path.is_dir():
-            return None
-        raise
-
-
-def _listed(path: Path, host: Host) -> list[Path]:
-    list_files = list_recordings if host.events else list_images
-    described = [path] if path.suffix.lower() in YAML else named_like(path, "data.yaml") if path.is_dir() else []
-    if not described:
-        return list_files(path) if path.is_dir() else [path]
-    file, keys = described[0], config.read_config(described[0])
-    places = [config.locate(file, keys, entry) for split in SPLITS for entry in getattr(keys, split)]
-    return list(dict.fromkeys(f for each in places for f in config.files_at(each, file.parent / keys.path, list_files)))
+        return None
 
 
 def _file_source(file: Path, host: Host, options: HostOptions) -> Source:

@@ -59,7 +59,7 @@ class RecordingSource(_Events):
 
     @cached_property
     def recording(self) -> Recording:
-        return open_recording(self.path)
+        return open_recording(self.path, self.options.stated)
 
     @property
     def _step_us(self) -> int:

@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from spikedet.spec.host import Preprocessing
 from spikedet.sw.data import Sample
 from spikedet.sw.data.dataset import Mistakes
-from spikedet.sw.data.images import UnreadableImage
+from spikedet.sw.data.images import Pixels, UnreadableImage
 from spikedet.sw.sources.tiles import Tile, count_tiles, cut_tiles
 
 Shape = tuple[int, ...]  # of a frame, without its batch axis
@@ -39,18 +37,18 @@ class Item:
     size: tuple[int, ...]  # height and width
     tiles: Iterable[Tile]
     tile_count: int = 1
-    picture: Callable[[], np.ndarray] | None = None  # It gives grey or RGB pixels of that size.
+    picture: Callable[[], Pixels] | None = None  # It gives grey or RGB pixels of that size.
     span: EventSpan | None = None
 
 
 def tiled_item(
     name: str,
-    pixels: np.ndarray,
+    pixels: Pixels,
     shape: Shape,
     preprocessing: Preprocessing,
     *,
     time_step: int = 0,
-    picture: Callable[[], np.ndarray] | None = None,
+    picture: Callable[[], Pixels] | None = None,
     span: EventSpan | None = None,
 ) -> Item:
     """Make an item of uint8 pixels, height × width × channels. Unless stated, they are its picture too."""

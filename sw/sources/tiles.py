@@ -9,6 +9,7 @@ import numpy as np
 
 from spikedet.spec.host import Preprocessing
 from spikedet.support.errors import SpikedetError
+from spikedet.sw.data.images import Pixels, reduced
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +31,7 @@ class Tile:
         return np.array([0, 0, self.frame.shape[-1], self.frame.shape[-2]])
 
 
-def cut_tiles(
-    image: np.ndarray, size: tuple[int, ...], preprocessing: Preprocessing, time_step: int = 0
-) -> Iterator[Tile]:
+def cut_tiles(image: Pixels, size: tuple[int, ...], preprocessing: Preprocessing, time_step: int = 0) -> Iterator[Tile]:
     """Give one tile of the whole image or, at native resolution, as many as cover it. `size` is height and width."""
     (height, width), (rows, columns) = size, image.shape[:2]
 
@@ -49,7 +48,13 @@ def cut_tiles(
     zoom = min(height / rows, width / columns)
     fitted = size if preprocessing.resize == "stretch" else (max(1, round(rows * zoom)), max(1, round(columns * zoom)))
     top, left = (height - fitted[0]) // 2, (width - fitted[1]) // 2
-    yield tile(resize(image, *fitted), top, left, (fitted[1] / columns, fitted[0] / rows), (left, top))
+    yield tile(
+        resize(reduced(image, 2 * max(fitted)), *fitted),
+        top,
+        left,
+        (fitted[1] / columns, fitted[0] / rows),
+        (left, top),
+    )
 
 
 def count_tiles(image_size: tuple[int, ...], size: tuple[int, ...], preprocessing: Preprocessing) -> int:

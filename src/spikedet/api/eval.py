@@ -31,6 +31,7 @@ class Evaluation(Scored):
     images: int
     summary: Summary | None = None  # This has a program's costs.
     skipped: Mapping[str, str] = field(default_factory=dict)  # Each image that could not be read, and why.
+    dataset: str = ""  # This says in one line what was found.
 
     def to_json(self) -> dict[str, Any]:
         scores = {**self.scores.figures, "images": self.images, **self.scores.conditions, "skipped": self.skipped}
@@ -74,7 +75,11 @@ def eval(
         with team:
             scores = evaluator.score(spec, opened, team, progress, reports)
         result = Evaluation(
-            scores, len(evaluator.samples), reports.summary if reports else None, as_skipped(inputs.skipped)
+            scores,
+            len(evaluator.samples),
+            reports.summary if reports else None,
+            as_skipped(inputs.skipped),
+            evaluator.dataset_summary,
         )
         if json:
             write_json(json, result.to_json())

@@ -137,7 +137,7 @@ def eval(
         )
     if result.summary:
         show(terminal.render(result.summary, layers=False, frames=False), "")
-    show(f"{result.scores}, on {result.images:,} {_scored(result.scores.conditions)}.")
+    show(result.dataset, f"{result.scores}, on {result.images:,} {_scored(result.scores.conditions)}.")
     show_written(json, report, csv)
     _name_skipped(result.skipped, result.images)
 

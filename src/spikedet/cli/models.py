@@ -142,13 +142,20 @@ def compile(
     show_written(output, integer_onnx, image, json)
 
 
-def inspect(file: Path, /, *, json: options.Json = None) -> None:
+def inspect(
+    file: Path,
+    /,
+    *,
+    json: options.Json = None,
+    time_unit: options.TimeUnit = None,
+    sensor_size: options.SensorSize = None,
+) -> None:
     """List a program: its target, layers and instructions. Or sum up an event recording.
 
     Args:
         file: A .spk program, or a recording: .dat, .raw, .aedat4, .bin, .h5, .npy or .npz.
     """
-    print(spikedet.inspect(file, json=json))
+    print(spikedet.inspect(file, json=json, time_unit=time_unit, sensor_size=sensor_size))
 
 
 def simulate_events(

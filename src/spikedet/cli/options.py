@@ -31,6 +31,12 @@ Size = Annotated[tuple[int, int] | None, Parameter(metavar="H W", help="The fram
 Names = Annotated[
     Path | None, Parameter(group=OUTPUTS, help="Class names: a text file with one a line, or a data.yaml.")
 ]
+TimeUnit = Annotated[
+    Literal["s", "ms", "us", "ns"] | None, Parameter(group=EVENTS, help="Of the times in arrays and HDF5 files.")
+]
+SensorSize = Annotated[
+    tuple[int, int] | None, Parameter(group=EVENTS, metavar="WIDTH HEIGHT", help="In place of what the file states.")
+]
 Workers = Annotated[int | None, Parameter(group=WORKERS, help="Processes: one for each core, if the work proves long.")]
 Cluster = Annotated[str | None, Parameter(group=WORKERS, help="A Dask scheduler, such as tcp://127.0.0.1:8786")]
 Numbers = Annotated[list[str] | None, Parameter(consume_multiple=(1, 4), metavar="V...")]
@@ -68,13 +74,18 @@ class Preprocess:
     white: float | None = None
     "The value that becomes 255."
     gamma: float | None = None
-    "The exponent between them: 0.5 turns power into amplitude."
+    "The exponent between them."
+    pixel_scale: Literal["amplitude", "power", "decibels"] | None = None
+    "What those values are, where the file does not make it plain."
+    bands: Annotated[list[str] | None, Parameter(consume_multiple=(1, 3), metavar="N...")] = None
+    "The band to read, or three as red, green and blue, counted from 1."
 
     def stated(self) -> dict[str, Any]:
         keys = stated(**vars(self))
-        for key in keys.keys() & {"mean", "std"}:
+        for key in keys.keys() & {"mean", "std", "bands"}:
             keys[key] = words(keys[key])
-        intensity = {key: keys.pop(key) for key in ("black", "white", "gamma") if key in keys}
+        intensity: dict[str, Any] = {key: keys.pop(key) for key in ("black", "white", "gamma", "bands") if key in keys}
+        intensity |= stated(scale=keys.pop("pixel_scale", None))
         return keys | ({"intensity": intensity} if intensity else {})
 
 
@@ -101,6 +112,8 @@ class Sources:
     slicing: Slicing = Slicing()
     step_ms: Annotated[float | None, Parameter(group=EVENTS)] = None
     "From one frame to the next: the window, unless stated."
+    time_unit: TimeUnit = None
+    sensor_size: SensorSize = None
 
 
 @Parameter(name="*", group=OUTPUTS)
@@ -126,6 +139,8 @@ class Scoring:
     "Add random events, another scene's background, or to each sample one of the two."
     noise_level: float = 1.0
     "Random events for each real one."
+    classes_by_position: Annotated[bool, Parameter(group=OUTPUTS, negative=())] = False
+    "Take the dataset's first class for the model's first, and so on, whatever their names."
 
 
 def keywords(*groups: object) -> dict[str, Any]:

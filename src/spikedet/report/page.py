@@ -15,6 +15,7 @@ from spikedet.report.results import COUNTS, Frame, Summary
 from spikedet.sim.energy import Prices
 from spikedet.support.files import write_file
 from spikedet.support.text import valid_text
+from spikedet.sw.data.images import Pixels
 from spikedet.sw.tasks.task import Scores
 
 PICTURES = 6
@@ -49,7 +50,7 @@ class Page:
     _count: int = 0
     _extremes: dict[str, tuple[float, float]] = field(default_factory=dict)  # of all frames
 
-    def add(self, frame: Frame, image: Callable[[], np.ndarray] | None) -> None:
+    def add(self, frame: Frame, image: Callable[[], Pixels] | None) -> None:
         figures = {key: value for key, value in frame.figures.items() if key in (*COUNTS, "energy_mj")}
         figures |= frame.event_figures
         row = flatten({"input": frame.input, self.findings: frame.found, **figures})

@@ -26,6 +26,7 @@ from spikedet.support.progress import Progress, no_progress
 from spikedet.support.result_cache import Record, ResultCache, fingerprint
 from spikedet.support.workers import Workers
 from spikedet.sw.data import Dataset, Sample
+from spikedet.sw.data.images import Pixels
 from spikedet.sw.overrides import with_overrides
 from spikedet.sw.sources.opening import open_dataset, sample_conditions, sample_inputs
 from spikedet.sw.sources.source import EventSpan, Inputs, NothingReadable, Shape
@@ -41,10 +42,11 @@ class Evaluator:
 
     task: Task
     inputs: Inputs
+    dataset_summary: str = ""
 
     @classmethod
     def open(cls, model: Model, data: File, options: Options) -> Self:
-        return cls.of(model, open_dataset(data, model.host, "val"), options)
+        return cls.of(model, open_dataset(data, model.host, "val", options), options)
 
     @classmethod
     def of(cls, model: Model, dataset: Dataset, options: Options) -> Self:
@@ -56,7 +58,11 @@ class Evaluator:
         inputs = sample_inputs(dataset, task.choose(dataset), host, options)
         inputs.count(model.shape)
         model.check_takes(inputs, host)
-        return cls(replace(task, host=host.model_copy(update={"names": host.names or dataset.names})), inputs)
+        return cls(
+            replace(task, host=host.model_copy(update={"names": host.names or dataset.names})),
+            inputs,
+            dataset.summary(),
+        )
 
     @property
     def samples(self) -> list[Sample]:
@@ -131,7 +137,7 @@ class Evaluator:
         inputs: Inputs,
         on_advance: OnAdvance = lambda done: None,
         listeners: Sequence[OnStep] = (),
-    ) -> Iterator[tuple[Evidence, Frame | None, Callable[[], np.ndarray] | None]]:
+    ) -> Iterator[tuple[Evidence, Frame | None, Callable[[], Pixels] | None]]:
         samples = (each for source in inputs.sources for each in source.samples if each.path not in inputs.skipped)
         with suppress(NothingReadable):  # Other parts may be readable.
             for result in run_items(model, self.task, inputs, on_advance, listeners):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from spikedet.report.inspection import Inspection
     from spikedet.spec.network import Network
     from spikedet.spec.program import Program, Schedule
-    from spikedet.sw.events.recording import Summary
+    from spikedet.sw.events.recording import Stated, Summary
 
 PROGRAM, ONNX, CHECKPOINT = ".spk", ".onnx", ".safetensors"
 
@@ -52,12 +52,12 @@ def _schedule(network: Network, target: Target) -> Schedule:
     return schedule(network, target)
 
 
-def describe_file(file: File | Program) -> Inspection | Summary:
+def describe_file(file: File | Program, stated: Stated) -> Inspection | Summary:
     from spikedet.report.inspection import Inspection
     from spikedet.sw.events.formats import named_as_recording, open_recording
 
     if isinstance(file, File) and named_as_recording(Path(file)):
-        return open_recording(file).summary
+        return open_recording(file, stated).summary
     return Inspection(open_program(file))
 
 

@@ -12,6 +12,7 @@ from spikedet.runtime.options import Options
 from spikedet.sim.backend import SimulatorBackend, Step
 from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.support.files import File
+from spikedet.sw.data.images import Pixels
 from spikedet.sw.sources.source import Inputs
 from spikedet.sw.sources.tiles import Tile
 from spikedet.sw.tasks.task import Scores, Task
@@ -53,7 +54,7 @@ class Reports:
         if self.first_frame is None:
             self.first_frame = tile.frame
 
-    def add(self, frame: Frame, picture: Callable[[], np.ndarray] | None) -> None:
+    def add(self, frame: Frame, picture: Callable[[], Pixels] | None) -> None:
         self.summary.add(frame)
         if self.html:
             self.page.add(frame, picture)

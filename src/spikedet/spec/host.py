@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from spikedet.spec.program import Program
 
 METADATA_KEY = "spikedet.host"
+PixelScale = Literal["auto", "amplitude", "power", "decibels"]
 
 
 class _Frozen(BaseModel):
@@ -24,19 +25,25 @@ class _Frozen(BaseModel):
 class Intensity(_Frozen):
     """How a 16-bit or float image becomes 0 to 255: 255 · ((value − black) / (white − black)) ^ gamma, clipped.
 
-    A level that is not stated comes from each image: `white` is its `percentile`; `black` is zero or, where values
-    are negative (decibels), the opposite percentile. 8-bit images are never remapped.
+    Decibels and power, and the levels with them, first become amplitude. A level that is not stated comes from each
+    image: `white` is its `percentile`; `black` is zero or, where amplitudes are negative, the opposite percentile.
+    8-bit images are never remapped. `bands` are those that are read of any image, counted from 1.
     """
 
     black: float | None = None
     white: float | None = None
     percentile: float = Field(default=99.99, gt=50, le=100)
     gamma: PositiveFloat = 1.0
+    # These two are stored only where they are stated, so that release 0.1 can read the others.
+    scale: PixelScale = Field(default="auto", exclude_if=lambda scale: scale == "auto")
+    bands: tuple[PositiveInt, ...] = Field(default=(), exclude_if=lambda bands: not bands)
 
     @model_validator(mode="after")
-    def _black_below_white(self) -> Self:
+    def _consistent(self) -> Self:
         if self.black is not None and self.white is not None and self.black >= self.white:
             raise ValueError("black must be below white")
+        if len(self.bands) not in (0, 1, 3):
+            raise ValueError("give one band, or three")
         return self
 
 

@@ -9,7 +9,18 @@ import numpy as np
 
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.arrays import map_npy
-from spikedet.sw.events.recording import CHUNK, LATEST_US, MAX_SIDE, Events, Recording, Size, checked_size, table_chunks
+from spikedet.sw.events.formats import time_units
+from spikedet.sw.events.recording import (
+    CHUNK,
+    LATEST_US,
+    MAX_SIDE,
+    Events,
+    Recording,
+    Size,
+    TimeUnit,
+    checked_size,
+    table_chunks,
+)
 
 SPELLINGS = (
     ("t", "ts", "time", "times", "timestamp", "timestamps"),
@@ -18,7 +29,6 @@ SPELLINGS = (
     ("p", "ps", "pol", "polarity", "polarities", "on"),
 )
 COLUMN_ORDERS = ("txyp", "xytp", "xypt")  # PEDRo's; Tonic's and MVSEC's; Metavision's
-LEAST_RATE = 10  # events a second, below which fractional times cannot be seconds
 EXPECTED = "Events are N×4 (t in µs, x, y, polarity), or columns named t, x, y and p."
 
 Columns = Callable[[slice], Sequence[np.ndarray]]
@@ -27,7 +37,7 @@ Columns = Callable[[slice], Sequence[np.ndarray]]
 
 def column_names(names: Iterable[str]) -> list[str]:
     """Which of the names are t, x, y and p; nothing unless all four are there."""
-    lowered = {name.lower(): name for name in names}
+    lowered = {time_units.without_unit(name): name for name in names}
     found = [next((lowered[word] for word in words if word in lowered), "") for words in SPELLINGS]
     return found if all(found) else []
 
@@ -72,8 +82,10 @@ def _fault(t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> str:
     return ""
 
 
-def from_columns(path: Path, name: str, columns: Columns, count: int, size: Size | None = None) -> Recording:
-    """Whole times are microseconds, and fractional ones seconds. A polarity of −1 is 0."""
+def from_columns(
+    path: Path, name: str, columns: Columns, count: int, size: Size | None, unit: TimeUnit | None, offset: float = 0
+) -> Recording:
+    """A polarity of −1 is 0. `offset` is added to the times, and is in their unit."""
 
     def checked(chosen: slice) -> Sequence[np.ndarray]:
         block = columns(chosen)
@@ -81,21 +93,17 @@ def from_columns(path: Path, name: str, columns: Columns, count: int, size: Size
             raise SpikedetError(f"Cannot read {path} as events: {fault}. {EXPECTED}")
         return block
 
-    head = checked(slice(CHUNK))[0]
-    in_seconds = head.dtype.kind == "f" and bool((head % 1).any())
-    if in_seconds and np.ptp(head) > max(60, len(head) / LEAST_RATE):
-        raise SpikedetError(
-            f"The times in {path} are fractions, but too far apart to be seconds. Save them as whole microseconds."
-        )
+    unit = unit or time_units.recognised(path, *checked(slice(CHUNK))[:3])
+    offset_us = int(time_units.as_microseconds(path, np.array([offset]), unit)[0])
 
     def rows(first: int, stop: int) -> Events:
         t, x, y, p = checked(slice(first, stop))
-        if t.dtype.kind == "f":
-            t = np.rint(t.astype(np.float64) * (1e6 if in_seconds else 1))
-        return Events(t.astype(np.int64), x.astype(np.uint16), y.astype(np.uint16), p > 0)
+        return Events(
+            time_units.as_microseconds(path, t, unit) + offset_us, x.astype(np.uint16), y.astype(np.uint16), p > 0
+        )
 
-    notes = ["Its times are fractions, so they are read as seconds."] * in_seconds
-    return Recording(path, name, partial(table_chunks, rows, count), size, notes)
+    notes = [f"Its times are read as {time_units.WORDS[unit]}."] * (unit != "us")
+    return Recording(path, name, partial(table_chunks, rows, count), size, notes, stored_zero_us=offset_us)
 
 
 def size_among(path: Path, values: Mapping[str, Any]) -> Size | None:
@@ -110,16 +118,25 @@ def size_among(path: Path, values: Mapping[str, Any]) -> Size | None:
     return None
 
 
-def open_npy(path: Path) -> Recording:
+def offset_among(path: Path, values: Mapping[str, Any]) -> float:
+    """DSEC stores small times, and in `t_offset` the time of the clock that its labels and images have."""
+    offset = np.asarray(values.get("t_offset", 0))
+    if offset.size != 1 or offset.dtype.kind not in "iuf":
+        raise SpikedetError(f"The `t_offset` of {path} is not one number. Mend it, or remove it.")
+    return offset.item()
+
+
+def open_npy(path: Path, unit: TimeUnit | None) -> Recording:
     array = map_npy(path)
     if not is_table(array):
         held = f"the fields {', '.join(array.dtype.names)}" if array.dtype.names else f"an array of {array.shape}"
         raise SpikedetError(f"{path} is not a recording: it holds {held}. {EXPECTED}")
     # Mapped anew for each chunk, so that the pages already read do not stay in this process's memory.
-    return from_columns(path, "NumPy", table_columns(path, lambda chosen: np.array(map_npy(path)[chosen])), len(array))
+    columns = table_columns(path, lambda chosen: np.array(map_npy(path)[chosen]))
+    return from_columns(path, "NumPy", columns, len(array), None, unit or time_units.among(array.dtype.names or (), {}))
 
 
-def open_npz(path: Path) -> Recording:
+def open_npz(path: Path, unit: TimeUnit | None) -> Recording:
     """Unlike the other formats, this one is held in memory."""
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
@@ -128,11 +145,15 @@ def open_npz(path: Path) -> Recording:
         raise
     except Exception as error:  # zipfile, its decompressors and NumPy's header parser raise many kinds
         raise SpikedetError(f"{path} is cut off, or not a .npz of numbers ({error}). Save it again.") from error
-    size = size_among(path, arrays)
+    size, offset = size_among(path, arrays), offset_among(path, arrays)
+    fields = [field for array in arrays.values() for field in array.dtype.names or ()]
+    unit = unit or time_units.among([*arrays, *fields], arrays)
     if names := column_names(name for name, array in arrays.items() if array.ndim == 1):
         count = max(len(arrays[name]) for name in names)
-        return from_columns(path, "NumPy", lambda chosen: [arrays[name][chosen] for name in names], count, size)
+        return from_columns(
+            path, "NumPy", lambda chosen: [arrays[name][chosen] for name in names], count, size, unit, offset
+        )
     tables = [array for array in arrays.values() if is_table(array)]
     if len(tables) != 1:
         raise SpikedetError(f"{path} is not one recording: it holds {', '.join(arrays) or 'nothing'}. {EXPECTED}")
-    return from_columns(path, "NumPy", table_columns(path, tables[0].__getitem__), len(tables[0]), size)
+    return from_columns(path, "NumPy", table_columns(path, tables[0].__getitem__), len(tables[0]), size, unit, offset)

@@ -1,4 +1,4 @@
-"""N-Caltech101: five bytes an event, with no header."""
+"""N-Caltech101 and N-MNIST: five bytes an event, with no header."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 
 from spikedet.sw.events.recording import CHUNK, CUT_OFF, Events, Recording
 
-SIZE = (240, 180)
+SIZES = {"N-MNIST": (34, 34), "N-Caltech101": (240, 180)}
 RECORD = np.dtype([("x", "u1"), ("y", "u1"), ("top", "u1"), ("low", ">u2")])
 OVERFLOW_ROW, OVERFLOW_US = 240, 8192  # a record in this row is no event, but moves the later ones on
 
@@ -25,4 +25,8 @@ def open_bin(path: Path) -> Recording:
             times = ((records["top"] & 0x7F).astype(np.int64) << 16 | records["low"]) + so_far * OVERFLOW_US
             yield Events(times, records["x"], records["y"], records["top"] >> 7)[~markers]
 
-    return Recording(path, "N-Caltech101", read, SIZE, [CUT_OFF] * bool(spare), headerless=True)
+    # Only the reach of the events tells the two apart.
+    reach = np.max([(0, 0), *((chunk.x.max(), chunk.y.max()) for chunk in read(None) if len(chunk))], axis=0)
+    fitting = (name for name, size in SIZES.items() if (reach < size).all())
+    name = next(fitting, "ATIS")
+    return Recording(path, name, read, SIZES.get(name), [CUT_OFF] * bool(spare), headerless=True)

@@ -1,6 +1,5 @@
 """Events in HDF5, at any depth: four datasets side by side, or one table."""
 
-import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,28 +9,39 @@ import numpy as np
 
 from spikedet.support.errors import SpikedetError
 from spikedet.support.extras import need_extra
-from spikedet.sw.events.formats.arrays import EXPECTED, column_names, from_columns, is_table, size_among, table_columns
-from spikedet.sw.events.recording import Recording
+from spikedet.sw.events.formats import time_units
+from spikedet.sw.events.formats.arrays import (
+    EXPECTED,
+    column_names,
+    from_columns,
+    is_table,
+    offset_among,
+    size_among,
+    table_columns,
+)
+from spikedet.sw.events.recording import Recording, TimeUnit
+
+PROPHESEE_ENDINGS = ("_td.dat.h5", "_td.h5")  # of RVT's copies of Gen1 and 1 Mpx
+SMALL_DATASETS = ("width", "height", "t_offset", "time_unit")
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     import h5py
+    import hdf5plugin  # noqa: F401  # it adds the filters that DSEC's and RVT's files are compressed with
 
-    if importlib.util.find_spec("hdf5plugin"):
-        importlib.import_module("hdf5plugin")
     try:
         with h5py.File(path, "r") as file:
             yield file
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise SpikedetError(
-            f"Cannot read {path} as HDF5 ({error}). If it is whole, it needs a filter: `pip install hdf5plugin` for "
-            "Blosc or Zstandard, or convert it to DAT with Metavision for ECF."
+            f"Cannot read {path} as HDF5 ({error}). If it is whole and Metavision compressed it, convert it to DAT "
+            "with Metavision."
         ) from error
 
 
-def open_hdf5(path: Path) -> Recording:
-    need_extra(f"Reading {path}", "events", "h5py", "h5py")
+def open_hdf5(path: Path, unit: TimeUnit | None) -> Recording:
+    need_extra(f"Reading {path}", "events", "h5py and hdf5plugin", "h5py", "hdf5plugin")
     with _opened(path) as file:
         datasets = _datasets(file)
         sources = _sources(datasets)
@@ -40,15 +50,20 @@ def open_hdf5(path: Path) -> Recording:
         names = sources[0]
         count = max(len(datasets[name]) for name in names)
         group = datasets[names[0]].parent
-        sides = {key: datasets[name][()] for key, name in _beside(datasets, group.name, file.name, ("width", "height"))}
-        size = size_among(path, {**file.attrs, **group.attrs, **datasets[names[0]].attrs, **sides})
+        small = {key: datasets[name][()] for key, name in _beside(datasets, group.name, file.name, SMALL_DATASETS)}
+        stated = {**file.attrs, **group.attrs, **datasets[names[0]].attrs, **small}
+        fields = datasets[names[0]].dtype.names or [names[0].rpartition("/")[2]]
+        size, unit = size_among(path, stated), unit or time_units.among(fields, stated)
+
+    if not unit and path.name.lower().endswith(PROPHESEE_ENDINGS):
+        unit = "us"
 
     def read(chosen: slice) -> list[np.ndarray]:
         with _opened(path) as file:
             return [file[name][chosen] for name in names]
 
     columns = read if len(names) > 1 else table_columns(path, lambda chosen: read(chosen)[0])
-    recording = from_columns(path, "HDF5", columns, count, size)
+    recording = from_columns(path, "HDF5", columns, count, size, unit, offset_among(path, stated))
     if len(sources) > 1:
         recording.notes.append(f"The file has {len(sources)} sets of events. The one with {names[0]} is read.")
     return recording

@@ -15,7 +15,7 @@ HEADER_BYTES = 2**16
 HEADER_LINE = re.compile(rb"% ([^\x00-\x08\x0a-\x0c\x0e-\x1f]*)\n")
 DAT_RECORD = np.dtype([("t", "<u4"), ("address", "<u4")])
 DAT_CHANGE_TYPES = (0, 12)
-EVT2_TIME_HIGH = 8
+TIME_HIGH = 8  # the kind of word, in both encodings
 # Older `.raw` headers name only the camera's plugin.
 PLUGIN_SIZES = {"gen3": (640, 480), "gen4": (1280, 720), "imx636": (1280, 720), "genx320": (320, 320)}
 
@@ -97,7 +97,22 @@ def open_raw(path: Path) -> Recording:
                 yield block[: len(block) - len(block) % word_bytes]
 
     notes = [CUT_OFF] * bool((path.stat().st_size - start) % word_bytes)
-    return Recording(path, encoding, lambda since_us: decode(blocks()), _stated_size(path, header), notes)
+    origin = _metavision_origin(blocks(), encoding)
+
+    def read(since_us: int | None) -> Iterator[Events]:
+        return (replace(chunk, t=chunk.t - origin) for chunk in decode(blocks()))
+
+    return Recording(path, encoding, read, _stated_size(path, header), notes, stored_zero_us=-origin)
+
+
+def _metavision_origin(blocks: Iterator[bytes], encoding: str) -> int:
+    """Metavision, and so every label made with it, counts from the first time word: for EVT3, from one tick before."""
+    kind, payload_bits, tick_us, early = ("<u4", 28, 64, 0) if encoding == "EVT2" else ("<u2", 12, 4096, 1)
+    for block in blocks:
+        words = np.frombuffer(block, kind)
+        if len(marks := words[words >> payload_bits == TIME_HIGH]):
+            return max(0, int(marks[0]) % 2**payload_bits - early) * tick_us
+    return 0
 
 
 def _evt2(blocks: Iterator[bytes]) -> Iterator[Events]:
@@ -105,7 +120,7 @@ def _evt2(blocks: Iterator[bytes]) -> Iterator[Events]:
     for block in blocks:
         words = np.frombuffer(block, "<u4")
         kinds = words >> 28
-        marks = np.flatnonzero(kinds == EVT2_TIME_HIGH)
+        marks = np.flatnonzero(kinds == TIME_HIGH)
         highs = np.append(high, unwrap((words[marks] & 0xFFFFFFF).astype(np.int64)))
         high = int(highs[-1])
         times = np.repeat(highs, np.diff(marks, prepend=0, append=len(words)))

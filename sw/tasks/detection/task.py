@@ -57,7 +57,7 @@ class DetectionTask(Task[Sighting, Objects]):
         return Objects(tile_merge.merge(tiles, np.array(regions)), shown, self.label, len(parts))
 
     def choose(self, dataset: Dataset) -> Sequence[Sample]:
-        samples = dataset.val_for(self.host.names)
+        samples = dataset.val_for(self.host.names, self.options.classes_by_position)
         if self._protocol(samples) == "gen1" and not (samples := gen1.scored_samples(_instants(samples))):
             raise NothingToScore(
                 "Gen1's protocol leaves nothing to score: it skips the first 0.5 s, and boxes under 10 pixels a side "
@@ -76,7 +76,7 @@ class DetectionTask(Task[Sighting, Objects]):
         ]
         protocol = self._protocol(samples)
         if protocol == "gen1":
-            found = gen1.owned_detections(_instants(samples), found)
+            found = [each[gen1.large_enough(each.boxes)] for each in found]
         # A scene of many tiles holds many images' worth of objects.
         figures = coco_scores(samples, found, COCO_DETECTIONS * max(each["tiles"] for each in evidence))
         headline = {"map50": "mAP50", "map50_95": "mAP50:95"}

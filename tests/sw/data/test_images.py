@@ -1,10 +1,12 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
+from spikedet.report.picture import write_png
 from spikedet.spec.host import Intensity
 from spikedet.support.errors import SpikedetError
-from spikedet.sw.data import read_image
+from spikedet.sw.data import list_images, open_image, read_image
 from spikedet.sw.data.images import image_size
 
 RAMP = np.tile(np.arange(256, dtype=np.uint8), (8, 1))
@@ -25,7 +27,9 @@ def saved(folder, name, image):
         ("twelve_bits.tif", RAMP * np.uint16(16)),
         ("float.tiff", RAMP / np.float32(255)),
         ("float_colour.tiff", np.dstack([RAMP / np.float32(255)] * 3)),
-        ("decibels.tif", RAMP / np.float32(8) - 40),
+        ("decibels.tif", 20 * np.log10(np.maximum(RAMP, 0.01) / 255).astype(np.float32)),
+        ("deep_colour.png", np.dstack([RAMP * np.uint16(16)] * 3)),
+        ("deep.pgm", RAMP * np.uint16(4)),
     ],
 )
 @pytest.mark.parametrize("channels", [1, 3])
@@ -58,3 +62,28 @@ def test_a_cut_off_file_is_named(tmp_path, suffix, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(SpikedetError, match=path.name):
         read_image(path)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".webp", ".avif", ".tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_size_pixels_and_slices_are_turned_alike(tmp_path, suffix, orientation):
+    stored = Image.fromarray(np.random.default_rng(0).integers(0, 256, (12, 20, 3), np.uint8))
+    exif, path = Image.Exif(), tmp_path / f"a{suffix}"
+    exif[0x112] = orientation
+    stored.save(path, exif=exif)
+    with Image.open(path) as opened:
+        upright = np.array(ImageOps.exif_transpose(opened))
+    assert image_size(path) == upright.shape[1::-1] == ((12, 20) if orientation > 4 else (20, 12))
+    np.testing.assert_array_equal(read_image(path), upright)
+    np.testing.assert_array_equal(open_image(path)[1:7, 3:99], upright[1:7, 3:])
+
+
+def test_a_folder_gives_every_format_but_not_the_pictures_that_were_drawn(tmp_path):
+    formats = {"a.jfif": "JPEG", "b.GIF": "GIF", "c.avif": "AVIF", "d_detections.png": "PNG", "e.pbm": "PPM"}
+    for name, kind in formats.items():
+        Image.fromarray(RAMP).save(tmp_path / name, kind)
+    write_png(tmp_path / "pictures/renamed.png", np.dstack([RAMP] * 3))
+    saved(tmp_path, "pictures/a_detections.png", RAMP)
+    assert [path.name for path in list_images(tmp_path)] == list(formats)
+    assert all(np.abs(read_image(path, 1)[..., 0] - RAMP.astype(int)).max() < 9 for path in list_images(tmp_path))
+    assert read_image(tmp_path / "pictures/renamed.png").shape == (8, 256, 3)

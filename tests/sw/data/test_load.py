@@ -212,7 +212,7 @@ def test_crowds_and_difficult_objects_are_set_apart(tmp_path):
         ("a.json", coco({"bbox": [20, 10, -5, 20]}), "negative"),
         ("a.json", coco({"bbox": [0.2, 0.2, 0.4, 0.4]}), "takes pixels"),
         ("a.json", coco(size=(200, 100)), "200×100"),
-        ("a.json", coco(name="b.jpg"), "Cannot find the images"),
+        ("a.json", coco(name="nowhere.jpg"), "Cannot find the images"),
         ("a.json", coco()[:-9], "line 1"),
         ("a.json", "[]", "not a COCO"),
         ("a.xml", voc(box=[200, 10, 260, 30]), "object 1: .* outside"),
@@ -240,8 +240,8 @@ def test_boxes_drawn_before_exif_rotation_follow_the_image(tmp_path, orientation
     assert sample.boxes.tolist() == [[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]]
 
 
-@pytest.mark.parametrize(("names", "number"), [(["Ship"], 0), (["a", "b", "ship"], 2), (["buoy", "boat"], 1), ([], 1)])
-def test_classes_meet_the_models_by_name_or_else_by_position(tmp_path, names, number):
+@pytest.mark.parametrize(("names", "number"), [(["Ship"], 0), (["a", "b", "ship"], 2), (["0", "1"], 1), ([], 1)])
+def test_classes_meet_the_models_by_name_or_else_by_bare_number(tmp_path, names, number):
     assert load_dataset(yolo(tmp_path)).val_for(names)[0].classes.tolist() == [number]
 
 
@@ -251,10 +251,16 @@ def test_names_with_loose_accents_or_twins_keep_their_classes(tmp_path, ours, th
     assert dataset.val_for(theirs)[0].classes.tolist() == [int(theirs[0] != theirs[1])]
 
 
-@pytest.mark.parametrize("names", [["car"], ["boat", "buoy"]])
+@pytest.mark.parametrize("names", [["car"], ["boat", "buoy"], ["buoy", "boat"], ["vessel", "float"]])
 def test_other_classes_than_the_models_are_refused(tmp_path, names):
     with pytest.raises(SpikedetError, match="not the model's"):
         load_dataset(yolo(tmp_path)).val_for(names)
+
+
+def test_names_that_differ_meet_by_position_if_asked_or_if_there_is_one(tmp_path):
+    assert load_dataset(yolo(tmp_path)).val_for(["float", "vessel"], by_position=True)[0].classes.tolist() == [1]
+    dataset = load_dataset(yolo(tmp_path, "0 0.4 0.4 0.4 0.4", "val: images/val\nnames: [boat]"), ["val"])
+    assert dataset.val_for(["ship"])[0].classes.tolist() == [0]
 
 
 def test_real_datasets(shared_data):

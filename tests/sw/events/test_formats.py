@@ -7,11 +7,12 @@ import aedat
 import cramjam
 import flatbuffers
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
 from spikedet import SpikedetError
-from spikedet.events import Events, open_recording
+from spikedet.events import Events, Stated, open_recording
 from spikedet.sw.events import recording
 from spikedet.sw.events.formats import arrays, caltech, prophesee
 
@@ -106,7 +107,55 @@ def test_time_goes_on_past_each_wrap(tmp_path, chunked, suffix, encode, bits, ga
         2 * period + gap,
     ]
     rows = [(t, 1, 2, 1) for t in times]
-    assert rows_of(written(tmp_path / f"a{suffix}", encode(rows))) == rows
+    path = written(tmp_path / f"a{suffix}", encode(rows))
+    assert [(t - open_recording(path).stored_zero_us, *rest) for t, *rest in rows_of(path)] == rows
+
+
+@pytest.mark.parametrize(("encode", "first"), [(evt2, 5), (evt3, 4096 + 5)])
+def test_raw_files_count_time_as_metavision_does(tmp_path, encode, first):
+    path = written(tmp_path / "a.raw", encode([(t + 2000 * 4096, x, y, p) for t, x, y, p in ROWS]))
+    assert [row[0] for row in rows_of(path)] == [t - 5 + first for t, *_ in ROWS]
+
+
+def test_n_mnist_has_its_own_size(tmp_path):
+    assert open_recording(written(tmp_path / "a.bin", n_caltech([(5, 33, 20, 1)]))).size == (34, 34)
+
+
+def camera_like(count=5000, duration_us=100_000):
+    random = np.random.default_rng(0)
+    t = np.sort(random.integers(duration_us, size=count))
+    return t, {"x": random.integers(100, size=count), "y": random.integers(80, size=count), "p": t % 2}
+
+
+@pytest.mark.parametrize(("unit", "per_us"), [("ns", 1000), ("ms", 1e-3), ("whole ms", 1e-3)])
+def test_times_in_other_units_are_read_rightly_or_refused(tmp_path, unit, per_us):
+    t, rest = camera_like()
+    t = t // 1000 * 1000 if unit == "whole ms" else t
+    stored, unit = np.rint(t * per_us).astype(int) if unit == "whole ms" else t * per_us, unit.split()[-1]
+    np.savez(tmp_path / "bare.npz", t=stored, **rest)
+    with pytest.raises(SpikedetError, match="--time-unit"):
+        open_recording(tmp_path / "bare.npz")
+    np.savez(tmp_path / "named.npz", **{f"t_{unit}": stored}, **rest)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update({"t": stored, **rest})
+        file["t"].attrs["unit"] = unit
+    opened = [open_recording(tmp_path / name) for name in ("named.npz", "a.h5")]
+    for found in (*opened, open_recording(tmp_path / "bare.npz", Stated(time_unit=unit))):
+        assert next(found.chunks()).t.tolist() == t.tolist()
+
+
+def test_a_date_tells_nanoseconds(tmp_path):
+    t, rest = camera_like()
+    np.savez(tmp_path / "a.npz", t=(t + 1_700_000_000 * 10**6) * 1000, **rest)
+    assert open_recording(tmp_path / "a.npz").summary.first_us == 1_700_000_000 * 10**6 + t[0]
+
+
+def test_dsec_adds_its_offset(tmp_path):
+    with h5py.File(tmp_path / "events.h5", "w") as file:
+        for name, column in columns().items():
+            file.create_dataset(f"events/{name}", data=column, **hdf5plugin.Blosc())
+        file["t_offset"] = 49_599_300_523
+    assert rows_of(tmp_path / "events.h5") == [(t + 49_599_300_523, *rest) for t, *rest in ROWS]
 
 
 def by_the_aedat_library(path):
@@ -129,7 +178,7 @@ def test_evt3_vectors(tmp_path, chunked):
 def test_data_that_starts_like_a_header_line(tmp_path):
     rows = [(0x2025 << 6, 1, 1, 1)]  # its time word starts with the bytes of "% "
     content = b"% evt 2.0\n" + evt2(rows, b"")[4:]
-    assert rows_of(written(tmp_path / "a.raw", content)) == rows
+    assert rows_of(written(tmp_path / "a.raw", content)) == [(0, 1, 1, 1)]
 
 
 @pytest.mark.parametrize("header", [b"", b"% Date today\r\n\x0c\x08"])
@@ -201,7 +250,7 @@ def test_hdf5_layouts(tmp_path, chunked):
         ("a.npy", np.array([[1, 2, 3, 7]]), "polarity"),
         ("a.npy", np.array([[np.nan, 2, 3, 1]]), "finite"),
         ("a.npy", np.array([[1, -2, 3, 1]]), "outside"),
-        ("a.npy", np.array([[0.5, 2, 3, 1], [40_000.5, 2, 3, 1]]), "whole microseconds"),
+        ("a.npy", np.array([[0.5, 2, 3, 1], [40_000.5, 2, 3, 1]]), "--time-unit"),
         ("a.npy", np.array([{}], object), "not a NumPy array"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -235,7 +284,7 @@ def test_real_evt3_equals_another_decoder(shared_data):
     assert np.array_equal(ours[:, 1:].T, [theirs[name] for name in "xyp"])
     # That decoder adds 4,096 µs whenever the low time bits step back, although the file's high bits say otherwise.
     assert (ours[:, 0] % 4096 == theirs["t"] % 4096).all()
-    assert set(ours[:, 0] >> 12) == {2861, 2862, 2863}  # the file's TIME_HIGH words
+    assert set(ours[:, 0] >> 12) == {1, 2, 3}  # the file's TIME_HIGH words are 2861 to 2863
 
 
 def test_real_aedat4_cut_off(shared_data, tmp_path):

@@ -56,7 +56,7 @@ def test_slight_disorder_is_borne_and_a_reset_is_named():
 
 
 def test_absurd_spans_and_sizes_are_refused():
-    with pytest.raises(SpikedetError, match="microseconds"):
+    with pytest.raises(SpikedetError, match="--time-unit"):
         window_ends(streamed([0, 10**15]), 40_000, 40_000)
     with pytest.raises(SpikedetError, match="counters"):
         count_slices(at([0]), 0, EventInput(), (16_000, 16_000))
