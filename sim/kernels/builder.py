@@ -100,6 +100,11 @@ class Value:
     def bit_count(self) -> Value:
         return self._intrinsic("ctpop", self.type)
 
+    def nonzero_lanes(self) -> Value:
+        """Return a word with one bit for each lane, which is set if the lane is not zero."""
+        flags = self.builder.emit("icmp_signed", "!=", self.node, self.like(0).node)
+        return self.builder.emit("bitcast", flags.node, integer(self.lanes or 1)).resize(64)
+
     def reduce(self, operation: str) -> Value:
         """Combine all lanes into one number, by `add`, `or` or `smax`."""
         return self._intrinsic(f"vector.reduce.{operation}", integer(self.bits))
@@ -164,6 +169,14 @@ def joined(vectors: Sequence[Value]) -> Value:
     return whole
 
 
+def vector_of(numbers: Sequence[Value]) -> Value:
+    builder = numbers[0].builder
+    vector = builder.constant(0, numbers[0].bits, len(numbers))
+    for lane, number in enumerate(numbers):
+        vector = builder.emit("insert_element", vector.node, number.node, builder.constant(lane).node)
+    return vector
+
+
 class Variable(Value):
     """A value that loops and branches can change."""
 
@@ -178,6 +191,11 @@ class Variable(Value):
 
     def set(self, value: Value) -> None:
         self.builder.emitter.store(value.node, self._slot)
+
+
+def add_each(totals: Iterable[Variable], amounts: Iterable[Value]) -> None:
+    for total, amount in zip(totals, amounts, strict=True):
+        total.set(total + amount)
 
 
 class KernelBuilder:

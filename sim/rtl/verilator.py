@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ PACKAGE = "verilator >=5.036,<5.053"  # cocotb needs the first; the last is the 
 PREFIX_VARIABLE = "SPIKEDET_VERILATOR"
 COMPILE_FLAGS = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-DVERILATOR=1")
 SOURCE_BYTES_PER_JOB = 2**20  # each job parses Verilator's headers again, which takes a second
+STATEMENTS_PER_FUNCTION = 1000  # the compiler's time grows faster than a function's length
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,19 @@ class Toolchain:
         self._run([self.prefix / "bin" / "verilator_bin", *arguments], cwd)
 
     def compiler(self, *arguments: str | Path, cwd: Path) -> None:
-        (name,) = re.findall(r"^CXX = (\S+)", (self.include / "verilated.mk").read_text(), re.MULTILINE)
-        self._run([name, *COMPILE_FLAGS, "-I", self.include, "-I", self.include / "vltstd", *arguments], cwd)
+        includes = ("-I", self.include, "-I", self.include / "vltstd")
+        self._run([*self._setting(r"^CXX = (\S+)"), *COMPILE_FLAGS, *includes, *arguments], cwd)
+
+    @property
+    def link_flags(self) -> list[str]:
+        """These are what Verilator's own makefile links with. On macOS it must name the library's weak symbols."""
+        flags = self._setting(r"^CFG_(?:LDFLAGS_VERILATED|LDLIBS_THREADS) =(.*)")
+        if sys.platform == "darwin":
+            flags += self._setting(r"^ifeq \(\$\(UNAME_S\),Darwin\)\n\s*LDFLAGS \+=(.*)")
+        return [*flags, f"-Wl,-rpath,{self.prefix / 'lib'}"]
+
+    def _setting(self, pattern: str) -> list[str]:
+        return shlex.split(" ".join(re.findall(pattern, (self.include / "verilated.mk").read_text(), re.MULTILINE)))
 
     def _run(self, command: Sequence[str | Path], cwd: Path) -> None:
         path = os.pathsep.join([str(self.prefix / "bin"), os.environ.get("PATH", os.defpath)])
@@ -88,6 +101,7 @@ def build(
     """An executable of the C++ text `main`, which finds the module `top` as the class `Vtop`."""
     tools = toolchain(progress)
     options = ["--x-initial", "unique", "--x-assign", "unique", "--no-timing", "-Wno-fatal", "--timescale", "1ns/1ns"]
+    options += ["--output-split-cfuncs", str(STATEMENTS_PER_FUNCTION)]
     options += ["--trace-vcd"] * waveforms + ["--vpi"] * vpi + ["-O3"] * optimise
     defines = [f"-DVM_TRACE={int(waveforms)}", f"-DVM_TRACE_VCD={int(waveforms)}"]
     level = "-O1" if optimise else "-O0"
@@ -107,7 +121,7 @@ def build(
             units = _translation_units(work, level)
             list(pool.map(lambda unit: tools.compiler("-c", *unit, *defines, cwd=work), units))
             objects = [source.with_suffix(".o") for source, _ in units] + [job.result() for job in shared]
-            tools.compiler(*objects, *link_flags, f"-Wl,-rpath,{tools.prefix / 'lib'}", "-o", folder / top, cwd=work)
+            tools.compiler(*objects, *link_flags, *tools.link_flags, "-o", folder / top, cwd=work)
 
     return cached_folder("builds", (tools.identity, verilog, top, main, options, level, link_flags), fill) / top
 
