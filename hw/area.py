@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from spikedet.spec.target import Target
+from spikedet.spec.target import SUM_BYTES, Target
 
 # For each of `terms`.
 LUTS = (2282.0, 62.3, 271.9)
@@ -40,10 +40,11 @@ def terms(target: Target) -> tuple[int, ...]:
 
 def buffers(target: Target) -> tuple[int, int]:
     """The block RAMs of the three buffers, and the LUTs of those too shallow for one. These are counted, not fitted."""
+    banks = -(-target.spike_buffer_bytes // target.spike_bank_bytes)
     rams = (
-        (target.columns, 8, target.spike_buffer_bytes // target.columns),
-        (target.lanes // target.bus_bytes, 8 * target.bus_bytes, target.weight_lines),
-        (1, target.neurons * target.accumulator_bits, target.sum_positions * target.columns // target.neurons),
+        (banks * target.word_bytes, 8, min(target.spike_bank_bytes, target.spike_buffer_bytes) // target.word_bytes),
+        (target.lanes // target.weight_ram_width, 8 * target.weight_ram_width, target.weight_lines),
+        (1, target.neurons * target.accumulator_bits, target.sum_buffer_bytes // (SUM_BYTES * target.neurons)),
     )
     block_rams = luts = 0
     for count, bits, words in rams:

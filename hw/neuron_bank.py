@@ -60,7 +60,9 @@ class NeuronBank(wiring.Component):
         counted = adding.cut("counted", spikes=[count_ones(byte) for byte in split(shortcuts, 8)])
         tallied = counted.then("tallied", spikes=total(counted.spikes))
         m.d.comb += self.accumulates.eq(Mux(tallied.valid, tallied.spikes, 0))
-        joined = self._join(m, summed, layouts.unpacked(shortcuts, op.packed_shortcut), split(ram.read_data, target.accumulator_bits))
+        joined = self._join(
+            m, summed, layouts.unpacked(shortcuts, op.packed_shortcut), split(ram.read_data, target.accumulator_bits)
+        )
         m.d.comb += [
             ram.read_enable.eq(early.valid & early.opens & (op.combine != Combine.START)),
             ram.read_address.eq(self._slot(m, early, len(ram.read_address))),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from amaranth import Module, Signal, Value
 
 from spikedet.spec.target import Target
 
-Payload = Value | Sequence[Value]
+Payload: TypeAlias = Value | Sequence[Value]
 
 
 class Stage:

@@ -95,7 +95,7 @@ class Cost:
             "neurons": counts.neuron_updates * prices.neuron_update.pj,
             "weight_buffer": counts.weight_buffer_bytes * per_byte(target.weight_ram_bytes),
             "spike_buffer": counts.spike_buffer_bytes * per_byte(target.spike_bank_bytes / target.word_bytes),
-            "queues": counts.queue_bytes * per_byte(0),
+            "queues": counts.queue_bytes * per_byte(1),
             "sum_buffer": counts.sum_buffer_bytes * per_byte(target.sum_buffer_bytes / target.neurons),
             "dram": counts.dram_bytes * (prices.dram.pj / ACCESS_BYTES),
         }

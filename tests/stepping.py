@@ -7,9 +7,9 @@ import numpy as np
 
 from spikedet.sim.ports import to_bytes
 from spikedet.spec import isa, passes, timing
+from spikedet.spec.isa import Combine, Op
 from spikedet.spec.packing import packings, stored_bytes
 from tests.machine import slice_of
-from spikedet.spec.isa import Combine, Op
 
 
 def step_through(program, tensors):

@@ -46,9 +46,15 @@ class Writer:
     groups: tuple[Group, ...]
 
     @cached_property
+    def inputs(self) -> tuple[tuple[Footprint, ...], ...]:
+        """What each kind of pass needs in the spike buffer at one time: its source, and perhaps a shortcut."""
+        return tuple(
+            dict.fromkeys(tuple(map(Footprint.of, each.scans)) for group in self.groups for each in group.passes)
+        )
+
+    @cached_property
     def footprints(self) -> tuple[Footprint, ...]:
-        scans = (scan for group in self.groups for each in group.passes for scan in each.scans)
-        return tuple(dict.fromkeys(map(Footprint.of, scans)))
+        return tuple(dict.fromkeys(footprint for together in self.inputs for footprint in together))
 
     def positions(self, outputs: Rectangle) -> Rectangle:
         """Those that write within this part of the output."""

@@ -46,9 +46,7 @@ class Tiles:
         return self.memory.tensor_bytes(self.stage.tensor) + self.repeats * reloads * sum(inputs)
 
     def fits(self) -> bool:
-        together = max(len(each.passes[0].scans) for writer in self.stage.writers for each in writer.groups)
-        largest = sorted(self._input_bytes() * (len(self._input_bytes()) == 1) + self._input_bytes())[-together:]
-        return sum(round_up(size, self.memory.target.columns) for size in largest) <= self._input_room()
+        return max(self._input_bytes()) <= self._input_room()
 
     def _bytes(self, tensor: Tensor, height: int, width: int) -> int:
         """The most that a rectangle of this size takes, wherever it lies."""
@@ -63,8 +61,13 @@ class Tiles:
         sizes = []
         for writer in self.stage.writers:
             positions = [-(-side // step) for side, step in zip(self.size, writer.layer.step, strict=True)]
-            for source, _, stride, reach in writer.footprints:
-                sizes.append(self._bytes(source, *((positions[a] - 1) * stride[a] + reach[a] for a in (0, 1))))
+            for together in writer.inputs:
+                spans = [
+                    (each.source, [(positions[a] - 1) * each.stride[a] + each.reach[a] for a in (0, 1)])
+                    for each in together
+                ]
+                shortcut_gap = self.memory.target.columns * (len(spans) - 1)
+                sizes.append(sum(self._bytes(source, *size) + shortcut_gap for source, size in spans))
         return sizes
 
     def emit(self, assembler: Assembler) -> None:

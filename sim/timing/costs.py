@@ -45,7 +45,7 @@ class Costs:
         target, dense = self._target, computes["lanewise"] == 0
         width = computes["width"]
         row_bytes = -(-width // target.columns) * target.columns >> computes["packed_weights"]
-        each = {
+        each: dict[str, tuple[str, Column | int]] = {
             "ac_ops": ("spikes", width),
             "idle_lanes": ("spikes", (target.lanes >> computes["port_bits"]) - width),
             "weight_buffer_bytes": ("values", row_bytes),

@@ -62,7 +62,7 @@ def test_instructions_compute_a_random_network_on_a_random_target(seed, monkeypa
     if seed % 3 == 0:  # short segments, so that these small networks hand tensors from one to the next
         monkeypatch.setattr(fusion, "MAX_FUSED_STAGES", 2)
     target = random_target(seed)
-    assert_computes(random_network(seed, target.accumulator_bits), target, seed)
+    assert_computes(random_network(seed, target.accumulator_bits, lean=seed % 4 > 1), target, seed)
 
 
 def test_tensors_larger_than_the_buffer_stay_on_chip_in_bands():
@@ -74,11 +74,11 @@ def test_tensors_larger_than_the_buffer_stay_on_chip_in_bands():
     assert beats_moved(scheduled, Op.LOAD_WEIGHTS) * target.bus_bytes == len(scheduled.weights)
 
 
-@pytest.mark.parametrize(("ceiling", "packing"), [(3, 2), (15, 1), (16, 0)])
+@pytest.mark.parametrize(("ceiling", "packing"), [(3, 2), (15, 2), (16, 1)])
 def test_rows_larger_than_the_buffer_are_tiled_and_short_windows_packed(ceiling, packing):
     target = Target(spike_buffer_bytes=2048, weight_buffer_bytes=2**14, sum_buffer_bytes=2**12)
     scheduled = assert_computes(residual_chain(5, 75, 12, depth=2, ceiling=ceiling), target)
-    assert transfers(scheduled, Op.STORE_SPIKES)["packing"].max() == packing
+    assert max(scan.packing for scan in scheduled.scans) == packing
 
 
 def test_whole_tensors_stay_on_chip_between_segments(monkeypatch):

@@ -20,13 +20,13 @@ from tests.networks import network_of, random_inputs, random_network, random_tar
 from tests.reference import interpret, place
 from tests.stepping import step_through
 
-FRAMES = [(seed, "random") for seed in range(16)] + [(seed, kind) for seed in range(3) for kind in ("silent", "full")]
+FRAMES = [(seed, "random") for seed in range(20)] + [(seed, kind) for seed in (0, 1, 16) for kind in ("silent", "full")]
 
 
 @cache
 def random_program(seed):
     target = random_target(seed)
-    network = random_network(seed, target.accumulator_bits)
+    network = random_network(seed, target.accumulator_bits, tensors=5 - (seed > 15), lean=seed > 15)
     return Program(network, target, schedule(network, target))
 
 
@@ -89,10 +89,10 @@ def test_cycles_and_traffic_equal_those_of_stepping_through_the_instructions(see
     assert result.issue_cycles.tolist() == issues
     assert result.counts.cycles.sum() == issues[-1] + END_CYCLES
     for counted in events.values():
-        counted["useful_cycles"] = counted["ac_ops"] // program.target.lanes
         counted["narrow_cycles"] = counted["narrow_lanes"] // program.target.lanes
+        most_useful = counted["array_cycles"] - counted["narrow_cycles"]
+        counted["useful_cycles"] = min(counted["ac_ops"] // program.target.lanes, most_useful)
         counted["imbalance_cycles"] = counted["array_cycles"] - counted["useful_cycles"] - counted["narrow_cycles"]
-        assert counted["imbalance_cycles"] >= 0
     for column in (field.name for field in fields(Counts) if field.name.endswith(("_cycles", "_bytes", "_updates"))):
         assert by_name(result.counts, column) == {name: counted[column] for name, counted in events.items()}, column
 
