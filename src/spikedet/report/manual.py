@@ -43,8 +43,8 @@ def instructions_page() -> str:
         *layouts,
         "`combine` says what the neuron bank makes of the array's sum `s` and the unfinished sum `u`:",
         _table(("`combine`", "Name", "Result"), [(way.value, way.name, COMBINE_MEANINGS[way]) for way in isa.Combine]),
-        f"A weight block opens with {isa.HEADER.itemsize} bytes for each output: its bias in four, lowest first, then its"
-        " left shift, its right shift and its shortcut's shift. These are padded to whole lines. With P ports, tile t's"
+        f"A weight block opens with {isa.HEADER.itemsize} bytes for each output: its bias in four, lowest first, then"
+        " its left shift, right shift and shortcut's shift. These are padded to whole lines. With P ports, tile t's"
         " part of each further line is one row of port t mod P, for the outputs of block t div P, or two rows if the"
         " weights are packed. A port's rows follow the octets of a position, and within each its own slices.",
         "## Timing",
