@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from amaranth import Cat, Module
+from amaranth import Cat, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -12,7 +10,6 @@ from spikedet.hw import axi
 from spikedet.hw.control import Control
 from spikedet.hw.dma import Dma
 from spikedet.hw.engine import Engine
-from spikedet.hw.pipeline import delay_with_reset
 from spikedet.hw.sequencer import Sequencer
 from spikedet.hw.spike_buffer import SpikeBuffer
 from spikedet.spec.target import Target
@@ -33,7 +30,7 @@ class Core(wiring.Component):
             }
         )
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.control = control = Control(self.target)
         m.submodules.sequencer = sequencer = Sequencer(self.target)
@@ -42,35 +39,30 @@ class Core(wiring.Component):
         m.submodules.spike_buffer = buffer = SpikeBuffer(self.target)
 
         wiring.connect(m, wiring.flipped(self.s_axi), control.bus)
+        wiring.connect(m, control.run, sequencer.run)
+        wiring.connect(m, sequencer.dma, dma.command)
         wiring.connect(m, dma.bus, wiring.flipped(self.m_axi))
+        wiring.connect(m, dma.instructions, sequencer.fetched)
         wiring.connect(m, dma.weights, engine.weights)
         wiring.connect(m, dma.loaded, buffer.loaded)
         wiring.connect(m, dma.stored, buffer.stored)
-        wiring.connect(m, engine.write, buffer.fired)
+
         wiring.connect(m, engine.read, buffer.read)
+        wiring.connect(m, engine.write, buffer.fired)
         m.d.comb += engine.word.eq(buffer.word)
 
+        finishing = Signal()  # the cycle in which the next COMPUTE may issue still counts as the last one's
+        m.d.sync += [finishing.eq(engine.done), self.trace.issue.eq(sequencer.issue)]
         m.d.comb += [
-            sequencer.start.eq(control.start),
-            sequencer.transfer_done.eq(dma.done),
-            sequencer.bus_error.eq(dma.error),
-            sequencer.bus_progress.eq(dma.data_valid | dma.wrote | delay_with_reset(m, self.m_axi.bvalid, "answered")),
-            sequencer.data_valid.eq(dma.data_valid),
-            sequencer.data.eq(dma.data),
-            sequencer.compute_done.eq(engine.done),
-            dma.transfer.eq(sequencer.transfer),
-            dma.start.eq(sequencer.transfer_start),
-            dma.base.eq(control.base),
             engine.instruction.eq(sequencer.compute),
             engine.start.eq(sequencer.compute_start),
-            control.status.eq(sequencer.status),
+            sequencer.compute_done.eq(engine.done),
             control.issue.eq(sequencer.issue),
-            control.stalled.eq(~sequencer.computing & ~delay_with_reset(m, engine.done, "finishing")),
+            control.stalled.eq(~sequencer.computing & ~finishing),
             control.accumulates.eq(engine.accumulates),
-            control.read_beat.eq(dma.data_valid),
-            control.wrote_beat.eq(dma.wrote),
+            control.read_beat.eq(dma.read_beat),
+            control.wrote_beat.eq(dma.wrote_beat),
             self.irq.eq(control.irq),
-            self.trace.issue.eq(delay_with_reset(m, sequencer.issue, "issued")),
             self.trace.count.eq(engine.fired.count),
             self.trace.data.eq(Cat(engine.fired.values)),
         ]

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from amaranth import Mux, Shape, Value, signed
-from amaranth.lib import data, wiring
+from amaranth import Mux, Shape, Value, signed, unsigned
+from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 
+from spikedet.hw import axi
 from spikedet.hw.pipeline import log2, split
-from spikedet.spec import isa
+from spikedet.spec import codec, isa
 from spikedet.spec.network import MAX_LEFT_SHIFT, MAX_RIGHT_SHIFT
 from spikedet.spec.passes import PACKED_STEPS, SLICES, octet_bits
-from spikedet.spec.target import Target
+from spikedet.spec.registers import Status
+from spikedet.spec.target import PAGE_BYTES, Target
 
 STEPS = 8  # of a byte's spike train
 
@@ -28,13 +30,39 @@ PACE = data.StructLayout({name: COMPUTE[name].shape for name in PACE_FIELDS})  #
 PLACES = wiring.Signature({"reserve": Out(1), "room": In(1)})  # in the dispatcher's queues, for words on their way
 
 
-def buffer_address_bits(target: Target) -> int:
-    return max(target.spike_address_bits, log2(target.weight_buffer_bytes))
+class Destination(enum.Enum):
+    """Where a transfer writes."""
+
+    INSTRUCTIONS = 0
+    WEIGHTS = 1
+    SPIKES = 2
+    MEMORY = 3
 
 
-def row_beats(target: Target, transfer: data.View) -> Value:
-    """The bits of a transfer's `beats` that matter: no row is longer than a buffer."""
-    return transfer.beats[: buffer_address_bits(target) - log2(target.bus_bytes)]
+PAGE_BITS = log2(PAGE_BYTES)
+PAGE_NUMBER = unsigned(axi.ADDRESS_BITS - PAGE_BITS)
+PAGES = data.StructLayout({"base": PAGE_NUMBER, "inputs": PAGE_NUMBER, "outputs": PAGE_NUMBER})
+
+RUN = wiring.Signature({"start": Out(1), "abort": Out(1), "pages": Out(PAGES), "status": In(Status)})
+
+# The DMA copies the first three at `start`. `page` takes the place of the upper bits of the transfer's address.
+DMA_COMMAND = wiring.Signature(
+    {
+        "transfer": Out(TRANSFER),
+        "page": Out(PAGE_NUMBER),
+        "destination": Out(Destination),
+        "start": Out(1),
+        "done": In(1),
+        "error": In(1),
+        "timeout": In(1),
+    }
+)
+
+
+def row_bits(target: Target) -> int:
+    """The bits that count a row's beats. No row is longer than a buffer, or than a chunk's slot."""
+    buffer_bits = max(target.spike_address_bits, log2(target.weight_buffer_bytes))
+    return max(buffer_bits - log2(target.bus_bytes), codec.count_bits(target))
 
 
 def shapes(target: Target) -> list[int]:

@@ -14,6 +14,7 @@ from spikedet.sim.ports import Floats, Values
 from spikedet.sim.timing.costs import Costs
 from spikedet.sim.timing.decoding import decode
 from spikedet.sim.timing.scans import ScanPlanner
+from spikedet.sim.timing.timeline import ChunkSizes, Timeline
 from spikedet.sim.values.activity import Activity
 from spikedet.sim.values.inputs import InputPlanner
 from spikedet.sim.values.layers import LayerPlanner
@@ -52,6 +53,7 @@ class Simulator:
         self._activity, self._decoder = Activity(network), ports.OutputDecoder(network)
         decoded = decode(program)
         self._costs = Costs(program.target, decoded, len(self._names))
+        self._chunks, self._timeline = ChunkSizes(program), Timeline(program, decoded, len(self._names))
 
         # Each thread's scratch memory starts with its tallies: the activity's, and then the costs'.
         free = 8 * (self._activity.tally_length + self._costs.tally_length)
@@ -82,6 +84,7 @@ class Simulator:
 
     def _plan_counting(self, complete: Tensor) -> None:
         self._scans.add(complete, self._memory[complete])
+        self._chunks.add(self._plan, complete, self._memory[complete])
         for coverage, place in self._activity.uneven[complete]:
             plan_coverage(self._plan, self._simd, coverage, self._memory[complete], 8 * place)
 
@@ -100,10 +103,12 @@ class Simulator:
         tally, cycles = reduce(np.add, self._tallies), self._scans.position_cycles
         columns, lanewise_ops = self._activity.counts(tally[: self._activity.tally_length])
         columns |= self._costs.counts(cycles, tally[self._activity.tally_length :], self._scans.scanned, lanewise_ops)
+        times = self._timeline.run(self._costs.busy(cycles), self._chunks.sizes)
+        columns |= times.counts
         outputs, counts = self._decoder.finish(decoded), Counts(self._names, **columns)
         if not trace:
             return Result(outputs, counts)
-        return Result(outputs, counts, self._tensors.traced(), self._costs.issue_cycles(cycles))
+        return Result(outputs, counts, self._tensors.traced(), times.issues)
 
 
 def default_threads(network: Network) -> int:

@@ -6,7 +6,9 @@ import numpy as np
 
 from spikedet.sim.ports import from_bytes, to_bytes
 from spikedet.spec import isa, passes
+from spikedet.spec.image import instruction_bytes
 from spikedet.spec.isa import Combine, Op
+from tests import literal_codec
 
 
 def execute(schedule, target, inputs):
@@ -33,33 +35,53 @@ class Machine:
         noise = np.random.default_rng(0)
         self.target, self.instructions = target, schedule.instructions
         self.memory = noise.integers(256, size=schedule.memory_bytes, dtype=np.uint8)
-        self.memory[self.instructions.size :][: len(schedule.weights)] = schedule.weights
+        self.memory[instruction_bytes(len(self.instructions), target) :][: len(schedule.weights)] = schedule.weights
         self.spikes = noise.integers(256, size=target.spike_buffer_bytes, dtype=np.uint8)
         self.weights = noise.integers(256, size=target.weight_buffer_bytes, dtype=np.uint8)
         self.sums = noise.integers(2**20, size=target.sum_buffer_bytes // 4)
         self.weights_in_use = range(0)
+        self.read, self.written = [], []  # addresses of the spike buffer, in the instruction under way
 
     def run(self):
         decoded = {layout: isa.decode(layout, self.instructions) for layout in (isa.TRANSFER, isa.COMPUTE)}
+        latest = {}
         for index, op in enumerate(decoded[isa.TRANSFER]["op"][1:-1], start=1):
             fields = {name: int(column[index]) for name, column in decoded[isa.LAYOUTS[Op(op)]].items()}
+            self.read, self.written, self.weights_in_use = [], [], range(0)
             (self.compute if op == Op.COMPUTE else self.transfer)(**fields)
+            read, written = (
+                np.unique(np.concatenate([[], *map(np.ravel, each)])) for each in (self.read, self.written)
+            )
+            latest[op == Op.COMPUTE] = read, written, self.weights_in_use
+            if fields["overlap"] and len(latest) == 2:
+                self.check_independent(*latest.values())
 
-    def transfer(self, op, overlap, packing, address, address_step, rows, beats, buffer, buffer_step, **skips):
-        size, bits = beats * self.target.bus_bytes, 8 >> packing
-        shifts = np.arange(0, 8, bits)
-        assert address % self.target.bus_bytes == 0 and buffer % (self.target.bus_bytes << packing) == 0
-        if overlap:
-            assert buffer + size <= self.weights_in_use.start or self.weights_in_use.stop <= buffer
+    def check_independent(self, one, other):
+        """Two instructions that may run together share no port of a bank, no written byte and no weight."""
+        for ours, theirs in zip(one[:2], other[:2], strict=True):
+            assert not np.isin(ours // self.target.spike_bank_bytes, theirs // self.target.spike_bank_bytes).any()
+        assert not np.isin(one[0], other[1]).any() and not np.isin(one[1], other[0]).any()
+        assert max(one[2].start, other[2].start) >= min(one[2].stop, other[2].stop)
+
+    def transfer(self, op, coded, address, address_step, rows, beats, buffer, buffer_step, skip_head, skip_tail, **_):
+        lanes, longest = self.target.bus_bytes, self.target.chunk_beats
+        size = beats * lanes
+        assert address % lanes == buffer % lanes == 0 and (beats <= longest or not coded)
         for row in range(rows):
-            outside = address + row * address_step + np.arange(size)
-            inside = buffer + row * buffer_step + np.arange(size << packing).reshape(size, -1)
-            if op == Op.STORE_SPIKES:
-                written = slice(skips["skip_head"], size - skips["skip_tail"])
-                self.memory[outside[written]] = ((self.spikes[inside[written]] & 2**bits - 1) << shifts).sum(1)
+            outside, inside = self.memory[address + row * address_step :], buffer + row * buffer_step + np.arange(size)
+            if op == Op.LOAD_WEIGHTS:
+                self.weights[inside], self.weights_in_use = outside[:size], range(buffer, inside[-1] + 1)
+                continue
+            (self.read if op == Op.STORE_SPIKES else self.written).append(inside)
+            if op == Op.LOAD_SPIKES:
+                self.spikes[inside] = (
+                    literal_codec.decode(outside, beats, lanes, longest).ravel() if coded else outside[:size]
+                )
+            elif coded:
+                slot = literal_codec.encode(self.spikes[inside].reshape(beats, lanes), longest).ravel()
+                outside[: slot.size] = slot
             else:
-                destination = self.weights if op == Op.LOAD_WEIGHTS else self.spikes
-                destination[inside] = (self.memory[outside, None] >> shifts) % 2**bits
+                outside[skip_head : size - skip_tail] = self.spikes[inside[skip_head : size - skip_tail]]
 
     def compute(self, **fields):
         op = SimpleNamespace(**fields)
@@ -81,7 +103,8 @@ class Machine:
             }[op.combine]
         if op.has_shortcut:
             first = op.shortcut + y * op.shortcut_step_y + x * op.shortcut_step_x
-            stored = self.spikes[first[:, None] + np.arange(op.width >> op.packed_shortcut)]
+            self.read.append(first[:, None] + np.arange(op.width >> op.packed_shortcut))
+            stored = self.spikes[self.read[-1]]
             total += unpack(stored, op.packed_shortcut) << shortcut_shift
         if not op.fire:
             unfinished[:] = total
@@ -92,6 +115,7 @@ class Machine:
         for byte in range(op.value_bytes):
             addresses = first[:, None] + byte * op.output_step_byte + np.arange(values.shape[1])
             self.spikes[addresses] = values >> 8 * byte & 0xFF
+            self.written.append(addresses)
 
     def accumulate(self, op, y, x):
         target, ports = self.target, 1 << op.port_bits
@@ -104,6 +128,7 @@ class Machine:
             addresses = starts - (source_y >= op.wrap_y) * op.wrap_bytes + source_x
             inside = (source_y >= 0) & (source_y < op.height) & (source_x >= 0) & (source_x < op.row_bytes)
             addresses = addresses % 2**target.spike_address_bits * inside
+            self.read.append(addresses[inside])
             values = unpack(np.where(inside, self.spikes[addresses], op.pad), op.packed_source)
             if op.lanewise:
                 last_row = 0 if op.shared_weights else tap

@@ -35,7 +35,8 @@ def random_target(seed):
                 dram_latency=int(rng.choice([1, 2, 7, 32, 100])),
                 burst_beats=power(1, 256),
                 accumulator_bits=int(rng.choice([16, 20, 24, 27, 32, 32])),
-                spike_buffer_bytes=power(max(1024, 8 * columns), 2**16),
+                spike_buffer_bytes=power(max(1024, 8 * columns), 2**16) // 4 * int(rng.integers(4, 8)),
+                spike_banks=power(1, 8),
                 weight_buffer_bytes=lanes * power(16, 256),
                 sum_buffer_bytes=columns * power(8, 256),
             )

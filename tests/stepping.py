@@ -9,6 +9,7 @@ from spikedet.sim.ports import to_bytes
 from spikedet.spec import isa, passes, timing
 from spikedet.spec.isa import Combine, Op
 from spikedet.spec.packing import packings, stored_bytes
+from tests import literal_codec
 from tests.machine import slice_of
 
 
@@ -21,37 +22,61 @@ def step_through(program, tensors):
         for tensor, values in tensors.items()
     }
     decoded = {op: isa.decode(layout, schedule.instructions) for op, layout in isa.LAYOUTS.items()}
+    packing, in_a_chunk = packings(program.network, target), target.chunk_beats * target.bus_bytes // 64
+    chunks = [
+        chunk
+        for each in schedule.coded
+        for chunk in stored_bytes(to_bytes(each.tensor, tensors[each.tensor]), packing[each.tensor]).reshape(
+            -1, each.chunk_beats, target.bus_bytes
+        )
+    ]
     issues, events = [], defaultdict(Counter)
-    now = free = 0
+    now = array = dma = 0
     for index, work in enumerate(schedule.work):
         op = Op(decoded[Op.END]["op"][index])
         fields = {name: int(column[index]) for name, column in decoded[op].items()}
         counted = events[program.network.layers[work["layer"]].name]
-        unhidden_from = max(now, free)
-        now += timing.FETCH_CYCLES + timing.transfer_cycles(target, isa.INSTRUCTION_BYTES // target.bus_bytes)
-        counted["dram_bytes"] += isa.INSTRUCTION_BYTES
-        if not (op == Op.LOAD_WEIGHTS and fields["overlap"]):
-            now = max(now, free)
+        if index % in_a_chunk == 0:
+            fetched = schedule.instructions[index : index + in_a_chunk].tobytes().ljust(64 * in_a_chunk, b"\0")
+            chunk = np.frombuffer(fetched, np.uint8).reshape(-1, target.bus_bytes)
+            now = max(now, dma) + coded_transfer(target, Op.LOAD_SPIKES, [chunk], counted)
+        now += timing.DECODE_CYCLES + isa.INSTRUCTION_BYTES // target.bus_bytes
+        now = max(now, array if op == Op.COMPUTE else dma) if fields["overlap"] else max(now, array, dma)
         issues.append(now)
         if op == Op.COMPUTE:
-            free = now + compute(target, fields, stored[schedule.scans[work["scan"]].source], counted)
+            counted["memory_cycles"] += now - array
+            array = now + compute(target, fields, stored[schedule.scans[work["scan"]].source], counted)
             counted["ac_ops"] += shortcut_spikes(program, tensors, fields, work)
-        elif op == Op.END:
-            now += timing.END_CYCLES
-        elif op != Op.BEGIN:
-            now += transfer(target, op, fields, counted)
-        counted["memory_cycles"] += max(now - unhidden_from, 0)
+        elif op in isa.TRANSFER_OPS:
+            dma = now + transfer(target, op, fields, chunks[work["chunk"] :], counted)
+        now += timing.ISSUE_CYCLES
+    counted["memory_cycles"] += now - array
     return issues, events
 
 
-def transfer(target, op, fields, counted):
+def transfer(target, op, fields, chunks, counted):
     beats = fields["rows"] * fields["beats"]
+    counted["weight_buffer_bytes" if op == Op.LOAD_WEIGHTS else "spike_buffer_bytes"] += beats * target.bus_bytes
+    if fields["coded"]:
+        return coded_transfer(target, op, chunks[: fields["rows"]], counted)
+    own = timing.STORE_CYCLES if op == Op.STORE_SPIKES else timing.LOAD_CYCLES
+    return timing.TRANSFER_CYCLES + own + on_the_bus(target, beats, counted)
+
+
+def coded_transfer(target, op, chunks, counted):
+    cycles = timing.TRANSFER_CYCLES
+    for chunk in chunks:
+        cycles += len(chunk) + on_the_bus(target, len(literal_codec.encode(chunk, target.chunk_beats)), counted)
+        if op == Op.STORE_SPIKES:
+            cycles += timing.CODED_STORE_CYCLES
+        else:
+            cycles += timing.CODED_LOAD_CYCLES + on_the_bus(target, 1, counted)
+    return cycles
+
+
+def on_the_bus(target, beats, counted):
     counted["dram_bytes"] += beats * target.bus_bytes
-    buffer = "weight_buffer_bytes" if op == Op.LOAD_WEIGHTS else "spike_buffer_bytes"
-    counted[buffer] += beats * target.bus_bytes * 2 ** fields["packing"]
-    return (timing.STORE_CYCLES if op == Op.STORE_SPIKES else timing.LOAD_CYCLES) + timing.transfer_cycles(
-        target, beats
-    )
+    return target.dram_latency + beats * target.bus_bytes // target.dram_bytes_per_cycle
 
 
 def compute(target, fields, source, counted):

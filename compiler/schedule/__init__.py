@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from spikedet.compiler.schedule.assembler import Assembler
-from spikedet.compiler.schedule.fusion import fuse
-from spikedet.compiler.schedule.keep_on_chip import keep_on_chip
 from spikedet.compiler.schedule.memory import MemoryMap
+from spikedet.compiler.schedule.search import cheapest_segments
 from spikedet.compiler.schedule.stages import find_stages
 from spikedet.spec.network import Network
 from spikedet.spec.program import Schedule
@@ -15,8 +14,8 @@ from spikedet.spec.target import Target
 def schedule(network: Network, target: Target) -> Schedule:
     stages = find_stages(network, target)
     memory = MemoryMap(network, target)
-    segments = keep_on_chip(fuse(stages, memory), memory)
-    memory.place([(segment.loaded, segment.stored) for segment in segments])
+    segments = cheapest_segments(stages, memory)
+    memory.place(segments)
     assembler = Assembler(network, memory)
     for segment in segments:
         segment.emit(assembler)

@@ -22,35 +22,32 @@ class Tiles:
     stage: Stage
     size: Pair
     memory: MemoryMap
-
-    @property
-    def stages(self) -> Sequence[Stage]:
-        return (self.stage,)
+    needs_plain_rows = True  # a tile is no whole number of chunks
 
     @property
     def loaded(self) -> Sequence[Tensor]:
         return self.stage.sources
 
     @property
-    def stored(self) -> Sequence[Tensor]:
+    def results(self) -> Sequence[Tensor]:
         return (self.stage.tensor,)
 
-    @property
-    def repeats(self) -> int:
-        return -(-self.stage.tensor.height // self.size[0]) * -(-self.stage.tensor.width // self.size[1])
-
-    @property
-    def tensor_traffic(self) -> int:
-        inputs = self._input_bytes()
-        reloads = 1 if sum(inputs) <= self._input_room() else max(len(writer.groups) for writer in self.stage.writers)
-        return self.memory.tensor_bytes(self.stage.tensor) + self.repeats * reloads * sum(inputs)
+    def cost(self) -> float:
+        """Counts bytes of traffic as Bands does."""
+        stage, memory, inputs = self.stage, self.memory, sum(self._input_bytes())
+        count = -(-stage.tensor.height // self.size[0]) * -(-stage.tensor.width // self.size[1])
+        input_loads = 1 if inputs <= self._input_room() else max(len(writer.groups) for writer in stage.writers)
+        weight_loads = 1 if stage.weight_bytes <= memory.target.weight_buffer_bytes else count
+        tensors = memory.buffer_bytes[stage.tensor] + count * input_loads * inputs
+        waiting = tensors / memory.target.dram_bytes_per_cycle * memory.cycle_cost
+        return tensors + waiting + weight_loads * stage.weight_bytes + count * stage.pass_count * memory.compute_cost
 
     def fits(self) -> bool:
         return max(self._input_bytes()) <= self._input_room()
 
     def _bytes(self, tensor: Tensor, height: int, width: int) -> int:
         """The most that a rectangle of this size takes, wherever it lies."""
-        row_bytes = min(width, tensor.width) * tensor.pixel_bytes + alignment_slack(self.memory.target)
+        row_bytes = min(width, tensor.width) * self.memory.pixel_bytes(tensor) + alignment_slack(self.memory.target)
         return min(height, tensor.height) * row_bytes
 
     def _input_room(self) -> int:
@@ -72,13 +69,13 @@ class Tiles:
 
     def emit(self, assembler: Assembler) -> None:
         tensor, (height, width) = self.stage.tensor, self.size
-        assembler.clear_weights()
+        assembler.hold_weights()
         for y, x in product(range(0, tensor.height, height), range(0, tensor.width, width)):
             self._emit_tile(assembler, (range(tensor.height)[y : y + height], range(tensor.width)[x : x + width]))
 
     def _emit_tile(self, assembler: Assembler, tile: Rectangle) -> None:
         memory, room, layer = self.memory, self._input_room(), self.stage.writers[0].index
-        inputs = RingCache(range(room))
+        inputs = RingCache(room)
 
         def source_view(scan: Scan, positions: Rectangle) -> View:
             part = Footprint.of(scan).under(positions)
@@ -92,8 +89,11 @@ class Tiles:
             return view
 
         output = memory.view(self.stage.tensor, room, *tile)
-        assembler.compute(self.stage, tile, output, source_view)
-        assembler.transfer(Op.STORE_SPIKES, self.stage.tensor, tile, output, layer)
+        for writer in self.stage.writers:
+            for group in writer.groups:
+                assembler.compute(writer, group, tile, output, source_view)
+        if self.stage.tensor in memory.addresses:
+            assembler.transfer(Op.STORE_SPIKES, self.stage.tensor, tile, output, layer)
 
 
 def tilings(stage: Stage, memory: MemoryMap) -> Iterator[Tiles]:

@@ -5,7 +5,6 @@ import numpy as np
 from spikedet.sim.columns import Columns, add_by
 from spikedet.sim.kernels.cycles import SCANNED, TOTALS
 from spikedet.sim.timing.decoding import Decoded
-from spikedet.sim.timing.sequencer import Sequencer
 from spikedet.sim.timing.traffic import fixed_events
 from spikedet.spec import passes
 from spikedet.spec.counts import Column
@@ -19,7 +18,6 @@ class Costs:
 
     def __init__(self, target: Target, decoded: Decoded, layers: int) -> None:
         self._target, self._layers = target, layers
-        self._sequencer = Sequencer(target, decoded, layers)
         computes = decoded.computes
         self.tally_length, self.tally_starts = layers * len(TOTALS), computes["layer"] * len(TOTALS)
         self._find_rates(computes)
@@ -60,8 +58,9 @@ class Costs:
         amounts = ((amount * computes["positions"])[dense] for _, amount in each.values())
         self._rates = np.stack([add_by(pair, amount, len(pairs)) // area for amount in amounts], axis=1)
 
-    def issue_cycles(self, position_cycles: Column) -> Column:
-        return self._sequencer.issue_cycles(self._busy + position_cycles)
+    def busy(self, position_cycles: Column) -> Column:
+        """Return the time from the issue of each COMPUTE until the array is free."""
+        return self._busy + position_cycles
 
     def counts(self, position_cycles: Column, tally: Column, scanned: Column, lanewise_ops: Column) -> Columns:
         """Named as in `Counts`."""
@@ -79,5 +78,4 @@ class Costs:
             "narrow_cycles": narrow,
             "imbalance_cycles": self._array + array - useful - narrow,
             "firing_cycles": self._firing + at_positions - array,
-            "memory_cycles": self._sequencer.memory_cycles(self._busy + position_cycles),
         }

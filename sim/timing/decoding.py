@@ -13,7 +13,7 @@ from spikedet.spec.program import Program
 class Decoded(NamedTuple):
     """Every `layer` here is an index into `Network.layer_names`."""
 
-    instructions: Columns  # op, overlap, packing, beats (of the whole transfer, if it is one) and layer
+    instructions: Columns  # op, overlap and layer; and coded, rows and beats, which are 0 unless it is a transfer
     computes: Columns  # the fields of the instruction and of its WORK, and some that follow from them
 
 
@@ -24,13 +24,8 @@ def decode(program: Program) -> Decoded:
     fields = isa.decode(isa.TRANSFER, schedule.instructions)
     op = fields["op"]
     moves = np.isin(op, isa.TRANSFER_OPS)
-    instructions = {
-        "op": op,
-        "overlap": fields["overlap"] * (op == isa.Op.LOAD_WEIGHTS),
-        "packing": fields["packing"],
-        "beats": fields["rows"] * fields["beats"] * moves,
-        "layer": layer,
-    }
+    instructions = {name: fields[name] * moves for name in ("coded", "rows", "beats")}
+    instructions |= {"op": op, "overlap": fields["overlap"], "layer": layer}
 
     index = np.flatnonzero(op == isa.Op.COMPUTE)
     computes = isa.decode(isa.COMPUTE, schedule.instructions[index])

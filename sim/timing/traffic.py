@@ -4,7 +4,7 @@ import numpy as np
 
 from spikedet.sim.columns import Columns, add_by, ragged
 from spikedet.sim.timing.decoding import Decoded
-from spikedet.spec import isa, passes
+from spikedet.spec import passes
 from spikedet.spec.counts import Column
 from spikedet.spec.isa import Combine, Op
 from spikedet.spec.target import SUM_BYTES, Target
@@ -13,10 +13,9 @@ from spikedet.spec.target import SUM_BYTES, Target
 def fixed_events(target: Target, decoded: Decoded, layers: int) -> Columns:
     """Return columns that are named as in `Counts`. What the spikes of a dense pass cause comes on top."""
     instructions, computes = decoded
-    op, moved = instructions["op"], instructions["beats"] * target.bus_bytes
+    op, moved = instructions["op"], instructions["rows"] * instructions["beats"] * target.bus_bytes
     transfers = {
-        "dram_bytes": moved + isa.INSTRUCTION_BYTES,
-        "spike_buffer_bytes": np.where(op == Op.LOAD_WEIGHTS, 0, moved << instructions["packing"]),
+        "spike_buffer_bytes": np.where(op == Op.LOAD_WEIGHTS, 0, moved),
         "weight_buffer_bytes": np.where(op == Op.LOAD_WEIGHTS, moved, 0),
     }
     computing = _computing(target, computes)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spikedet.compiler.schedule import fusion, schedule
+from spikedet.compiler.schedule import schedule, search
 from spikedet.sim.ports import encode_inputs
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import isa
@@ -60,7 +60,7 @@ def beats_moved(scheduled, op):
 @pytest.mark.parametrize("seed", range(24))
 def test_instructions_compute_a_random_network_on_a_random_target(seed, monkeypatch):
     if seed % 3 == 0:  # short segments, so that these small networks hand tensors from one to the next
-        monkeypatch.setattr(fusion, "MAX_FUSED_STAGES", 2)
+        monkeypatch.setattr(search, "MAX_FUSED_STAGES", 2)
     target = random_target(seed)
     assert_computes(random_network(seed, target.accumulator_bits, lean=seed % 4 > 1), target, seed)
 
@@ -81,8 +81,29 @@ def test_rows_larger_than_the_buffer_are_tiled_and_short_windows_packed(ceiling,
     assert max(scan.packing for scan in scheduled.scans) == packing
 
 
+def test_tensors_between_segments_are_coded_and_the_hosts_are_not(monkeypatch):
+    monkeypatch.setattr(search, "MAX_FUSED_STAGES", 1)
+    network = residual_chain(24, 64, 16, depth=3)
+    scheduled = assert_computes(network, Target(spike_buffer_bytes=10_240))
+    assert [each.tensor.name for each in scheduled.coded] == ["t1", "t2"]
+    for op in (Op.LOAD_SPIKES, Op.STORE_SPIKES):
+        fields = transfers(scheduled, op)
+        assert (fields["coded"] == (fields["region"] == isa.Region.PROGRAM)).all()
+
+
+def test_heavy_weights_are_held_while_the_input_streams_past():
+    source, output = Tensor("in", 32, 8, 64, 255), Tensor("out", 16, 4, 128, 255)
+    weights, shifts = np.random.default_rng(0).integers(-90, 90, (128, 64, 3, 3), np.int8), np.zeros(128, np.uint8)
+    term = Term(source, weights, shifts, kernel=(3, 3), stride=(2, 2), origin=(-1, -1))
+    layer = Layer("out", output, (16, 4), (term,), np.zeros(128, np.int64), shifts + 11)
+    target = Target(spike_buffer_bytes=12_288, weight_buffer_bytes=2**15)
+    scheduled = assert_computes(Network((port(source),), (layer,), (port(output),)), target)
+    assert source.values > target.spike_buffer_bytes and weights.size > 2 * target.weight_buffer_bytes
+    assert beats_moved(scheduled, Op.LOAD_WEIGHTS) * target.bus_bytes == len(scheduled.weights)
+
+
 def test_whole_tensors_stay_on_chip_between_segments(monkeypatch):
-    monkeypatch.setattr(fusion, "MAX_FUSED_STAGES", 1)
+    monkeypatch.setattr(search, "MAX_FUSED_STAGES", 1)
     scheduled = assert_computes(residual_chain(20, 48, channels=64, depth=2, ceiling=255), Target())
     assert beats_moved(scheduled, Op.STORE_SPIKES) * Target().bus_bytes == 20 * 48 * 64  # the output alone
 
@@ -100,9 +121,10 @@ def test_a_sum_too_wide_for_the_array_is_cut_into_passes(weight, inputs, kernel,
     assert execute(scheduled, Target(), {source: np.full((kernel, kernel, inputs), 255)})[output].item() == 1000
 
 
-def test_weights_load_while_the_array_works():
-    scheduled = schedule(residual_chain(8, 8), Target())
-    assert transfers(scheduled, Op.LOAD_WEIGHTS)["overlap"].all()
+def test_most_of_the_time_of_transfers_is_hidden():
+    network, target = residual_chain(101, 96, channels=32), Target()
+    counts = Simulator(Program(network, target, schedule(network, target))).run(random_inputs(network, 0)).counts
+    assert counts.memory_cycles.sum() < counts.dram_bytes.sum() / target.dram_bytes_per_cycle / 3
 
 
 def test_a_pixel_that_cannot_fit_is_refused_by_layer():

@@ -14,7 +14,7 @@ from spikedet.spec.counts import Counts
 from spikedet.spec.network import Layer, Tensor, Term
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
-from spikedet.spec.timing import END_CYCLES
+from spikedet.spec.timing import ISSUE_CYCLES
 from spikedet.support.errors import SpikedetError
 from tests.networks import network_of, random_inputs, random_network, random_target
 from tests.reference import interpret, place
@@ -87,7 +87,7 @@ def test_cycles_and_traffic_equal_those_of_stepping_through_the_instructions(see
     program, result, tensors, _ = simulated(seed, kind)
     issues, events = step_through(program, tensors)
     assert result.issue_cycles.tolist() == issues
-    assert result.counts.cycles.sum() == issues[-1] + END_CYCLES
+    assert result.counts.cycles.sum() == issues[-1] + ISSUE_CYCLES
     for counted in events.values():
         counted["narrow_cycles"] = counted["narrow_lanes"] // program.target.lanes
         most_useful = counted["array_cycles"] - counted["narrow_cycles"]

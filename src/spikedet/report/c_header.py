@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.spec import registers
-from spikedet.spec.image import raw_image
+from spikedet.spec.image import port_block, raw_image
 from spikedet.spec.network import Port
 from spikedet.spec.program import Program
 from spikedet.spec.target import PAGE_BYTES
@@ -26,12 +26,17 @@ typedef struct {
 
 def c_header(program: Program) -> str:
     network = program.network
+    inputs, outputs = port_block(program, network.inputs), port_block(program, network.outputs)
     sizes = {
         "HEADER_VERSION": VERSION,
         "SIGNATURE": program.target.signature,
         "ALIGNMENT": PAGE_BYTES,
         "IMAGE_BYTES": len(raw_image(program)),
         "MEMORY_BYTES": program.schedule.memory_bytes,
+        "INPUTS_OFFSET": inputs.start,
+        "INPUTS_BYTES": len(inputs),
+        "OUTPUTS_OFFSET": outputs.start,
+        "OUTPUTS_BYTES": len(outputs),
         "INPUT_COUNT": len(network.inputs),
         "OUTPUT_COUNT": len(network.outputs),
         "HAS_TAIL": int(bool(network.tail)),

@@ -72,7 +72,7 @@ def _instructions(program: Program, part: slice) -> Iterator[str]:
     isa.check_handles("The listing", (Op.BEGIN, Op.END, Op.COMPUTE, *isa.TRANSFER_OPS))
     instructions = program.schedule.instructions[part]
     transfers, computes = (isa.decode(layout, instructions) for layout in (isa.TRANSFER, isa.COMPUTE))
-    for row, (layer, _, y, x, channel) in enumerate(program.schedule.work[part].tolist()):
+    for row, (layer, _, y, x, channel, _) in enumerate(program.schedule.work[part].tolist()):
         op = Op(transfers["op"][row])
         at = {name: column[row] for name, column in (computes if op == Op.COMPUTE else transfers).items()}
         if op == Op.COMPUTE:
@@ -86,10 +86,10 @@ def _instructions(program: Program, part: slice) -> Iterator[str]:
         elif op in isa.TRANSFER_OPS:
             operands = (
                 f"memory {at['address']:#x}, buffer {at['buffer']:#x}, {at['rows']}×{at['beats']} beats"
-                + ", overlapped" * at["overlap"]
-                + (f", {8 >> at['packing']} bits a value" if at["packing"] else "")
+                + ", coded" * at["coded"]
             )
         else:
             yield f"{part.start + row:7} {op.name}"
             continue
+        operands += ", overlapped" * at["overlap"]
         yield f"{part.start + row:7} {op.name:12} {operands}  ; {_name(program.network.layers[layer].name)}"

@@ -7,13 +7,13 @@ import numpy as np
 from spikedet.spec import isa
 from spikedet.spec.isa import Op
 from spikedet.spec.network import MAX_CEILING, MAX_SIDE, Layer, Network, Tensor, Term
+from spikedet.spec.packing import packings
 from spikedet.spec.program import Program, Scan
 from spikedet.support.errors import SpikedetError
 
 MAX_VALUES = 2**30  # of a tensor
 MAX_ORIGIN = 4 * MAX_SIDE  # a side, with room for margins that several paddings made
 EXTENT = isa.COMPUTE[: 1 + [field.name for field in isa.COMPUTE].index("row_length")]  # all that needs decoding
-NEED_NO_RULE = (Op.BEGIN, Op.END, *isa.TRANSFER_OPS)  # no kernel reads their fields
 
 Rules = Iterator[tuple[str, bool]]
 """Each part of a program, and whether it is sound. A rule may rely on those before it."""
@@ -51,7 +51,9 @@ def schedule_bounds(program: Program) -> Rules:
     op = isa.decode((isa.OPCODE,), instructions)["op"]
     yield "an instruction", op[-1] == Op.END and bool(np.isin(op, list(Op)).all())
     yield "an instruction's layer", _indexes(work["layer"], len(program.network.layers))
-    isa.check_handles("The check of bounds", (*NEED_NO_RULE, Op.COMPUTE))
+    isa.check_handles("The check of bounds", (Op.BEGIN, Op.END, Op.COMPUTE, *isa.TRANSFER_OPS))
+    yield "a coded tensor", all(each.tensor in known for each in schedule.coded)
+    yield "a coded transfer", _chunks_fit(program, np.isin(op, isa.TRANSFER_OPS))
     yield "a COMPUTE", _computes_fit(program, op == Op.COMPUTE)
 
 
@@ -116,6 +118,21 @@ def _scan_fits(scan: Scan) -> bool:
         and 0 <= scan.pad <= min(scan.source.ceiling, 255)
         and _walks(scan, scan.taps)
     )
+
+
+def _chunks_fit(program: Program, chosen: np.ndarray) -> bool:
+    """Each coded tensor is a whole number of chunks, and each coded transfer names chunks that exist."""
+    target, packing, total = program.target, packings(program.network, program.target), 0
+    for each in program.schedule.coded:
+        if each.tensor.value_bytes > 1 or not 0 < each.chunk_beats <= target.chunk_beats:
+            return False
+        chunks, spare = divmod(each.tensor.values, each.chunk_beats * target.bus_bytes * packing[each.tensor])
+        if spare:
+            return False
+        total += chunks
+    fields = isa.decode(isa.TRANSFER, program.schedule.instructions[chosen])
+    coded = fields["coded"] == 1
+    return _indexes(program.schedule.work["chunk"][chosen][coded], total - fields["rows"][coded] + 1)
 
 
 def _computes_fit(program: Program, chosen: np.ndarray) -> bool:

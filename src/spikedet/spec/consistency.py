@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from spikedet.spec import isa
+from spikedet.spec import image, isa
 from spikedet.spec.bounds import Rules, network_bounds, schedule_bounds
 from spikedet.spec.network import MAX_LEFT_SHIFT, MAX_RIGHT_SHIFT, Layer, Network, Port, Tensor
 from spikedet.spec.program import Program
@@ -46,7 +46,7 @@ def schedule_rules(program: Program) -> Rules:
         (first["op"][0], first["signature"][0]) == (isa.Op.BEGIN, program.target.signature),
     )
     yield "an instruction's check", not np.bitwise_xor.reduce(schedule.instructions.view("<u2"), axis=1).any()
-    constants = schedule.instructions.size + schedule.weights.size
+    constants = image.instruction_bytes(len(schedule.instructions), program.target) + schedule.weights.size
     yield (
         "its memory",
         schedule.weights.ndim == 1 and constants <= schedule.memory_bytes <= program.target.dram_mib << 20,

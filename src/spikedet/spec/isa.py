@@ -30,6 +30,14 @@ class Op(IntEnum):
     COMPUTE = 6
 
 
+class Region(IntEnum):
+    """Which register places a transfer's memory."""
+
+    PROGRAM = 0
+    INPUTS = 1
+    OUTPUTS = 2
+
+
 class Combine(IntEnum):
     """What the neuron bank does with the array's sum `s`, the unfinished sum `u` and the bias."""
 
@@ -52,23 +60,34 @@ def _count(name: str, bits: int, meaning: str) -> Field:
 
 
 OPCODE = Field("op", 4, "The operation")
+OVERLAP = Field("overlap", 1, "A transfer does not wait for the running COMPUTE, or a COMPUTE for the running transfer")
+
+BEGIN = (
+    OPCODE,
+    OVERLAP,
+    Field("signature", 32, "Of the target that the program was built for"),
+    Field("inputs", 32, "Address of the block of inputs, which the INPUTS register can move"),
+    Field("outputs", 32, "Address of the block of outputs, which the OUTPUTS register can move"),
+)
 
 TRANSFER = (
     OPCODE,
-    Field("overlap", 1, "LOAD_WEIGHTS only: do not wait for the running COMPUTE"),
-    Field("packing", 2, "Spikes only: log2 of the values in a byte of memory, which have 8, 4 or 2 steps"),
+    OVERLAP,
+    Field("coded", 1, "Each row is a chunk, which is compressed in memory"),
+    Field("region", 2, "The address lies in the program's own memory (0), the inputs (1) or the outputs (2)"),
     Field("address", 32, "Of the first beat, from the program's base"),
     Field("address_step", 32, "From row to row"),
     _count("rows", 16, "Rows to move"),
     _count("beats", 20, "Bus beats in a row"),
     Field("buffer", ADDRESS_BITS, "Buffer address of the first beat"),
     Field("buffer_step", ADDRESS_BITS, "From row to row"),
-    Field("skip_head", 6, "STORE_SPIKES only: bytes of a row's first beat that are not written"),
-    Field("skip_tail", 6, "STORE_SPIKES only: bytes of a row's last beat that are not written"),
+    Field("skip_head", 6, "Plain stores only: bytes of a row's first beat that are not written"),
+    Field("skip_tail", 6, "Plain stores only: bytes of a row's last beat that are not written"),
 )
 
 COMPUTE = (
     OPCODE,
+    OVERLAP,
     Field("combine", 2, "START, ADD, MAXIMUM or GATE"),
     Field("lanewise", 1, "Each output takes the spikes of its own channel, as in a depthwise convolution"),
     Field("fire", 1, "Fire and write the spike buffer; otherwise write the sum buffer"),
@@ -117,8 +136,8 @@ COMPUTE = (
 TRANSFER_OPS = (Op.LOAD_WEIGHTS, Op.LOAD_SPIKES, Op.STORE_SPIKES)
 
 LAYOUTS: dict[Op, tuple[Field, ...]] = {
-    Op.BEGIN: (OPCODE, Field("signature", 32, "Of the target that the program was built for")),
-    Op.END: (OPCODE,),
+    Op.BEGIN: BEGIN,
+    Op.END: (OPCODE, OVERLAP),
     Op.LOAD_WEIGHTS: TRANSFER,
     Op.LOAD_SPIKES: TRANSFER,
     Op.STORE_SPIKES: TRANSFER,

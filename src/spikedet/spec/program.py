@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from spikedet.spec.network import Network, Pair, Tensor
 from spikedet.spec.target import Target
 
-# What each instruction is for. Only a COMPUTE has a scan (else -1), and a first position and channel in its layer.
-WORK = np.dtype([("layer", "<i4"), ("scan", "<i4"), ("y", "<i4"), ("x", "<i4"), ("channel", "<i4")])
+# What each instruction is for. Only a COMPUTE has a scan (else -1), and a first position and channel in its layer. Only
+# a coded transfer has a first chunk (else -1); the chunks of `Schedule.coded` are numbered one after another.
+WORK = np.dtype([(name, "<i4") for name in ("layer", "scan", "y", "x", "channel", "chunk")])
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,17 @@ class Placement:
     row_step: int
 
 
+@dataclass(frozen=True)
+class CodedTensor:
+    """A tensor that is compressed in memory. Its stored bytes, row after row, are cut into chunks of one length."""
+
+    tensor: Tensor
+    chunk_beats: int
+
+
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """Memory from the program's base holds the instructions, then the weights, then tensors."""
+    """Memory holds, from BASE, the coded instructions, the weights, the inputs, the outputs and other tensors."""
 
     instructions: NDArray[np.uint8]  # one in each row
     weights: NDArray[np.uint8]
@@ -55,6 +64,7 @@ class Schedule:
     placements: tuple[Placement, ...]
     scans: tuple[Scan, ...]
     work: NDArray[np.void]  # a WORK record for each instruction
+    coded: tuple[CodedTensor, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ from spikedet.spec import isa
 from spikedet.spec.bounds import enforce
 from spikedet.spec.consistency import network_rules, schedule_rules
 from spikedet.spec.network import Gate, Layer, Network, Port, Tensor, Term
-from spikedet.spec.program import WORK, Placement, Program, Scan, Schedule
+from spikedet.spec.program import WORK, CodedTensor, Placement, Program, Scan, Schedule
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
@@ -29,7 +29,8 @@ from spikedet.support.files import replacing
 FORMAT_VERSION = 1  # of the file and the network in it
 SCHEDULE_REVISION = 1  # raise it when an instruction, a weight block or a `Scan` changes its meaning but not its layout
 METADATA_KEY = "spikedet.program"
-RECORDS = {kind.__name__: kind for kind in (Network, Layer, Term, Gate, Port, Tensor, Schedule, Scan, Placement)}
+SCHEDULE_RECORDS = (Schedule, Scan, Placement, CodedTensor)
+RECORDS = {kind.__name__: kind for kind in (Network, Layer, Term, Gate, Port, Tensor, *SCHEDULE_RECORDS)}
 
 Arrays = dict[str, NDArray[Any]]
 Scheduler = Callable[[Network, Target], Schedule]
@@ -72,7 +73,7 @@ def load_program(path: Path | str, reschedule: Scheduler | None = None) -> Progr
 def instruction_set() -> int:
     """Changes with all that a stored schedule relies on. A target's keys are part of its signature."""
     layouts = [(op.value, [(each.bits, each.signed, each.least) for each in isa.LAYOUTS[op]]) for op in isa.Op]
-    records = [list(kind.__annotations__) for kind in (Schedule, Scan, Placement)]
+    records = [list(kind.__annotations__) for kind in SCHEDULE_RECORDS]
     return zlib.crc32(repr((SCHEDULE_REVISION, layouts, records, WORK.names, list(Target.model_fields))).encode())
 
 

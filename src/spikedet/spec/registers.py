@@ -16,6 +16,7 @@ class Status(IntEnum):
     WRONG_TARGET = 4
     BUS_ERROR = 5
     BUS_TIMEOUT = 6
+    ABORTED = 7
 
 
 STATUS_MEANINGS = {
@@ -26,6 +27,7 @@ STATUS_MEANINGS = {
     Status.WRONG_TARGET: "The program was built for another target",
     Status.BUS_ERROR: "The memory answered SLVERR or DECERR",
     Status.BUS_TIMEOUT: f"The memory was silent for {BUS_TIMEOUT_CYCLES:,} cycles; the core then needs a reset",
+    Status.ABORTED: "The host stopped the program, and its outputs are not valid",
 }
 
 
@@ -38,13 +40,19 @@ class Register(NamedTuple):
 
 
 CONTROL = Register(
-    "CONTROL", 0x00, "write", "Bit 0 starts the program and clears the counters; ignored in RUNNING and BUS_TIMEOUT"
+    "CONTROL",
+    0x00,
+    "write",
+    "Bit 0 starts the program and clears the counters, except in RUNNING and BUS_TIMEOUT. Bit 1 aborts a running"
+    " program once the instructions under way have finished",
 )
 STATUS = Register("STATUS", 0x04, "read", "A status code")
 BASE = Register("BASE", 0x08, "read, write", "Address of the program in memory, a multiple of 4,096")
 INTERRUPT = Register("INTERRUPT", 0x0C, "read, write", "Bit 0 is `irq`: set when the core stops, cleared by writing 1")
 SIGNATURE = Register("SIGNATURE", 0x10, "read", "Of the target that the core was built for")
 INSTRUCTIONS = Register("INSTRUCTIONS", 0x14, "read", "Instructions issued")
+INPUTS = Register("INPUTS", 0x18, "read, write", "Address of the inputs, a multiple of 4,096; 0 is the program's own")
+OUTPUTS = Register("OUTPUTS", 0x1C, "read, write", "Address of the outputs, likewise")
 CYCLES = Register("CYCLES", 0x20, "read", "Cycles from start to stop", 2)
 ACCUMULATES = Register("ACCUMULATES", 0x28, "read", "Additions that spikes caused", 2)
 STALLS = Register("STALLS", 0x30, "read", "Cycles in which no COMPUTE ran", 2)
@@ -52,4 +60,4 @@ BYTES_READ = Register("BYTES_READ", 0x38, "read", "Whole beats, instructions inc
 BYTES_WRITTEN = Register("BYTES_WRITTEN", 0x40, "read", "Whole beats", 2)
 
 COUNTERS = (CYCLES, ACCUMULATES, STALLS, BYTES_READ, BYTES_WRITTEN)
-REGISTERS = (CONTROL, STATUS, BASE, INTERRUPT, SIGNATURE, INSTRUCTIONS, *COUNTERS)
+REGISTERS = (CONTROL, STATUS, BASE, INTERRUPT, SIGNATURE, INSTRUCTIONS, INPUTS, OUTPUTS, *COUNTERS)

@@ -176,11 +176,6 @@ class Target(BaseModel):
         return self.sum_buffer_bytes // (SUM_BYTES * self.neurons) // -(-width // self.neurons)
 
     @property
-    def max_packing(self) -> int:
-        """The most values of a short window that share a byte of external memory."""
-        return min(4, self.columns // self.bus_bytes)
-
-    @property
     def signature(self) -> int:
         """Equal for targets whose cores run the same programs."""
         ignored = NOT_IN_CIRCUIT | {"burst_beats"}

@@ -12,6 +12,7 @@ from spikedet.sim.rtl.harness import Waveform, run_core
 from spikedet.sim.rtl.memory import memory_image
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import isa, registers
+from spikedet.spec.image import instruction_image
 from spikedet.spec.network import Layer, Network, Port, Tensor, Term
 from spikedet.spec.registers import Status
 from spikedet.spec.target import Target
@@ -144,11 +145,12 @@ def test_the_ram_starts_at_random():
     begin, *_, end = two_layers().schedule.instructions
     fields = {field.name: field.least for field in isa.TRANSFER} | {
         "op": isa.Op.STORE_SPIKES,
-        "address": 256,
+        "address": 512,
         "beats": 64,
     }
-    image = np.concatenate([begin, isa.encode(isa.TRANSFER, fields)[0], end, np.zeros(320, np.uint8)])
-    one, two = (run_core(TINY, image, expected_cycles=0, quick=True, seed=seed).memory[256:] for seed in (1, 2))
+    code = instruction_image(np.array([begin, isa.encode(isa.TRANSFER, fields)[0], end]), TINY)
+    image = np.frombuffer(code.ljust(768, b"\0"), np.uint8)
+    one, two = (run_core(TINY, image, expected_cycles=0, quick=True, seed=seed).memory[512:] for seed in (1, 2))
     assert len(set(one)) > TINY.columns // 2 and (one != two).mean() > 0.5
 
 
