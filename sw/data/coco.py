@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -85,7 +85,9 @@ class Files:
             samples[split] = [sample for sample in part if sample.path in paths]
         if as_masks:
             check_class_count(self.source, names := ("background", *names))
-        return Labelled(names, samples, [file for part in self.parts.values() for file in part])
+        ids = {category.name: category.id for category in categories}  # The last split, which is scored, decides.
+        described_by = [file for part in self.parts.values() for file in part]
+        return Labelled(names, samples, described_by, () if as_masks else tuple(ids[name] for name in names))
 
     def _file(self, part: str | None) -> Path:
         """SSDD has `test_inshore.json` and `test_offshore.json` beside `test.json`, which holds them both."""
@@ -166,7 +168,7 @@ def _samples(file: Path, content: _File, names: Sequence[str], as_masks: bool) -
     def sample(image: _Image) -> Sample:
         stated = image.width or 0, image.height or 0
         found = pixel_labels.sample(paths[image.id], stated, labels[image.id], file)
-        return with_outlines(found, stated, outlines[image.id]) if as_masks else found
+        return replace(with_outlines(found, stated, outlines[image.id]) if as_masks else found, image_id=image.id)
 
     parse_all(add, enumerate(content.annotations))
     images = [image for image in content.images if first_ids[paths[image.id]] == image.id]

@@ -38,7 +38,7 @@ class Mask(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class _Renumbered(Mask):
+class RenumberedMask(Mask):
     mask: Mask
     table: np.ndarray
 
@@ -64,6 +64,7 @@ class Sample:
     fault: str = ""  # why the image cannot be read; `load_dataset` sets such samples aside
     category: int | None = None  # the class of the whole image
     mask: Mask | None = None
+    image_id: int | str | None = None  # in a COCO file
 
     @classmethod
     def from_labels(cls, path: Path, width: int, height: int, labels: Iterable[Label]) -> Self:
@@ -87,7 +88,7 @@ class Sample:
             classes=table[self.classes],
             crowd_classes=table[self.crowd_classes],
             category=None if self.category is None else int(table[self.category]),
-            mask=self.mask and _Renumbered(self.mask, table),
+            mask=self.mask and RenumberedMask(self.mask, table),
         )
 
 
@@ -100,6 +101,7 @@ class Labelled(NamedTuple, Generic[SampleKind]):
     names: tuple[str, ...]
     samples: Mapping[str, Sequence[SampleKind]]
     files: Sequence[Path] = ()
+    category_ids: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,7 @@ class Dataset(Generic[SampleKind]):
     skipped: Mapping[Path, str] = field(default_factory=dict)  # each image that could not be read, and why
     described_by: tuple[Path, ...] = ()  # its `data.yaml`, lists, labels and masks
     task: TaskName = "detect"
+    category_ids: tuple[int, ...] = ()  # for each name, its id in the COCO file that its boxes were read from
 
     def files(self) -> Iterator[Path]:
         yield from (*self.described_by, *self.skipped)

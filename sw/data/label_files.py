@@ -11,7 +11,7 @@ from spikedet.sw.data.classes import some
 from spikedet.sw.data.layout import IMAGES_WORD, by_folder, split_of
 
 BOX_FOLDERS, BOX_SUFFIXES = ("labels", "annotations", "labeltxt"), (".txt", ".xml")
-MASK_FOLDERS, MASK_SUFFIXES = ("masks", "segmentationclass"), (".png", ".tif", ".tiff", ".bmp")
+MASK_FOLDERS, MASK_SUFFIXES = ("masks", "segmentationclass", "annotations", "labels"), (".png", ".tif", ".tiff", ".bmp")
 NWPU_IMAGES, NWPU_LABELS = "positive image set", "ground truth"
 # Where DOTA's archives unpack beside `images`. Version 2.0 has more images; else papers mean version 1.0.
 DOTA_FOLDERS = (

@@ -155,7 +155,13 @@ def assemble(
         log.warning("%s has no validation split, so one in %d of its %s is held out as one.", source, HELD_OUT, plural)
         samples = _with_held_out(samples["train"])
     return Dataset(
-        labelled.names, samples.get("train", ()), samples.get("val", ()), skipped, tuple(labelled.files), task
+        labelled.names,
+        samples.get("train", ()),
+        samples.get("val", ()),
+        skipped,
+        tuple(labelled.files),
+        task,
+        labelled.category_ids,
     )
 
 

@@ -10,20 +10,30 @@ from PIL import Image
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.classes import numbers_as_names
 from spikedet.sw.data.contents import Contents
-from spikedet.sw.data.dataset import IGNORED, Labelled, Mask, Sample, Unlabelled, bare_sample, parse_all
+from spikedet.sw.data.dataset import (
+    IGNORED,
+    Labelled,
+    Mask,
+    RenumberedMask,
+    Sample,
+    Unlabelled,
+    bare_sample,
+    parse_all,
+    read_lines,
+)
 from spikedet.sw.data.images.photos import FORMATS
 from spikedet.sw.data.images.raster import decoding
 from spikedet.sw.data.label_files import MASK_FOLDERS, MASK_SUFFIXES, LabelFinder
+
+ADE20K_NAMES = "objectInfo150.txt"
 
 
 @dataclass(frozen=True)
 class MaskFile(Mask):
     file: Path
-    two_tone: bool  # Its white is class 1.
 
     def read(self) -> np.ndarray:
-        values = _read_values(self.file)
-        return np.minimum(values, 1) if self.two_tone else values
+        return _read_values(self.file)
 
 
 def has_masks(images: Iterable[Path]) -> bool:
@@ -55,23 +65,33 @@ def read_masks(contents: Contents, images: Mapping[str, Sequence[Path]]) -> Labe
 
     samples = {split: parse_all(sample, part) for split, part in images.items()}
     seen = set().union(*values.values())
-    # Black and white can only mean two classes: one class with ignored pixels would leave nothing to tell apart.
-    two_tone = IGNORED in seen and seen <= {0, IGNORED} and len(contents.names) <= 2
-    names = contents.names or numbers_as_names(2 if two_tone else max(seen - {IGNORED}, default=0) + 1)
-    names = ("background", *names) if len(names) == 1 and contents.names else names
+    names, table = _classes(contents, seen)
     check_class_count(contents.source, names)
 
     def with_mask(sample: Sample) -> Sample:
         file = files[sample.path]
         assert file is not None
-        if (highest := max(values[file] - {IGNORED}, default=0)) >= len(names):
+        if wrong := [value for value in values[file] if len(names) <= table[value] < IGNORED]:
             raise SpikedetError(
-                f"{file} holds the value {highest}, but the classes are 0 to {len(names) - 1}. Add the class's name, "
-                f"or mark such pixels with {IGNORED} to ignore them."
+                f"{file} holds the value {max(wrong)}, but the classes are 0 to {len(names) - 1}. Add the "
+                f"class's name, or mark such pixels with {IGNORED} to ignore them."
             )
-        return replace(sample, mask=MaskFile(file, two_tone))
+        return replace(sample, mask=RenumberedMask(MaskFile(file), table))
 
     return Labelled(names, {split: parse_all(with_mask, part) for split, part in samples.items()}, list(values))
+
+
+def _classes(contents: Contents, seen: set[int]) -> tuple[tuple[str, ...], np.ndarray]:
+    """The names, and the class that each stored value stands for."""
+    names, table = contents.names, np.arange(IGNORED + 1)
+    if (listing := contents.source / ADE20K_NAMES).is_file():  # Its masks count from 1, and 0 is unlabelled.
+        names = tuple(line.split("\t")[-1].strip() for line in read_lines(listing)[1:])
+        table[:IGNORED] = IGNORED, *range(IGNORED - 1)
+    elif IGNORED in seen and seen <= {0, IGNORED} and len(names) <= 2:
+        table[IGNORED] = 1  # One class with ignored pixels would leave nothing to tell apart.
+    if len(names) == 1:
+        names = ("background", *names)
+    return names or numbers_as_names(max(set(table[list(seen)]) - {IGNORED}, default=0) + 1), table
 
 
 def check_class_count(source: Path, names: Sequence[str]) -> None:

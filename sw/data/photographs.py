@@ -9,7 +9,7 @@ from pathlib import Path
 from spikedet.sw.data.label_files import MASK_FOLDERS, LabelFinder
 from spikedet.sw.data.layout import IMAGES_WORD, by_folder, named_like, split_of
 
-NOT_PHOTOGRAPHS = re.compile(rf"({'|'.join(MASK_FOLDERS)}|segmentationobject|labels|annotations)(?![a-z])", re.I)
+NOT_PHOTOGRAPHS = re.compile(rf"({'|'.join(MASK_FOLDERS)}|segmentationobject)(?![a-z])", re.I)
 BACKGROUNDS = re.compile("negative|background", re.IGNORECASE)
 SSDD_EXTRAS = re.compile(r"JPEGImages(_test_(in|off)shore|.*_GT.*)")
 SSDD_SPLITS = ("JPEGImages_train", "JPEGImages_test")

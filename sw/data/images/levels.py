@@ -12,6 +12,9 @@ FILL_VALUES, HUGE = (-9999, -32767, -32768, -99999), 1e20
 PLAINLY_NEGATIVE = -5  # an image scaled to ±1, or to unit variance, stays above this
 LEAST_DECIBELS = -800  # 20 · log10 of the smallest float32
 BORDER_SHARE = 0.2
+WHITE_OVER_SEA = 10  # SSDD's images have a median of about 25 in 255
+SPECKLE_PEAK = 5  # times its median; Rayleigh's 99.99th percentile is at 3.6
+GRAIN, LEAST_SPECKLE = 4, 10_000  # pixels
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,25 @@ def choose_levels(raster: Raster, band: Band, sample: np.ndarray, intensity: Int
     low, high = np.percentile(values, [100 - intensity.percentile, intensity.percentile]) if values.size else (0, 0)
     stated = [low if intensity.black is None else intensity.black, high if intensity.white is None else intensity.white]
     black, white = levels.amplitude(np.array(stated, np.float64))
-    return replace(
-        levels, black=min(black, 0) if intensity.black is None else black, white=white, gamma=intensity.gamma
-    )
+    if intensity.white is None and sample.shape[2] == 1:
+        white = max(white, WHITE_OVER_SEA * _speckle_level(levels.amplitude(levels.physical(sample[..., 0])), white))
+    black = min(black, 0) if intensity.black is None else black
+    return replace(levels, black=black, white=white, gamma=intensity.gamma)
+
+
+def _speckle_level(amplitudes: np.ndarray, white: float) -> float:
+    """The median of a radar scene whose ships are too few to reach its percentile, and zero for any other image.
+
+    The percentile then lies in the speckle's own tail, and as the white level it would leave no ship brighter than the
+    sea. Speckle is told by that tail, and by pixels that differ from their neighbours as much as from any others.
+    """
+    present = np.where(np.isfinite(amplitudes) & (amplitudes > 0), amplitudes, np.nan)
+    values, steps = _finite(present), _finite(np.abs(present[:, GRAIN:] - present[:, :-GRAIN]))
+    if steps.size < LEAST_SPECKLE:
+        return 0
+    lower, median, upper, tail, most = np.percentile(values, [25, 50, 75, 99, 100])
+    in_its_tail = 1.08 * tail < white < min(SPECKLE_PEAK * median, 0.999 * most)
+    return median if in_its_tail and np.median(steps) > 0.45 * (upper - lower) > 0 else 0
 
 
 def _stated(nodata: float | None) -> tuple[float, ...]:

@@ -188,6 +188,7 @@ def test_a_damaged_image_is_set_aside_and_a_missing_one_is_a_mistake(tmp_path):
 def test_a_coco_file_finds_its_other_split(tmp_path):
     dataset = load_dataset(write(tmp_path, LAYOUTS["coco"]) / "annotations/instances_train2017.json")
     assert dataset.val[0].path == tmp_path / "val2017/a.jpg"
+    assert (dataset.val[0].image_id, dataset.category_ids) == (7, (3, 90))
 
 
 def test_without_splits_all_is_scored_and_training_holds_some_out(tmp_path):

@@ -92,6 +92,14 @@ def test_wrong_masks_are_named(tmp_path, files, words):
         load_dataset(write(with_masks(tmp_path, png(MASK)), files), task=None)
 
 
+def test_ade20k_counts_from_one(tmp_path):
+    listing = "Idx\tRatio\tTrain\tVal\tName\n1\t0.1\t9\t1\twall\n2\t0.1\t9\t1\tbuilding, edifice\n"
+    files = {"images/validation/a.jpg": JPEG, "annotations/validation/a.png": png(MASK), "objectInfo150.txt": listing}
+    dataset = load_dataset(write(tmp_path, files), ["val"], task=None)
+    assert dataset.names == ("wall", "building, edifice")
+    np.testing.assert_array_equal(dataset.val[0].read_mask(), np.where(MASK == 2, 1, IGNORED))
+
+
 def test_coco_polygons_and_crowds(tmp_path):
     ship = {"segmentation": [[20, 10, 60, 10, 60, 30, 20, 30]]}
     crowd = {"iscrowd": 1, "bbox": [0, 0, 1, 50], "segmentation": {"size": [50, 100], "counts": [0, 50, 4950]}}

@@ -97,6 +97,16 @@ def test_options_settle_bands_and_an_unclear_scale(tmp_path):
         read_image(path, 1, Intensity(bands=(3,)))
 
 
+@pytest.mark.parametrize("looks", [1, 5])
+def test_ships_too_few_for_the_percentile_stay_brighter_than_the_sea(tmp_path, looks):
+    sea = np.sqrt(np.random.default_rng(0).gamma(looks, size=(600, 600)))
+    sea = (100 * sea / np.median(sea)).astype(np.uint16)
+    sea[300:303, 300:308], sea[:, :50] = 5000, 0
+    tifffile.imwrite(tmp_path / "a.tif", sea)
+    pixels = read_image(tmp_path / "a.tif", 1)
+    assert (np.median(pixels[:, 50:]), pixels[301, 301, 0]) == (pytest.approx(25.5, abs=1), 255)
+
+
 def test_a_cut_off_file_is_named(tmp_path):
     tifffile.imwrite(path := tmp_path / "a.tif", DEEP)
     path.write_bytes(path.read_bytes()[:5000])
