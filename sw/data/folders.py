@@ -76,8 +76,8 @@ def own_files(folder: Path, list_files: ListFiles) -> tuple[list[Path], list[Pat
     files = list_files(folder)
     below = {inner for each in by_folder(files) for inner in (each, *each.parents) if folder in inner.parents}
     nested = sorted(inner / name for inner in below for name in YAML_NAMES if (inner / name).is_file())
-    theirs = {each for each in by_folder(files) if any(each.is_relative_to(file.parent) for file in nested)}
-    return photographs(folder, [file for file in files if file.parent not in theirs]), nested
+    own = [file for file in files if not any(file.is_relative_to(other.parent) for other in nested)]
+    return photographs(folder, own), nested
 
 
 def folder_contents(folder: Path, files: list[Path], list_folder: str = "Main") -> Contents:

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from spikedet.support.errors import SpikedetError
@@ -31,17 +32,22 @@ class LabelFinder:
         self._homes: dict[Path, list[Path]] = {}
 
     def find(self, image: Path) -> Path | None:
+        if not (homes := self.homes(image.parent)):
+            return None
         names = [f"{stem}{suffix}" for suffix in self.suffixes for stem in (image.name, image.stem)]
-        found = [file for name in names for home in self.homes(image.parent) if (file := self._entry(home, name))]
+        found = [file for name in names for home in homes if (file := self._entry(home, name))]
         if len(found) > 1:  # an empty file gives way to one of another format
             found.sort(key=lambda file: not (file.is_file() and file.stat().st_size))
         return found[0] if found else None
 
     def homes(self, folder: Path) -> list[Path]:
-        """Where the labels of a folder's images may be: `labels/val` for `images/val`, and so on."""
+        """Where the labels of a folder's images are: `labels/val` for `images/val`, and so on."""
         if folder not in self._homes:
-            self._homes[folder] = [home for home in dict.fromkeys(self._twins(folder)) if home.is_dir()]
+            self._homes[folder] = list(filter(self._holds_labels, dict.fromkeys(self._twins(folder))))
         return self._homes[folder]
+
+    def _holds_labels(self, folder: Path) -> bool:
+        return any(name.endswith(tuple(self.suffixes)) for name in self._listing(folder))
 
     def _twins(self, folder: Path) -> Iterator[Path]:
         roots = [root for root in (folder, *folder.parents) if IMAGES_WORD.match(root.name)]
@@ -52,7 +58,7 @@ class LabelFinder:
             return
         for root in roots:
             versions = (root.parent / name.format(split=split_of(root.parent.name)) for name in DOTA_FOLDERS)
-            yield from [home for home in versions if any(name.endswith(".txt") for name in self._listing(home))][:1]
+            yield from islice(filter(self._holds_labels, versions), 1)
         if folder.name.lower().replace("_", " ") == NWPU_IMAGES:
             yield from filter(None, (self._entry(folder.parent, NWPU_LABELS.replace(" ", gap)) for gap in " _"))
         yield folder

@@ -20,15 +20,15 @@ def files_under(folder: Path, suffixes: Container[str]) -> list[Path]:
         here = Path(place)
         above = {os.path.realpath(each) for each in (here, *here.parents)}  # a link to one of these would never end
         folders[:] = [name for name in folders if name[0] != "." and os.path.realpath(here / name) not in above]
-        found += [here / name for name in names if name[0] != "." and Path(name).suffix.lower() in suffixes]
-    return sorted(found)
+        found += [here / name for name in names if name[0] != "." and name[name.rfind(".") :].lower() in suffixes]
+    return sorted(found, key=lambda path: path.parts)
 
 
 def by_folder(files: Iterable[Path]) -> dict[Path, list[Path]]:
-    folders: dict[Path, list[Path]] = {}
+    folders: dict[tuple[str, ...], list[Path]] = {}  # A tuple is far quicker to make and hash than a path.
     for file in files:
-        folders.setdefault(file.parent, []).append(file)
-    return folders
+        folders.setdefault(file.parts[:-1], []).append(file)
+    return {held[0].parent: held for held in folders.values()}
 
 
 def named_like(folder: Path, *patterns: str) -> list[Path]:

@@ -25,7 +25,7 @@ def photographs(root: Path, files: Sequence[Path]) -> list[Path]:
                 beside.setdefault(top.parent, []).extend(held)
     labelled = {home: {file.stem for file in held if finder.find(file)} for home, held in beside.items()}
     left_out = {folder for folder, held in folders.items() if _is_extra(root, folder, held, labelled, finder)}
-    return [file for file in files if file.parent not in left_out]
+    return [file for file in files if not left_out or file.parent not in left_out]
 
 
 def _from(root: Path, folder: Path) -> list[Path]:

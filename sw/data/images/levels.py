@@ -1,6 +1,7 @@
 """How 16-bit and float values, which may be decibels or missing, become 0 to 255."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,7 @@ LEAST_DECIBELS = -800  # 20 · log10 of the smallest float32
 BORDER_SHARE = 0.2
 WHITE_OVER_SEA = 10  # SSDD's images have a median of about 25 in 255
 SPECKLE_PEAK = 5  # times its median; Rayleigh's 99.99th percentile is at 3.6
-GRAIN, LEAST_SPECKLE = 4, 10_000  # pixels
+GRAIN, LEAST_SPECKLE, MOST_SPECKLE = 4, 10_000, 500_000  # pixels
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,7 @@ class Levels:
         """The values as float64, with NaN where there is none."""
         with np.errstate(invalid="ignore"):
             values = (np.abs(stored) if stored.dtype.kind == "c" else stored).astype(np.float64)
-        absent = np.abs(values) > HUGE
-        absent &= ~np.isposinf(values)
+        absent = (values < -HUGE) | ((values > HUGE) & (values < np.inf))
         for value in self.missing:
             absent |= values == value
         values[absent] = np.nan
@@ -42,6 +42,13 @@ class Levels:
         return np.sqrt(np.maximum(values, 0)) if self.band.scale == "power" else values
 
     def to_8_bits(self, stored: np.ndarray) -> np.ndarray:
+        return self._table[stored] if stored.dtype == np.uint16 else self._mapped(stored)
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return self._mapped(np.arange(2**16, dtype=np.uint16))
+
+    def _mapped(self, stored: np.ndarray) -> np.ndarray:
         if self.white <= self.black:
             return np.zeros(stored.shape, np.uint8)
         share = self.amplitude(self.physical(stored))
@@ -70,8 +77,15 @@ def choose_levels(raster: Raster, band: Band, sample: np.ndarray, intensity: Int
     low, high = np.percentile(values, [100 - intensity.percentile, intensity.percentile]) if values.size else (0, 0)
     stated = [low if intensity.black is None else intensity.black, high if intensity.white is None else intensity.white]
     black, white = levels.amplitude(np.array(stated, np.float64))
-    if intensity.white is None and sample.shape[2] == 1:
-        white = max(white, WHITE_OVER_SEA * _speckle_level(levels.amplitude(levels.physical(sample[..., 0])), white))
+    saturated = not values.size or high >= values.max()
+    if intensity.white is None and sample.shape[2] == 1 and not saturated:
+        white = max(
+            white,
+            WHITE_OVER_SEA
+            * _speckle_level(
+                levels.amplitude(levels.physical(sample[:: 1 + sample.size // MOST_SPECKLE, :, 0])), white
+            ),
+        )
     black = min(black, 0) if intensity.black is None else black
     return replace(levels, black=black, white=white, gamma=intensity.gamma)
 
@@ -86,8 +100,8 @@ def _speckle_level(amplitudes: np.ndarray, white: float) -> float:
     values, steps = _finite(present), _finite(np.abs(present[:, GRAIN:] - present[:, :-GRAIN]))
     if steps.size < LEAST_SPECKLE:
         return 0
-    lower, median, upper, tail, most = np.percentile(values, [25, 50, 75, 99, 100])
-    in_its_tail = 1.08 * tail < white < min(SPECKLE_PEAK * median, 0.999 * most)
+    lower, median, upper, tail = np.percentile(values, [25, 50, 75, 99])
+    in_its_tail = 1.08 * tail < white < SPECKLE_PEAK * median
     return median if in_its_tail and np.median(steps) > 0.45 * (upper - lower) > 0 else 0
 
 
