@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from spikedet.spec.host import Preprocessing
+from spikedet.spec.host import Preprocessing, TaskName
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.events.noise import MAX_LEVEL, Noise
 from spikedet.sw.events.recording import Size, Stated, TimeUnit
@@ -45,11 +45,14 @@ class SourceOptions:
 class TaskOptions:
     """How outputs become predictions."""
 
+    task: TaskName | None = None
     names: Sequence[str] | Path | None = None
     decoder: Decoder | str | None = None
     nms_iou: float | None = None
 
     def check(self) -> None:
+        if self.task not in (None, *get_args(TaskName)):
+            raise SpikedetError(f"There is no task {self.task!r}. Choose one of: {', '.join(get_args(TaskName))}.")
         if self.nms_iou is not None and not 0 < self.nms_iou <= 1:
             raise SpikedetError(f"The overlap for NMS is above 0 and at most 1, not {self.nms_iou}.")
 

@@ -15,7 +15,7 @@ from spikedet.sw.options import HostOptions
 
 
 def with_overrides(host: Host, options: HostOptions) -> Host:
-    changes: dict[str, object] = {}
+    changes: dict[str, object] = {"task": options.task or host.task}
     if options.preprocessing:
         changes["preprocessing"] = _preprocessing(host.preprocessing or Preprocessing(), options.preprocessing)
     if options.names:

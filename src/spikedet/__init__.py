@@ -10,6 +10,7 @@ from spikedet.support.errors import SpikedetError
 
 if TYPE_CHECKING:
     from spikedet.api.bitstream import bitstream
+    from spikedet.api.compare import compare
     from spikedet.api.compile import compile
     from spikedet.api.demo import demo
     from spikedet.api.energy import energy
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "SpikedetError",
     "bitstream",
+    "compare",
     "compile",
     "demo",
     "energy",

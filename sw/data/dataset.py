@@ -5,16 +5,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from spikedet.spec.host import TaskName
 from spikedet.support.errors import SpikedetError
 from spikedet.support.text import legible, read_text
 from spikedet.sw.data.classes import match_classes
 from spikedet.sw.data.images import UnreadableImage, image_size
 
-TaskName = Literal["detect", "classify", "segment"]
 IGNORED = 255  # in a mask, a pixel that is neither trained on nor scored
 MISTAKES_SHOWN = 10
 Item = TypeVar("Item")

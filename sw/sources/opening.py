@@ -21,7 +21,7 @@ from spikedet.sw.options import HostOptions
 from spikedet.sw.sources.frames import FrameSource
 from spikedet.sw.sources.images import VIDEO_SUFFIXES, ImageSource, VideoSource
 from spikedet.sw.sources.memory import in_memory, memory_sources
-from spikedet.sw.sources.recordings import InstantsSource, RecordingSource
+from spikedet.sw.sources.recordings import InstantsSource, RecordingSource, WholeRecordingSource
 from spikedet.sw.sources.source import Inputs, Source
 
 Data = Any
@@ -92,7 +92,11 @@ def _sample_sources(samples: Sequence[Sample], host: Host, options: HostOptions)
     instants, first = [sample for sample in samples if isinstance(sample, EventSample)], 0
     for path, group in groupby(instants, lambda sample: sample.path):
         own = list(group)
-        yield InstantsSource(path.name, preprocessing, host.events, options, instants, first, samples=own)
+        common = path.name, preprocessing, host.events, options
+        if own[0].category is None:
+            yield InstantsSource(*common, instants, first, samples=own)
+        else:
+            yield WholeRecordingSource(*common, path, instants, first, samples=own)
         first += len(own)
 
 

@@ -1,8 +1,10 @@
 """Event recordings, played from start to end or looked at only where they have labels."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from spikedet.sw.events.recording import Recording
 from spikedet.sw.events.windows import count_slices, window_ends, windows
 from spikedet.sw.options import HostOptions
 from spikedet.sw.sources.source import EventSpan, Item, Shape, Source, tiled_item
+from spikedet.sw.sources.tiles import Tile
 
 DARKER, BRIGHTER = (40, 90, 255), (255, 255, 255)
 FULL_COLOUR_EVENTS = 4
@@ -72,10 +75,13 @@ class RecordingSource(_Events):
 
     def items(self, shape: Shape) -> Iterator[Item]:
         self._check(shape)
-        spans = windows(self.recording, self._ends, self.settings.window_us)
-        for number, (end, events) in enumerate(zip(self._ends, spans, strict=True)):
-            counts = count_slices(events, end, self.settings, self.recording.size)
+        for number, (end, counts) in enumerate(zip(self._ends, self._counts(), strict=True)):
             yield self._item(counts, shape, end, self.recording.simulated, number)
+
+    def _counts(self) -> Iterator[np.ndarray]:
+        spans = windows(self.recording, self._ends, self.settings.window_us)
+        for end, events in zip(self._ends, spans, strict=True):
+            yield count_slices(events, end, self.settings, self.recording.size)
 
     def count(self, shape: Shape) -> int:
         self._check(shape)
@@ -84,6 +90,39 @@ class RecordingSource(_Events):
     @property
     def film(self) -> tuple[float, tuple[int, int]]:
         return self._step_us / 1000, self.recording.size
+
+
+@dataclass(frozen=True, eq=False)
+class WholeRecordingSource(RecordingSource):
+    """A recording with one label, `split[first]`, is one item. The tiles of all its steps belong to that."""
+
+    split: Sequence[EventSample]
+    first: int
+
+    def items(self, shape: Shape) -> Iterator[Item]:
+        steps, work = super().items(shape), Counter[str]()
+        opening = next(steps)
+        assert opening.span
+
+        def tiles() -> Iterator[Tile]:
+            for step in chain([opening], steps):
+                work.update(step.span.work if step.span else {})
+                yield from step.tiles
+
+        span = replace(opening.span, time_us=self._ends[-1], events=self.recording.summary.events, work=work)
+        yield replace(
+            opening, name=self.name, tiles=tiles(), tile_count=opening.tile_count * len(self._ends), span=span
+        )
+
+    def count(self, shape: Shape) -> int:
+        self._check(shape)
+        return 1
+
+    def _counts(self) -> Iterator[np.ndarray]:
+        noise, level = self.options.noise, self.options.noise_level
+        for step, counts in enumerate(super()._counts()):
+            seed = self.first + step * len(self.split)
+            yield from corrupted([counts], self.split, self.settings, noise, level, seed) if noise else [counts]
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,16 +45,12 @@ def cut_tiles(image: Pixels, size: tuple[int, ...], preprocessing: Preprocessing
             for left in tile_starts(columns, width, preprocessing.overlap):
                 yield tile(image[top : top + height, left : left + width], 0, 0, (1, 1), (-left, -top))
         return
-    zoom = min(height / rows, width / columns)
+    zooms = height / rows, width / columns
+    zoom = max(zooms) / preprocessing.crop if preprocessing.resize == "crop" else min(zooms)
     fitted = size if preprocessing.resize == "stretch" else (max(1, round(rows * zoom)), max(1, round(columns * zoom)))
     top, left = (height - fitted[0]) // 2, (width - fitted[1]) // 2
-    yield tile(
-        resize(reduced(image, 2 * max(fitted)), *fitted),
-        top,
-        left,
-        (fitted[1] / columns, fitted[0] / rows),
-        (left, top),
-    )
+    pixels = resize(reduced(image, 2 * max(fitted)), *fitted)[max(0, -top) :, max(0, -left) :][:height, :width]
+    yield tile(pixels, max(0, top), max(0, left), (fitted[1] / columns, fitted[0] / rows), (left, top))
 
 
 def count_tiles(image_size: tuple[int, ...], size: tuple[int, ...], preprocessing: Preprocessing) -> int:

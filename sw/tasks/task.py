@@ -13,8 +13,9 @@ from spikedet.spec.host import Host
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.data import Dataset, Sample
 from spikedet.sw.options import HostOptions
-from spikedet.sw.sources.source import Item
+from spikedet.sw.sources.source import Item, Shape
 from spikedet.sw.sources.tiles import Tile
+from spikedet.sw.tasks.scores import Scores
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -58,40 +59,10 @@ class Prediction(ABC):
     def draw(self, canvas: np.ndarray, zoom: float) -> None:
         """Draw on an RGB copy of the item's picture, which has been scaled by `zoom`."""
 
-
-@dataclass(frozen=True)
-class Scores:
-    figures: Mapping[str, float]  # Each is from 0 to 1.
-    headline: Mapping[str, str]  # The keys of the figures that sum up a model, with their names for people.
-    goal: str  # The key of the one by which models are ranked.
-    conditions: Mapping[str, Any] = field(default_factory=dict)
-
     @property
-    def accuracy(self) -> float:
-        return self.figures[self.goal]
-
-    @property
-    def goal_name(self) -> str:
-        return self.headline[self.goal]
-
-    @property
-    def points(self) -> dict[str, str]:
-        """The headline figures out of 100, by their names."""
-        return {name: f"{100 * self.figures[key]:.1f}" for key, name in self.headline.items()}
-
-    def __str__(self) -> str:
-        return ", ".join(f"{name} {points}" for name, points in self.points.items())
-
-
-class Scored:
-    """A result whose figures, such as `map50`, can be read as its attributes."""
-
-    scores: Scores
-
-    def __getattr__(self, name: str) -> float:
-        if name == "scores" or name not in self.scores.figures:
-            raise AttributeError(f"{type(self).__name__} has no {name!r}.")
-        return self.scores.figures[name]
+    def class_map(self) -> np.ndarray:
+        """Each pixel's class number, for the tasks that have `has_class_maps`."""
+        raise AttributeError("class_map")
 
 
 class SparseOutputs(NamedTuple):
@@ -115,6 +86,13 @@ class Task(ABC, Generic[Part, Whole]):
     scoring: bool = False
 
     findings: ClassVar[str]  # The plural for what it finds, such as `detections`.
+    expected_outputs: ClassVar[str] = ""  # This describes them, if `count_classes` can tell them by their shapes.
+    has_class_maps: ClassVar[bool] = False
+
+    @staticmethod
+    def count_classes(shapes: Mapping[str, Shape]) -> int | None:
+        """Count the classes of a network with outputs of these shapes, or give None if it is not for this task."""
+        return None
 
     @abstractmethod
     def decode(self, outputs: Outputs, tile: Tile, item: Item) -> Part: ...
@@ -122,9 +100,9 @@ class Task(ABC, Generic[Part, Whole]):
     @abstractmethod
     def merge(self, parts: Sequence[Part], item: Item) -> Whole: ...
 
-    @abstractmethod
     def choose(self, dataset: Dataset) -> Sequence[Sample]:
         """Give the validation samples that count, in the model's class numbers."""
+        return dataset.val_for(self.host.names, self.options.classes_by_position)
 
     @abstractmethod
     def evidence(self, prediction: Whole, sample: Sample) -> Evidence:
@@ -132,6 +110,15 @@ class Task(ABC, Generic[Part, Whole]):
 
     @abstractmethod
     def score(self, samples: Sequence[Sample], evidence: Sequence[Evidence]) -> Scores: ...
+
+    def beside_labels(self, prediction: Whole, sample: Sample) -> Prediction:
+        """Give a prediction that draws the sample's labels too, where that helps to see what is wrong."""
+        return prediction
+
+    def coco_results(
+        self, dataset: Dataset, samples: Sequence[Sample], evidence: Sequence[Evidence]
+    ) -> list[dict[str, Any]]:
+        raise SpikedetError("COCO's result file holds detections, and this model makes none. Leave --coco-results out.")
 
     @staticmethod
     @abstractmethod

@@ -16,7 +16,8 @@ from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.data import Dataset, load_dataset
 from spikedet.sw.events.datasets import holds_recordings, load_recordings
 from spikedet.sw.tasks.choosing import task_type
-from spikedet.sw.tasks.task import Forward, Scores
+from spikedet.sw.tasks.scores import Scores
+from spikedet.sw.tasks.task import Forward
 from spikedet.sw.training.augment import Pictures
 from spikedet.sw.training.checkpoint import (
     Checkpoint,

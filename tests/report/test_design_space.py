@@ -2,11 +2,13 @@ import pytest
 
 from spikedet.report.design_space import Constraints, Point, pareto_front
 from spikedet.spec.target import Target
-from spikedet.sw.tasks.task import Scores
+from spikedet.sw.tasks.scores import Scores
 
 
 def point(lanes, fps, mj, score=0.6):
-    return Point(Target(lanes=lanes), 4, Scores({"map": score}, {"map": "mAP"}, "map"), 1e8 / fps, 0, 0, {"total": mj})
+    return Point(
+        Target(lanes=lanes), 4, Scores({"map": score}, {"map": "mAP"}, ["map"], "map"), 1e8 / fps, 0, 0, {"total": mj}
+    )
 
 
 POINTS = {

@@ -40,7 +40,7 @@ class Compiled:
         return {**Inspection(self.program).to_json(), "conversion": dataclasses.asdict(self.conversion)}
 
 
-@takes(SourceOptions, "names", "size", "network")
+@takes(SourceOptions, "task", "names", "size", "network")
 def compile(
     model: File | Module,
     output: File | None = None,

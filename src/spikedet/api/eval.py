@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from spikedet.report.accuracy import Accuracy
 from spikedet.report.files import as_skipped, write_json
+from spikedet.report.html import render
+from spikedet.report.page import picture_urls
 from spikedet.report.results import Summary
 from spikedet.runtime.evaluation import Evaluator
 from spikedet.runtime.model_files import files_behind
@@ -16,11 +20,11 @@ from spikedet.runtime.reports import Reports
 from spikedet.spec.program import Program
 from spikedet.support import guard
 from spikedet.support.errors import SpikedetError
-from spikedet.support.files import File
+from spikedet.support.files import File, write_file
 from spikedet.support.progress import Progress, no_progress
 from spikedet.support.workers import Workers
 from spikedet.sw.options import HostOptions
-from spikedet.sw.tasks.task import Scored, Scores
+from spikedet.sw.tasks.scores import Scored, Scores
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Evaluation(Scored):
 
     def to_json(self) -> dict[str, Any]:
         scores = {**self.scores.figures, "images": self.images, **self.scores.conditions, "skipped": self.skipped}
+        scores |= vars(self.scores.details)
         if self.summary is None:
             return scores
         return {**scores, **self.summary.mean, **self.summary.setting, "layers": self.summary.mean_layers}
@@ -48,6 +53,7 @@ def eval(
     json: File | None = None,
     report: File | None = None,
     csv: File | None = None,
+    coco_results: File | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     progress: Progress = no_progress,
@@ -57,32 +63,44 @@ def eval(
 
     `size` is for a checkpoint or a model of symbolic size, and `network` is the module of your own checkpoint.
     `slicing`, `step_ms`, `protocol`, `noise` and `noise_level` are for recordings.
+    `coco_results` is a file to write a detector's boxes to, in the form that COCO's own evaluator reads.
     `workers` is a number of processes, and `cluster` a Dask scheduler's address. An interrupted call resumes.
     """
     stated, team = Options(**options), Workers(workers, cluster)
     if stated.backend == "board":
         raise SpikedetError("A board takes only `spikedet run`. Score with --backend sim; its outputs are equal.")
-    written = [(json, guard.RESULTS), (report, guard.PAGE), (csv, guard.TABLE)]
+    written = [(json, guard.RESULTS), (report, guard.PAGE), (csv, guard.TABLE), (coco_results, guard.COCO_RESULTS)]
     with guard.guarded(written, files_behind([model, data, *stated.files])) as outputs:
         spec = ModelSpec.of(model, stated)
         opened = spec.open()
-        if not opened.program and (report or csv):
+        if not opened.program and csv:
             raise not_a_program(model)
         evaluator = Evaluator.open(opened, data, stated)
         outputs.spare(evaluator.inputs.files)
         task, inputs = evaluator.task, evaluator.inputs
         reports = Reports(opened, task, inputs, stated, source=model, html=report, csv=csv) if opened.program else None
+        if coco_results:
+            task.coco_results(evaluator.dataset, [], [])  # A task without such a file refuses before the work.
         with team:
-            scores = evaluator.score(spec, opened, team, progress, reports)
+            evidence = evaluator.gather(spec, opened, team, progress, reports)
+        scores = evaluator.judge(evidence)
         result = Evaluation(
             scores,
             len(evaluator.samples),
             reports.summary if reports else None,
             as_skipped(inputs.skipped),
-            evaluator.dataset_summary,
+            evaluator.dataset.summary(),
         )
         if json:
             write_json(json, result.to_json())
+        if coco_results:
+            write_json(coco_results, task.coco_results(evaluator.dataset, evaluator.samples, evidence))
+        accuracy = Accuracy(scores, picture_urls(evaluator.worst_predictions(opened, scores)) if report else {})
         if reports:
-            reports.write(scores)
+            reports.write(accuracy)
+        elif report:
+            write_file(
+                report,
+                render("accuracy_page.html", title=f"The accuracy of {Path(str(model)).name}", accuracy=accuracy),
+            )
     return result

@@ -23,7 +23,6 @@ from spikedet.support.errors import SpikedetError
 from spikedet.support.files import File
 from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.options import SourceOptions, TaskOptions
-from spikedet.sw.overrides import with_overrides
 from spikedet.sw.sources.opening import Data, open_inputs
 from spikedet.sw.tasks.choosing import task_type
 from spikedet.sw.tasks.task import SHOWN_CONFIDENCE
@@ -50,6 +49,7 @@ def run(
     report: File | None = None,
     csv: File | None = None,
     pictures: File | None = None,
+    masks: File | None = None,
     video: File | None = None,
     remarks: Sequence[str] = (),
     on_frame: Callable[[Frame], None] | None = None,
@@ -59,7 +59,8 @@ def run(
     """Run a program on the simulator, the RTL or a board. Any other model is first compiled for the default target.
 
     `inputs` are images, videos, recordings, folders, `.npy` frames, arrays, tensors or PIL images.
-    `json`, `outputs`, `report`, `csv`, `video` and `waveform` are files to write, and `pictures` is a folder.
+    `json`, `outputs`, `report`, `csv`, `video` and `waveform` are files to write, and `pictures` and `masks`
+    are folders.
     Frames go to `on_frame` if it is given, and are then not kept, so that memory does not grow with their number.
     A recording gives a frame every `step_ms`, by default the length of the window. `remarks` head the report.
     """
@@ -67,11 +68,14 @@ def run(
     if not 0 <= confidence <= 1:
         raise SpikedetError(f"The confidence is from 0 to 1, not {confidence}.")
     model = ModelSpec.of(open_program(as_program(program, stated, progress)), stated).open(progress)
-    host = with_overrides(model.host, stated)
+    host = model.settled_host(stated)
     task, opened = task_type(host)(host, stated, confidence), open_inputs(inputs, host, stated)
-    drawn = picture_files(opened, pictures, task.findings)
+    if masks and not task.has_class_maps:
+        raise SpikedetError("Only a segmenter makes masks. Give --task segment if this is one, or ask for --pictures.")
+    drawn, class_maps = picture_files(opened, pictures, task.findings), picture_files(opened, masks, "mask")
     written = [(json, guard.RESULTS), (outputs, guard.ARRAYS), (report, guard.PAGE), (csv, guard.TABLE)]
-    written += [(video, guard.VIDEO), (stated.waveform, guard.WAVEFORM), *((f, guard.PICTURE) for f in drawn.values())]
+    written += [(video, guard.VIDEO), (stated.waveform, guard.WAVEFORM)]
+    written += [(file, guard.PICTURE) for file in (*drawn.values(), *class_maps.values())]
 
     with guard.guarded(written, [*files_behind([program, *stated.files]), *opened.files]), ExitStack() as stack:
         total = opened.count(model.shape)
@@ -87,7 +91,7 @@ def run(
             return {**result.summary.setting, "mean": result.summary.mean, "skipped": result.skipped}
 
         stack.enter_context(closing(model.backend))
-        draw = stack.enter_context(drawing(opened, model.shape, drawn, video))
+        draw = stack.enter_context(drawing(opened, model.shape, drawn, class_maps, video))
         if json:
             add = stack.enter_context(json_stream(json, "frames", rest_of_json))
             keepers.append(lambda frame: add(frame.to_json()))

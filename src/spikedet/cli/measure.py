@@ -42,6 +42,7 @@ def run(
     report: options.Report = None,
     csv: options.Csv = None,
     pictures: Annotated[Path | None, Parameter(group=FILES, metavar="DIR")] = None,
+    masks: Annotated[Path | None, Parameter(group=FILES, metavar="DIR")] = None,
     video: Annotated[Path | None, Parameter(group=FILES, metavar="FILE")] = None,
     waveform: Annotated[Path | None, options.writes(".vcd")] = None,
     waveform_cycles: Annotated[tuple[int, int], Parameter(group=FILES, metavar="FIRST LAST")] = (0, 10_000),
@@ -58,6 +59,7 @@ def run(
         port: The board's serial port, such as /dev/ttyUSB0 or COM3; or sim:ulx3s-85f for that board in Verilator.
         outputs: The ONNX graph's own outputs, under their names.
         pictures: A folder to draw the images in, with their results.
+        masks: A folder for a segmenter's masks, as PNGs of class numbers.
         video: A recording or a video with its results, as .gif, .mp4 or .avi.
         waveform: The core's signals as VCD, for one frame on the rtl back end.
         waveform_cycles: The stretch that the waveform covers.
@@ -77,6 +79,7 @@ def run(
             report=report,
             csv=csv,
             pictures=pictures,
+            masks=masks,
             waveform=waveform,
             waveform_cycles=waveform_cycles,
             energy_table=energy_table,
@@ -86,7 +89,7 @@ def run(
             **options.keywords(sources, decoding),
         )
     show(terminal.render(result.summary))
-    show_written(json, outputs, report, csv, pictures, video, waveform)
+    show_written(json, outputs, report, csv, pictures, masks, video, waveform)
     _name_skipped(result.skipped, result.summary.count)
 
 
@@ -106,6 +109,7 @@ def eval(
     json: options.Json = None,
     report: options.Report = None,
     csv: options.Csv = None,
+    coco_results: Annotated[Path | None, options.writes(".json")] = None,
     sources: options.Sources | None = None,
     decoding: options.Decoding | None = None,
     scoring: options.Scoring | None = None,
@@ -117,6 +121,7 @@ def eval(
     Args:
         model: A .safetensors checkpoint, a .onnx model or a .spk program.
         data: A data.yaml, a COCO JSON file or a dataset folder.
+        coco_results: A detector's boxes, in the form that COCO's own evaluator reads.
     """
     from spikedet.report import terminal
 
@@ -130,15 +135,17 @@ def eval(
             csv=csv,
             energy_table=energy_table,
             size=size,
+            coco_results=coco_results,
             workers=workers,
             cluster=cluster,
             progress=progress,
             **options.keywords(sources, decoding, scoring),
         )
     if result.summary:
-        show(terminal.render(result.summary, layers=False, frames=False), "")
+        show(terminal.render(result.summary, layers=False, frames=False))
+    show(terminal.classes(result.scores))
     show(result.dataset, f"{result.scores}, on {result.images:,} {_scored(result.scores.conditions)}.")
-    show_written(json, report, csv)
+    show_written(json, report, csv, coco_results)
     _name_skipped(result.skipped, result.images)
 
 
@@ -148,7 +155,7 @@ def _scored(conditions: Mapping[str, Any]) -> str:
     noise = f", with {conditions['noise']} noise" if "noise" in conditions else ""
     protocol = ", by Gen1's protocol" if conditions.get("protocol") == "gen1" else ""
     events = "simulated events" if conditions["simulated"] else "events"
-    return f"windows of {events}{noise}{protocol}"
+    return f"{'windows' if 'protocol' in conditions else 'recordings'} of {events}{noise}{protocol}"
 
 
 def energy(

@@ -104,6 +104,7 @@ def compile(
     image: Annotated[Path | None, options.writes(".bin")] = None,
     json: options.Json = None,
     sources: options.Sources | None = None,
+    task: options.Task = None,
     names: options.Names = None,
 ) -> None:
     """Turn an ONNX model into a program for the accelerator.
@@ -129,6 +130,7 @@ def compile(
             json=json,
             size=size,
             window=window,
+            task=task,
             names=names,
             progress=progress,
             **options.keywords(sources),

@@ -28,6 +28,10 @@ Backend = Annotated[Literal["sim", "rtl"], Parameter(help="The fast simulator, o
 EnergyTable = Annotated[Path | None, Parameter(help="A TOML file of prices in pJ, such as: dram = 640")]
 NeuronWindow = Annotated[int, Parameter(help="A neuron's time steps, from 1 to 10.")]
 Size = Annotated[tuple[int, int] | None, Parameter(metavar="H W", help="The frame's height and width.")]
+Task = Annotated[
+    Literal["detect", "classify", "segment"] | None,
+    Parameter(group=OUTPUTS, help="What the model is for, where neither it nor the data says so."),
+]
 Names = Annotated[
     Path | None, Parameter(group=OUTPUTS, help="Class names: a text file with one a line, or a data.yaml.")
 ]
@@ -55,8 +59,10 @@ def words(given: list[str]) -> list[str]:
 @Parameter(name="*", group=IMAGES)
 @dataclass(frozen=True, kw_only=True)
 class Preprocess:
-    resize: Literal["letterbox", "stretch", "native"] | None = None
+    resize: Literal["letterbox", "stretch", "native", "crop"] | None = None
     "letterbox unless stated. native never resizes, and cuts large images into tiles."
+    crop: float | None = None
+    "With --resize crop, the share of the shorter side that is kept: 0.875 unless stated."
     channel_order: Literal["rgb", "bgr"] | None = None
     "rgb unless stated."
     divisor: float | None = None
@@ -121,6 +127,7 @@ class Sources:
 class Decoding:
     """The command line's side of `spikedet.sw.options.TaskOptions`."""
 
+    task: Task = None
     names: Names = None
     decoder: str | None = None
     "FILE.py:FUNCTION or MODULE:FUNCTION, from outputs to (boxes, scores)."

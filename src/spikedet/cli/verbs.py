@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cyclopts import App, Parameter
 
-from spikedet.cli import hardware, measure, models, sweep
+from spikedet.cli import compare, hardware, measure, models, sweep
 
 VERBS: tuple[Callable[..., None], ...] = (
     measure.demo,
@@ -14,6 +14,7 @@ VERBS: tuple[Callable[..., None], ...] = (
     models.inspect,
     measure.run,
     measure.eval,
+    compare.compare,
     measure.energy,
     sweep.explore,
     hardware.verilog,

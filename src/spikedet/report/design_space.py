@@ -11,7 +11,7 @@ import numpy as np
 from spikedet.hw.area import Area, estimate_area
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
-from spikedet.sw.tasks.task import Scored, Scores
+from spikedet.sw.tasks.scores import Scored, Scores
 
 STATED_KEYS = ("lanes", "sram_kib", "dram_bytes_per_cycle", "dram_latency", "clock_mhz")
 

@@ -13,7 +13,7 @@ from spikedet.support.files import replacing, write_file
 from spikedet.support.text import valid_text
 
 
-def write_json(path: Path | str, content: Mapping[str, Any]) -> None:
+def write_json(path: Path | str, content: Mapping[str, Any] | list[Any]) -> None:
     write_file(path, to_json(content, indent=1) + b"\n")
 
 

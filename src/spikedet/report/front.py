@@ -1,8 +1,6 @@
 """A sweep's Pareto front, as an HTML page and as a table for a terminal."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,14 +8,14 @@ from typing import Any
 from rich.console import Group
 
 from spikedet.hw.area import CHECKED
+from spikedet.report import html
 from spikedet.report.design_space import OBJECTIVES, Exploration, Point, unbeaten
-from spikedet.report.files import to_csv
 from spikedet.report.formatting import digits
-from spikedet.report.page import data_url, write_html
+from spikedet.report.plots import Axis, polyline
 from spikedet.report.terminal import table
+from spikedet.support.files import write_file
 
 ROWS_LISTED = 24
-LEFT, RIGHT, TOP, BOTTOM = 52, 400, 12, 250  # of a plot, in the units of its picture
 
 COLUMNS: dict[str, Callable[[Point], str]] = {
     "Lanes": lambda point: str(point.target.lanes),
@@ -78,8 +76,7 @@ def render(result: Exploration) -> Group:
 
 def write_page(path: Path | str, model: str, result: Exploration) -> None:
     rows = result.to_json()["points"]
-    write_html(
-        path,
+    page = html.render(
         "front.html",
         title=f"The design space of {model}",
         result=result,
@@ -89,37 +86,18 @@ def write_page(path: Path | str, model: str, result: Exploration) -> None:
         goal=result.points[0].scores.goal_name,
         windows=sorted({point.window for point in result.points}, reverse=True),
         plots=[_plot(result.points, *names) for names in PLOTS],
-        frame={"left": LEFT, "right": RIGHT, "top": TOP, "bottom": BOTTOM},
-        csv=data_url("text/csv;charset=utf-8", to_csv(rows).encode()),
-        toml=result.chosen and data_url("application/toml", result.chosen.target_file().encode()),
+        csv=html.csv_url(rows),
+        toml=result.chosen and html.data_url("application/toml", result.chosen.target_file().encode()),
     )
-
-
-@dataclass(frozen=True)
-class Axis:
-    name: str
-    ticks: dict[str, float]  # each label's place
-    places: list[float]  # of each point
-
-    @classmethod
-    def of(cls, objective: str, points: Sequence[Point], start: float, end: float) -> "Axis":
-        name, factor = AXES[objective]
-        values = [factor * OBJECTIVES[objective](point) for point in points]
-        span = max(max(values) - min(values), max(values) / 50) or 1
-        unit = 10 ** math.floor(math.log10(span / 5))
-        step = next(unit * multiple for multiple in (1, 2, 5, 10) if unit * multiple * 6 >= span)
-        first = math.floor(min(values) / step)
-        last = max(math.ceil(max(values) / step), first + 1)
-
-        def place(steps: float) -> float:
-            return round(start + (end - start) * (steps - first) / (last - first), 1)
-
-        ticks = {f"{steps * step:g}": place(steps) for steps in range(first, last + 1)}
-        return cls(name or points[0].scores.goal_name, ticks, [place(value / step) for value in values])
+    write_file(path, page)
 
 
 def _plot(points: Sequence[Point], across: str, up: str) -> dict[str, Any]:
-    x, y = Axis.of(across, points, LEFT, RIGHT), Axis.of(up, points, BOTTOM, TOP)
+    def figures(objective: str) -> tuple[str, list[float]]:
+        name, factor = AXES[objective]
+        return name or points[0].scores.goal_name, [factor * OBJECTIVES[objective](point) for point in points]
+
+    x, y = Axis.across(*figures(across)), Axis.up(*figures(up))
     best = unbeaten([(OBJECTIVES[across](point), OBJECTIVES[up](point)) for point in points])
     line = sorted((x.places[number], y.places[number]) for number, on_line in enumerate(best) if on_line)
-    return {"x": x, "y": y, "line": " ".join(f"{a},{b}" for a, b in line)}
+    return {"x": x, "y": y, "line": polyline(*zip(*line, strict=True))}

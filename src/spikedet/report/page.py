@@ -1,22 +1,22 @@
 """The report as one HTML page that needs no network and runs no script."""
 
-import base64
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from spikedet.report import formatting, headline, picture
-from spikedet.report.files import flatten, to_csv
+from spikedet.report.accuracy import Accuracy
+from spikedet.report.files import flatten
+from spikedet.report.html import csv_url, data_url, render
 from spikedet.report.results import COUNTS, Frame, Summary
 from spikedet.sim.energy import Prices
 from spikedet.support.files import write_file
-from spikedet.support.text import valid_text
 from spikedet.sw.data.images import Pixels
-from spikedet.sw.tasks.task import Scores
+from spikedet.sw.tasks.task import Prediction
 
 PICTURES = 6
 MOST_ROWS = 4096  # of frames; beyond that every second one is dropped, so that neither memory nor the page grows
@@ -63,9 +63,12 @@ class Page:
             self.frames, self.step = self.frames[::2], 2 * self.step
         self._count += 1
         if image and frame.prediction is not None and len(self.pictures) < PICTURES:
-            drawn = picture.encode(picture.draw(image(), frame.prediction, PICTURE_SIDES), ".jpg")
             self.pictures.append(
-                {"input": frame.input, "caption": frame.prediction.caption, "url": data_url("image/jpeg", drawn)}
+                {
+                    "input": frame.input,
+                    "caption": frame.prediction.caption,
+                    "url": _picture_url(image(), frame.prediction),
+                }
             )
 
     def add_activity(self, spikes: Mapping[str, np.ndarray]) -> None:
@@ -77,28 +80,28 @@ class Page:
             url = data_url("image/png", picture.encode(picture.heat_map(bits)))
             self.activity.append({"name": name, "shape": values.shape, "peak": bits.max(), "url": url})
 
-    def write(self, path: Path | str, summary: Summary, scores: Scores | None = None) -> None:
+    def write(self, path: Path | str, summary: Summary, accuracy: Accuracy | None = None) -> None:
         layers = summary.mean_layers
         prices = [
             {"entry": name, "meaning": Prices.model_fields[name].description, **dict(price)}
             for name, price in summary.cost.prices
         ]
         tables = {"layers": layers, "frames": self.frames, "prices": prices}
-        write_html(
-            path,
+        html = render(
             "page.html",
             title=self.title,
             page=self,
             summary=summary,
             mean=summary.mean,
-            scores=scores,
+            accuracy=accuracy,
             formatting=formatting,
             headline=headline,
             spreads=[self._spread(key) for key in SPREADS] if summary.count > 1 else [],
-            timelines=self._timelines() if summary.spans > 1 and not scores else [],
-            csv={name: data_url("text/csv;charset=utf-8", to_csv(rows).encode()) for name, rows in tables.items()},
+            timelines=self._timelines() if summary.spans > 1 and not accuracy else [],
+            csv={name: csv_url(rows) for name, rows in tables.items()},
             **tables,
         )
+        write_file(path, html)
 
     def _timelines(self) -> list[dict[str, Any]]:
         """Give the spans of recordings in their order, as the means of at most `TIMELINE_BARS` stretches."""
@@ -119,12 +122,9 @@ class Page:
         return {"name": name, "least": least, "median": median, "most": most, "bins": bins.tolist()}
 
 
-def write_html(path: Path | str, template: str, **values: Any) -> None:
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters.update(si=formatting.si, digits=formatting.digits, share=formatting.share)
-    write_file(path, valid_text(environment.get_template(template).render(**values)))
+def picture_urls(predictions: Iterable[tuple[int, Pixels, Prediction]]) -> dict[int, str]:
+    return {number: _picture_url(image, prediction) for number, image, prediction in islice(predictions, PICTURES)}
 
 
-def data_url(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+def _picture_url(image: Pixels, prediction: Prediction) -> str:
+    return data_url("image/jpeg", picture.encode(picture.draw(image, prediction, PICTURE_SIDES), ".jpg"))

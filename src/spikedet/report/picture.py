@@ -31,7 +31,7 @@ def heat_map(values: np.ndarray) -> np.ndarray:
 
 
 def encode(picture: np.ndarray, suffix: str = ".png") -> bytes:
-    return cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
+    return cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture)[1].tobytes()
 
 
 def write_png(path: Path, picture: np.ndarray) -> None:

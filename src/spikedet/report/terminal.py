@@ -8,11 +8,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from spikedet.report import headline
+from spikedet.report.accuracy import Accuracy
 from spikedet.report.formatting import CYCLE_USES, ENERGIES, digits, share, si
 from spikedet.report.results import Frame, Summary
 from spikedet.support.text import printable
+from spikedet.sw.tasks.scores import Scores
 
 FINDINGS_LISTED = 12
+CLASSES_LISTED = 20
 
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> Group:
@@ -33,6 +36,13 @@ def render(summary: Summary, *, layers: bool = True, frames: bool = True) -> Gro
         parts += _findings(summary.first_frames[0]) if summary.count == 1 else _frames(summary)
         parts += [Text(f" {summary.advice} Or save them with --outputs.")] if summary.advice else []
     return Group(*parts, *_totals(summary))
+
+
+def classes(scores: Scores) -> Group:
+    accuracy = Accuracy(scores)
+    rows, others = accuracy.classes, ", ".join(f"{name}: {value}" for name, value in accuracy.other_figures.items())
+    listed = table("Accuracy, out of 100", accuracy.headings, rows[:CLASSES_LISTED])
+    return Group(listed, *_more(len(rows[CLASSES_LISTED:])), Text(f" {others}.\n"))
 
 
 def _layers(summary: Summary) -> Group:

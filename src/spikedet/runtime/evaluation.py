@@ -26,12 +26,14 @@ from spikedet.support.progress import Progress, no_progress
 from spikedet.support.result_cache import Record, ResultCache, fingerprint
 from spikedet.support.workers import Workers
 from spikedet.sw.data import Dataset, Sample
+from spikedet.sw.data.classes import numbers_as_names
 from spikedet.sw.data.images import Pixels
 from spikedet.sw.overrides import with_overrides
 from spikedet.sw.sources.opening import open_dataset, sample_conditions, sample_inputs
 from spikedet.sw.sources.source import EventSpan, Inputs, NothingReadable, Shape
-from spikedet.sw.tasks.choosing import task_type
-from spikedet.sw.tasks.task import Evidence, Forward, NothingToScore, Scores, Task
+from spikedet.sw.tasks.choosing import stated_task, task_type
+from spikedet.sw.tasks.scores import Scores
+from spikedet.sw.tasks.task import Evidence, Forward, NothingToScore, Prediction, Task
 
 PART_SAMPLES = 8
 
@@ -42,27 +44,26 @@ class Evaluator:
 
     task: Task
     inputs: Inputs
-    dataset_summary: str = ""
+    dataset: Dataset
 
     @classmethod
     def open(cls, model: Model, data: File, options: Options) -> Self:
-        return cls.of(model, open_dataset(data, model.host, "val", options), options)
+        task = stated_task(with_overrides(model.host, options), options)
+        return cls.of(model, open_dataset(data, model.host, "val", options, task), options)
 
     @classmethod
     def of(cls, model: Model, dataset: Dataset, options: Options) -> Self:
         """Check that a model and a dataset suit each other."""
-        host = with_overrides(model.host, options)
+        host = model.settled_host(options, dataset.task)
         task = task_type(host)(host, options, scoring=True)
         if not task.host_work:
             raise SpikedetError(task.advice)
         inputs = sample_inputs(dataset, task.choose(dataset), host, options)
         inputs.count(model.shape)
         model.check_takes(inputs, host)
-        return cls(
-            replace(task, host=host.model_copy(update={"names": host.names or dataset.names})),
-            inputs,
-            dataset.summary(),
-        )
+        if host.names in ((), numbers_as_names(len(dataset.names))):
+            task = replace(task, host=host.model_copy(update={"names": dataset.names}))
+        return cls(task, inputs, dataset)
 
     @property
     def samples(self) -> list[Sample]:
@@ -79,17 +80,17 @@ class Evaluator:
         return fingerprint(spec.fingerprint(), spec.options, self.task.host, names, self.samples)
 
     def score_here(self, model: Model) -> Scores:
-        return self._judge([evidence for evidence, *_ in self._outcomes(model, self.inputs)])
+        return self.judge([evidence for evidence, *_ in self._outcomes(model, self.inputs)])
 
-    def score(
+    def gather(
         self,
         spec: ModelSpec,
         model: Model,
         workers: Workers,
         progress: Progress = no_progress,
         reports: Reports | None = None,
-    ) -> Scores:
-        """The first part is always done here, for the report's pictures and so that mistakes show at once."""
+    ) -> list[Evidence]:
+        """Run every sample. The first part is always done here, for the report and so that mistakes show at once."""
         total, kept = len(self.samples), list[Evidence]()
         first, *others = self._parts()
 
@@ -114,13 +115,22 @@ class Evaluator:
                         reports.add(_frame_from(record, model), None)
                 advance(len(kept))
             cache.clear()
-        return self._judge(kept)
+        return kept
 
-    def _judge(self, evidence: Sequence[Evidence]) -> Scores:
+    def judge(self, evidence: Sequence[Evidence]) -> Scores:
         if not evidence:
             raise NothingReadable(list(self.inputs.skipped.values()))
         scores = self.task.score(self.samples, evidence)
         return replace(scores, conditions={**scores.conditions, **sample_conditions(self.samples, self.task.options)})
+
+    def worst_predictions(self, model: Model, scores: Scores) -> Iterator[tuple[int, Pixels, Prediction]]:
+        """Run the worst samples again to draw them, unless that means going through a recording with many labels."""
+        alone = {id(source.samples[0]): source for source in self.inputs.sources if len(source.samples) == 1}
+        samples = self.samples
+        for number in (row["number"] for row in scores.details.worst if id(samples[row["number"]]) in alone):
+            for result in run_items(model, self.task, Inputs([alone[id(samples[number])]])):
+                if result.item.picture:
+                    yield number, result.item.picture(), self.task.beside_labels(result.prediction, samples[number])
 
     def _parts(self) -> list[range]:
         cuts, samples = [0], 0

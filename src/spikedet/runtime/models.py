@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -15,15 +16,18 @@ from spikedet.runtime.model_files import ONNX, PROGRAM, model_kind, open_program
 from spikedet.runtime.options import Options
 from spikedet.sim.backend import Backend, BoardBackend, FloatBackend, RtlBackend, SimulatorBackend
 from spikedet.sim.energy import Cost, Prices, load_prices
+from spikedet.sim.ports import OutputDecoder
 from spikedet.spec.counts import Counts
-from spikedet.spec.host import Host, host_of
+from spikedet.spec.host import Host, TaskName, host_of
 from spikedet.spec.program import Program
 from spikedet.support.errors import SpikedetError
 from spikedet.support.extras import need_pytorch
 from spikedet.support.files import File
 from spikedet.support.progress import Progress, no_progress
 from spikedet.support.result_cache import fingerprint
+from spikedet.sw.overrides import with_overrides
 from spikedet.sw.sources.source import Inputs, Shape
+from spikedet.sw.tasks.choosing import settle_task
 from spikedet.sw.tasks.task import Task
 
 
@@ -40,6 +44,21 @@ class Model:
     def cost(self, counts: Counts) -> Cost:
         assert self.program and self.prices
         return Cost(counts, self.program.target, self.prices)
+
+    @cached_property
+    def output_shapes(self) -> dict[str, Shape]:
+        if self.program is None:
+            outputs = self.backend.run(np.zeros((1, *self.shape), np.float32)).outputs
+        else:
+            network = self.program.network
+            outputs = OutputDecoder(network).finish(
+                {port.name: np.zeros(port.shape, np.float32) for port in network.outputs}
+            )
+        return {name: values.shape for name, values in outputs.items()}
+
+    def settled_host(self, options: Options, task_of_data: TaskName | None = None) -> Host:
+        """Give the model's description with the user's options, its task and its classes."""
+        return settle_task(with_overrides(self.host, options), options, lambda: self.output_shapes, task_of_data)
 
     def check_takes(self, inputs: Inputs, host: Host) -> None:
         """Without stated preprocessing, a program may take images only if its input's codes are pixels ÷ 255."""
@@ -133,7 +152,7 @@ def _program_backend(program: Program, options: Options, progress: Progress) -> 
 
 
 def not_a_program(model: object) -> SpikedetError:
-    return SpikedetError(f"{model} is not a program, so it has no back end, costs or report. Compile it first.")
+    return SpikedetError(f"{model} is not a program, so it has no back end and no costs. Compile it first.")
 
 
 def note_default_preprocessing(model: object) -> None:

@@ -12,7 +12,7 @@ from spikedet.support.files import File
 from spikedet.sw.sources.source import Inputs, Shape
 
 
-def picture_files(inputs: Inputs, folder: File | None, findings: str) -> dict[str, Path]:
+def picture_files(inputs: Inputs, folder: File | None, ending: str) -> dict[str, Path]:
     """Name a file for each image, by the image's name. They are numbered if images in different folders share one."""
     if not folder:
         return {}
@@ -21,14 +21,14 @@ def picture_files(inputs: Inputs, folder: File | None, findings: str) -> dict[st
     stems = {source.name: Path(source.name).stem for source in inputs.sources if source.still}
     distinct = len(set(map(str.casefold, stems.values()))) == len(stems)
     return {
-        name: Path(folder, f"{'' if distinct else f'{number}_'}{stem}_{findings}.png")
+        name: Path(folder, f"{'' if distinct else f'{number}_'}{stem}_{ending}.png")
         for number, (name, stem) in enumerate(stems.items())
     }
 
 
 @contextmanager
 def drawing(
-    inputs: Inputs, shape: Shape, files: dict[str, Path], video: File | None
+    inputs: Inputs, shape: Shape, files: dict[str, Path], masks: dict[str, Path], video: File | None
 ) -> Iterator[Callable[[ItemResult], None]]:
     """Yield a function that draws each result into its file, or into the video."""
     with ExitStack() as stack:
@@ -42,6 +42,8 @@ def drawing(
             show = stack.enter_context(video_stream(Path(video), film[0]))
 
         def draw(result: ItemResult) -> None:
+            if result.item.name in masks:
+                picture.write_png(masks[result.item.name], result.prediction.class_map)
             if result.item.picture and (video or files):
                 drawn = picture.draw(result.item.picture(), result.prediction)
                 show(drawn) if video else picture.write_png(files[result.item.name], drawn)

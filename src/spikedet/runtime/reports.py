@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from spikedet.report.accuracy import Accuracy
 from spikedet.report.files import write_csv
 from spikedet.report.results import Frame, Summary
 from spikedet.runtime.models import Model
@@ -15,7 +16,7 @@ from spikedet.support.files import File
 from spikedet.sw.data.images import Pixels
 from spikedet.sw.sources.source import Inputs
 from spikedet.sw.sources.tiles import Tile
-from spikedet.sw.tasks.task import Scores, Task
+from spikedet.sw.tasks.task import Task
 
 
 class Reports:
@@ -28,9 +29,9 @@ class Reports:
         inputs: Inputs,
         options: Options,
         *,
-        source: object,
-        html: File | None,
-        csv: File | None,
+        source: object = None,
+        html: File | None = None,
+        csv: File | None = None,
         remarks: Sequence[str] = (),
     ) -> None:
         assert model.program
@@ -59,12 +60,12 @@ class Reports:
         if self.html:
             self.page.add(frame, picture)
 
-    def write(self, scores: Scores | None = None) -> None:
+    def write(self, accuracy: Accuracy | None = None) -> None:
         if self.csv:
             write_csv(self.csv, self.summary.mean_layers)
         if self.html:
             self.page.add_activity(self._spike_trains())
-            self.page.write(self.html, self.summary, scores)
+            self.page.write(self.html, self.summary, accuracy)
 
     def _spike_trains(self) -> dict[str, np.ndarray]:
         """Membrane values, such as those that the host reads, are no spike trains."""

@@ -30,7 +30,7 @@ from spikedet.support.validation import describe
 from spikedet.support.workers import Workers
 from spikedet.sw.data.images import note_left_out
 from spikedet.sw.sources.source import Inputs, NothingReadable, Shape
-from spikedet.sw.tasks.task import Scores
+from spikedet.sw.tasks.scores import Scores
 
 MAX_TARGETS = 2000
 MAX_FRAME_BYTES = 2**30  # Every worker holds all the frames that are costed.
@@ -143,8 +143,8 @@ def _scores(evaluator: Evaluator, spec: ModelSpec, window: int, workers: Workers
     def of_this_window(activity: str, done: float, total: float | None) -> None:
         progress(f"{activity} a window of {window}", done, total)
 
-    scores = evaluator.score(spec, spec.open(), workers, of_this_window)
-    cache.put("scores", vars(scores))
+    scores = evaluator.judge(evaluator.gather(spec, spec.open(), workers, of_this_window))
+    cache.put("scores", {key: value for key, value in vars(scores).items() if key != "details"})
     return scores
 
 

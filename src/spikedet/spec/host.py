@@ -1,4 +1,4 @@
-"""The host's side of a run: how an image becomes a frame, and how the outputs become named boxes.
+"""The host's side of a run: how an image becomes a frame, and how the outputs become named predictions.
 
 One `Host` travels as JSON, under `METADATA_KEY`, in checkpoints, ONNX files and programs. It holds no code.
 """
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from spikedet.spec.program import Program
 
 METADATA_KEY = "spikedet.host"
+TaskName = Literal["detect", "classify", "segment"]
 PixelScale = Literal["auto", "amplitude", "power", "decibels"]
 
 
@@ -52,9 +53,11 @@ class Preprocessing(_Frozen):
 
     `letterbox` keeps the aspect ratio and pads evenly; `stretch` does not keep it. `native` never resizes: it pads a
     small image on the right and below, and cuts a large one into tiles that share at least `overlap` of their side.
+    `crop` keeps the aspect ratio and takes the middle: the frame spans that share of the image's tighter side.
     """
 
-    resize: Literal["letterbox", "stretch", "native"] = "letterbox"
+    resize: Literal["letterbox", "stretch", "native", "crop"] = "letterbox"
+    crop: float = Field(default=0.875, ge=0.25, le=1, exclude_if=lambda crop: crop == 0.875)
     pad_value: int = Field(default=114, ge=0, le=255)
     overlap: float = Field(default=0.125, ge=0.01, le=0.75)
     channel_order: Literal["rgb", "bgr"] = "rgb"
@@ -94,6 +97,8 @@ class Host(_Frozen):
     head: Head | None = None
     names: tuple[str, ...] = ()
     events: EventInput | None = None  # for a model of recordings, whose front end gives the pixels
+    # Where this is not stated, a `head` means detection, and otherwise the data and the outputs tell.
+    task: TaskName | None = Field(default=None, exclude_if=lambda task: task is None)
 
     def to_json(self) -> str:
         return self.model_dump_json()

@@ -26,14 +26,15 @@ class Detection:
 class Objects(Prediction):
     found: Detections  # The best come first. Those below `confidence` serve only for scoring.
     confidence: float
-    label: Callable[[int], str]
+    name_of: Callable[[int], str]
     tiles: int
+    labelled: np.ndarray | None = None  # These true boxes are drawn in white.
 
     @cached_property
     def detections(self) -> list[Detection]:
         shown = self.found[self.found.scores >= self.confidence]
         columns = shown.boxes.round(2).tolist(), shown.scores.tolist(), shown.classes.tolist()
-        return [Detection(tuple(box), score, self.label(number)) for box, score, number in zip(*columns, strict=True)]
+        return [Detection(tuple(box), score, self.name_of(number)) for box, score, number in zip(*columns, strict=True)]
 
     def __len__(self) -> int:
         return len(self.detections)
@@ -53,6 +54,8 @@ class Objects(Prediction):
         return {"detections": [vars(found) for found in self.detections]}
 
     def draw(self, canvas: np.ndarray, zoom: float) -> None:
+        for x1, y1, x2, y2 in [] if self.labelled is None else np.rint(self.labelled * zoom).astype(int).tolist():
+            cv2.rectangle(canvas, (x1, y1), (x2, y2), (255, 255, 255), 1)
         for found in reversed(self.detections):  # The surest end up on top.
             x1, y1, x2, y2 = (round(side * zoom) for side in found.box)
             cv2.rectangle(canvas, (x1, y1), (x2, y2), colour_of(found.label), 1)

@@ -1,17 +1,36 @@
-"""Mean average precision, by the COCO evaluator."""
+"""Average precision, by the COCO evaluator."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from spikedet.sw.data import Sample
 from spikedet.sw.tasks.detection.boxes import Detections, corner_and_size
-from spikedet.sw.tasks.task import NothingToScore
+from spikedet.sw.tasks.detection.confusion import BACKGROUND, confusion, fault
+from spikedet.sw.tasks.detection.groups import independent_groups, labels_of
+from spikedet.sw.tasks.scores import Details, Scores, confusion_rows, ratio, worst_rows
+from spikedet.sw.tasks.task import SHOWN_CONFIDENCE, NothingToScore
 
 SCORING_CONFIDENCE = 0.001
 COCO_DETECTIONS = 100  # This many count, for each image and class.
-MOST_PAIRS = 100_000  # A scene with more pairs of a label and a detection is scored in groups.
+# These are COCO's ranges of area, but its upper limit of 10¹⁰ square pixels is raised.
+SIZES = {"all": [0, 1e12], "small": [0, 32**2], "medium": [32**2, 96**2], "large": [96**2, 1e12]}
+AT_50, AT_75 = 0, 5  # The evaluator's overlaps run from 0.50 to 0.95 in steps of 0.05.
+NAMES = {
+    "map50": "mAP50",
+    "map50_95": "mAP50:95",
+    "map75": "mAP75",
+    **{f"map_{size}": f"mAP of {size} objects" for size in list(SIZES)[1:]},
+    "mar": "mAR",
+    "objects": "Objects",
+    "ap50": "AP50",
+    "ap50_95": "AP50:95",
+    "ap75": "AP75",
+    "precision": "Precision",
+    "recall": "Recall",
+}
 
 
 def check_labelled(samples: Sequence[Sample]) -> None:
@@ -19,74 +38,85 @@ def check_labelled(samples: Sequence[Sample]) -> None:
         raise NothingToScore("The validation split has no labelled object, so there is nothing to score.")
 
 
-def coco_scores(
-    samples: Sequence[Sample], detections: Sequence[Detections], max_detections: int = COCO_DETECTIONS
-) -> dict[str, float]:
+def score_detections(
+    samples: Sequence[Sample],
+    detections: Sequence[Detections],
+    max_detections: int = COCO_DETECTIONS,
+    label: Callable[[int], str] = str,
+) -> Scores:
+    """A class's precision and recall, the confusion and the faults are of the detections that users are shown."""
+    check_labelled(samples)
+    categories, precision, recall = _evaluate(samples, detections, max_detections)
+    figures = {"map50": _mean(precision[AT_50, ..., 0]), "map50_95": _mean(precision[..., 0])}
+    figures |= {"map75": _mean(precision[AT_75, ..., 0]), "mar": _mean(recall[..., 0])}
+    figures |= {f"map_{size}": _mean(precision[..., number]) for number, size in enumerate(SIZES) if number}
+
+    scenes = [confusion(a, b[b.scores >= SHOWN_CONFIDENCE]) for a, b in zip(samples, detections, strict=True)]
+    pairs, labelled, shown = Counter[tuple[int, int]](), Counter[int](), Counter[int]()
+    for scene in scenes:
+        pairs.update(scene)
+    for (truth, said), count in pairs.items():
+        labelled[truth] += count
+        shown[said] += count
+    present = {number: precision[:, :, place, 0] for place, number in enumerate(categories) if labelled[number]}
+    classes = [
+        {"name": label(number), "objects": labelled[number]}
+        | {"ap50": _mean(own[AT_50]), "ap50_95": _mean(own), "ap75": _mean(own[AT_75])}
+        | {"precision": ratio(pairs[number, number], shown[number])}
+        | {"recall": ratio(pairs[number, number], labelled[number])}
+        for number, own in present.items()
+    ]
+    details = Details(
+        classes,
+        confusion_rows(pairs, lambda number: "(background)" if number == BACKGROUND else label(number)),
+        {label(number): own[AT_50].round(4).tolist() for number, own in present.items()},
+        worst_rows([sample.path for sample in samples], list(map(fault, scenes))),
+    )
+    return Scores(figures, NAMES, ("map50", "map50_95"), "map50_95", {}, details)
+
+
+def _evaluate(
+    samples: Sequence[Sample], detections: Sequence[Detections], max_detections: int
+) -> tuple[list[int], np.ndarray, np.ndarray]:
+    """Give the classes, precision by overlap, recall, class and size, and recall by overlap, class and size."""
     from faster_coco_eval import COCO, COCOeval_faster
 
-    check_labelled(samples)
     truth: list[dict[str, Any]] = []
     guesses: list[dict[str, Any]] = []
-    scenes = zip(samples, detections, strict=True)
-    groups = [group for sample, found in scenes for group in _groups(_labels(sample), found, max_detections)]
+    scenes = zip(map(labels_of, samples), (counted(found, max_detections) for found in detections), strict=True)
+    groups = [group for scene in scenes for group in independent_groups(*scene)]
     for image, (labels, found) in enumerate(groups):
-        truth += _annotations(image, labels, "iscrowd")
-        guesses += _annotations(image, found, "score")
-    images = [{"id": image} for image in range(len(groups))]
-    categories = [{"id": category} for category in sorted({entry["category_id"] for entry in truth})]
+        truth += coco_rows(image, labels, "iscrowd")
+        guesses += coco_rows(image, found, "score")
+    images, categories = [{"id": image} for image in range(len(groups))], sorted({e["category_id"] for e in truth})
 
     def collection(entries: list[dict[str, Any]]) -> COCO:
-        numbered = [{"id": number, **entry} for number, entry in enumerate(entries, 1)]
-        return COCO({"images": images, "categories": categories, "annotations": numbered})
+        numbered = [{"id": n, "area": e["bbox"][2] * e["bbox"][3], **e} for n, e in enumerate(entries, 1)]
+        return COCO({"images": images, "categories": [{"id": each} for each in categories], "annotations": numbered})
 
     evaluator = COCOeval_faster(collection(truth), collection(guesses), "bbox", print_function=lambda *_: None)
-    evaluator.params.areaRng, evaluator.params.areaRngLbl = [[0, 1e12]], ["all"]
+    evaluator.params.areaRng, evaluator.params.areaRngLbl = list(SIZES.values()), list(SIZES)
     evaluator.params.maxDets = [max_detections]
     evaluator.evaluate()
     evaluator.accumulate()
-    # The first axis is the overlap that a hit needs. A class without labels has −1.
-    precision = np.ma.masked_less(evaluator.eval["precision"], 0)
-    return {"map50": float(precision[0].mean()), "map50_95": float(precision.mean())}
+    return categories, evaluator.eval["precision"][..., 0], evaluator.eval["recall"][..., 0]
 
 
-def _labels(sample: Sample) -> Detections:
-    """Give a sample's boxes in the form of detections, whose score is 1 for a crowd and otherwise 0."""
-    crowd = np.repeat([0, 1], [len(sample.boxes), len(sample.crowd_boxes)])
-    return Detections(np.vstack([sample.boxes, sample.crowd_boxes]), crowd, np.r_[sample.classes, sample.crowd_classes])
+def counted(found: Detections, most: int) -> Detections:
+    """Keep the best `most` of each class."""
+    if len(found) <= most:
+        return found
+    return Detections.join([found[found.classes == each].best(most) for each in np.unique(found.classes)])
 
 
-def _groups(labels: Detections, found: Detections, max_detections: int) -> Iterator[tuple[Detections, Detections]]:
-    """Cut a crowded scene into groups that cannot match each other, since the evaluator compares every pair.
-
-    A detection can match only a label that covers half of it, and so holds its centre.
-    """
-    if len(labels) * len(found) <= MOST_PAIRS:
-        yield labels, found
-        return
-    found = Detections.join([found[found.classes == each].best(max_detections) for each in np.unique(found.classes)])
-    centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
-    by_x = np.argsort(centres[:, 0])
-    xs = centres[by_x, 0]
-    group_of_label, label_of = np.arange(len(labels) + 1), np.full(len(found), len(labels))  # The last has no label.
-    for number, (x1, y1, x2, y2) in enumerate(labels.boxes):
-        near = by_x[xs.searchsorted(x1) : xs.searchsorted(x2, "right")]
-        inside = near[(centres[near, 1] >= y1) & (centres[near, 1] <= y2)]
-        if len(rivals := label_of[inside][label_of[inside] < len(labels)]):
-            group_of_label[np.isin(group_of_label, group_of_label[rivals])] = number
-        label_of[inside] = number
-    members = [_members(numbers, len(labels) + 1) for numbers in (group_of_label[:-1], group_of_label[label_of])]
-    for own_labels, own_found in zip(*members, strict=True):
-        if len(own_labels) or len(own_found):
-            yield labels[own_labels], found[own_found]
+def _mean(values: np.ndarray) -> float | None:
+    """The evaluator gives −1 where a class has no label of a size."""
+    return ratio(values[values >= 0].sum(), int((values >= 0).sum()))
 
 
-def _members(group_of: np.ndarray, groups: int) -> list[np.ndarray]:
-    return np.split(np.argsort(group_of, kind="stable"), np.cumsum(np.bincount(group_of, minlength=groups))[:-1])
-
-
-def _annotations(image: int, found: Detections, score_key: str) -> list[dict[str, Any]]:
+def coco_rows(image: int | str, found: Detections, score_key: str) -> list[dict[str, Any]]:
     columns = corner_and_size(found.boxes).tolist(), found.classes.tolist(), found.scores.tolist()
     return [
-        {"image_id": image, "category_id": category, "bbox": box, "area": box[2] * box[3], score_key: value}
+        {"image_id": image, "category_id": category, "bbox": box, score_key: value}
         for box, category, value in zip(*columns, strict=True)
     ]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spikedet.sw.data import Dataset, Sample
+from spikedet.sw.data.classes import class_number
 from spikedet.sw.events.labels import EventSample
 from spikedet.sw.options import Decoder, Protocol
 from spikedet.sw.sources.source import Item
@@ -17,8 +18,16 @@ from spikedet.sw.sources.tiles import Tile
 from spikedet.sw.tasks.detection import decoder, gen1, head, tile_merge
 from spikedet.sw.tasks.detection.boxes import Detections, area, clip, nms
 from spikedet.sw.tasks.detection.prediction import Objects
-from spikedet.sw.tasks.detection.score import COCO_DETECTIONS, SCORING_CONFIDENCE, check_labelled, coco_scores
-from spikedet.sw.tasks.task import Evidence, NothingToScore, Outputs, Scores, SparseOutputs, Task
+from spikedet.sw.tasks.detection.score import (
+    COCO_DETECTIONS,
+    SCORING_CONFIDENCE,
+    check_labelled,
+    coco_rows,
+    counted,
+    score_detections,
+)
+from spikedet.sw.tasks.scores import Scores
+from spikedet.sw.tasks.task import Evidence, NothingToScore, Outputs, SparseOutputs, Task
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -57,7 +66,7 @@ class DetectionTask(Task[Sighting, Objects]):
         return Objects(tile_merge.merge(tiles, np.array(regions)), shown, self.label, len(parts))
 
     def choose(self, dataset: Dataset) -> Sequence[Sample]:
-        samples = dataset.val_for(self.host.names, self.options.classes_by_position)
+        samples = super().choose(dataset)
         if self._protocol(samples) == "gen1" and not (samples := gen1.scored_samples(_instants(samples))):
             raise NothingToScore(
                 "Gen1's protocol leaves nothing to score: it skips the first 0.5 s, and boxes under 10 pixels a side "
@@ -70,17 +79,37 @@ class DetectionTask(Task[Sighting, Objects]):
         return {**vars(prediction.found), "tiles": prediction.tiles}
 
     def score(self, samples: Sequence[Sample], evidence: Sequence[Evidence]) -> Scores:
-        found = [
-            Detections(np.reshape(each["boxes"], (-1, 4)), np.array(each["scores"]), np.array(each["classes"], int))
-            for each in evidence
-        ]
-        protocol = self._protocol(samples)
+        found, protocol = list(map(_detections, evidence)), self._protocol(samples)
         if protocol == "gen1":
             found = [each[gen1.large_enough(each.boxes)] for each in found]
         # A scene of many tiles holds many images' worth of objects.
-        figures = coco_scores(samples, found, COCO_DETECTIONS * max(each["tiles"] for each in evidence))
-        headline = {"map50": "mAP50", "map50_95": "mAP50:95"}
-        return Scores(figures, headline, "map50_95", {"protocol": protocol} if protocol else {})
+        most = COCO_DETECTIONS * max(each["tiles"] for each in evidence)
+        scores = score_detections(samples, found, most, self.label)
+        return replace(scores, conditions={"protocol": protocol} if protocol else {})
+
+    def beside_labels(self, prediction: Objects, sample: Sample) -> Objects:
+        return replace(prediction, labelled=sample.boxes)
+
+    def coco_results(
+        self, dataset: Dataset, samples: Sequence[Sample], evidence: Sequence[Evidence]
+    ) -> list[dict[str, Any]]:
+        """Without ids from a COCO file, an image goes by its name, as a number if it is one, and a class by its own."""
+        ids = self._category_ids(dataset)
+        results = []
+        for sample, each in zip(samples, evidence, strict=True):
+            stem, found = sample.path.stem, counted(_detections(each), COCO_DETECTIONS * each["tiles"])
+            image = (int(stem) if stem.isdecimal() else stem) if sample.image_id is None else sample.image_id
+            rows = (row for row in coco_rows(image, found, "score") if row["category_id"] in ids)
+            results += [row | {"category_id": ids[row["category_id"]]} for row in rows]
+        return results
+
+    def _category_ids(self, dataset: Dataset) -> dict[int, int]:
+        """Give the dataset's id of each of the model's classes that it has."""
+        ids = dataset.category_ids or range(len(dataset.names))
+        numbers = [class_number(name, self.host.names) for name in dataset.names]
+        by_name = not self.options.classes_by_position and any(number is not None for number in numbers)
+        pairs = zip(numbers if by_name else range(len(ids)), ids, strict=True)
+        return {number: identifier for number, identifier in pairs if number is not None}
 
     @staticmethod
     def loss(outputs: Any, targets: Any, height: int) -> dict[str, Tensor]:
@@ -94,7 +123,7 @@ class DetectionTask(Task[Sighting, Objects]):
 
     @property
     def advice(self) -> str:
-        return "The model does not say how its outputs become boxes: give --decoder FILE.py:FUNCTION."
+        return "The model does not say how its outputs become boxes: give --decoder FILE.py:FUNCTION, or its --task."
 
     @property
     def sparse_outputs(self) -> SparseOutputs | None:
@@ -111,3 +140,8 @@ class DetectionTask(Task[Sighting, Objects]):
 
 def _instants(samples: Sequence[Sample]) -> list[EventSample]:
     return [sample for sample in samples if isinstance(sample, EventSample)]
+
+
+def _detections(evidence: Evidence) -> Detections:
+    boxes = np.array(evidence["boxes"], np.float64).reshape(-1, 4)
+    return Detections(boxes, np.array(evidence["scores"], np.float64), np.array(evidence["classes"], np.int64))

@@ -6,12 +6,12 @@ import pytest
 
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.dataset import Label, Sample
-from spikedet.sw.tasks.detection import score
+from spikedet.sw.tasks.detection import groups, score
 from spikedet.sw.tasks.detection.boxes import Detections
 
 
 def mean_average_precision(*arguments):
-    figures = score.coco_scores(*arguments)
+    figures = score.score_detections(*arguments).figures
     return figures["map50"], figures["map50_95"]
 
 
@@ -37,7 +37,10 @@ def test_reproduces_the_published_scores_of_the_coco_api(shared_data):
         samples.append(sample(*(Label(a["category_id"], *corners(a["bbox"]), a["iscrowd"]) for a in labels)))
         mine = [g for g in guesses if g["image_id"] == image]
         found.append(detections(*([*corners(g["bbox"]), g["score"], g["category_id"]] for g in mine)))
-    assert mean_average_precision(samples, found) == pytest.approx((0.696973, 0.504581), abs=1e-6)
+    figures = score.score_detections(samples, found).figures
+    published = {"map50": 0.696973, "map50_95": 0.504581}
+    assert {key: figures[key] for key in published} == pytest.approx(published, abs=1e-6)
+    assert (figures["map75"], figures["mar"]) == pytest.approx((0.573, 0.595), abs=5e-4)
 
 
 def test_a_box_counts_up_to_its_overlap():
@@ -67,8 +70,11 @@ def test_a_crowded_scene_scores_the_same_in_groups_which_hold_few_pairs(monkeypa
     truth = sample(*(Label(c, *box, crowd=n % 50 == 0) for n, (c, box) in enumerate(zip(classes, boxes, strict=True))))
     guesses = np.tile(boxes, (4, 1)) + random.normal(0, np.repeat([1, 2, 4, 20], 400)[:, None], (1600, 1))
     found = Detections(guesses, random.random(1600), np.tile(classes, 4))
-    grouped, groups = mean_average_precision([truth], [found], 700), score._groups(score._labels(truth), found, 700)
-    assert sum(len(labels) * len(own) for labels, own in groups) < 400 * 1600 / 20
-    monkeypatch.setattr(score, "MOST_PAIRS", 10**9)
+    grouped, parts = (
+        mean_average_precision([truth], [found], 700),
+        groups.independent_groups(groups.labels_of(truth), found),
+    )
+    assert sum(len(labels) * len(own) for labels, own in parts) < 400 * 1600 / 20
+    monkeypatch.setattr(groups, "MOST_PAIRS", 10**9)
     assert grouped == pytest.approx(mean_average_precision([truth], [found], 700), abs=1e-12)
     assert 0.1 < grouped[1] < grouped[0] < 0.9
