@@ -9,7 +9,7 @@ from pathlib import Path
 
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.classes import some
-from spikedet.sw.data.layout import IMAGES_WORD, by_folder, split_of
+from spikedet.sw.data.layout import IMAGES_WORD, by_folder, files_under, split_of
 
 BOX_FOLDERS, BOX_SUFFIXES = ("labels", "annotations", "labeltxt"), (".txt", ".xml")
 MASK_FOLDERS, MASK_SUFFIXES = ("masks", "segmentationclass", "annotations", "labels"), (".png", ".tif", ".tiff", ".bmp")
@@ -49,14 +49,17 @@ class LabelFinder:
     def _holds_labels(self, folder: Path) -> bool:
         return any(name.endswith(tuple(self.suffixes)) for name in self._listing(folder))
 
-    def _twins(self, folder: Path) -> Iterator[Path]:
-        roots = [root for root in (folder, *folder.parents) if IMAGES_WORD.match(root.name)]
-        for root in roots:
+    def _mirrors(self, folder: Path) -> Iterator[tuple[Path, Path]]:
+        """Each `images` folder from `folder` upwards, with each folder of labels beside it."""
+        for root in _image_roots(folder):
             twins = (self._entry(root.parent, IMAGES_WORD.sub(name, root.name)) for name in self.folder_names)
-            yield from (twin / folder.relative_to(root) for twin in twins if twin)
+            yield from ((root, twin) for twin in twins if twin)
+
+    def _twins(self, folder: Path) -> Iterator[Path]:
+        yield from (twin / folder.relative_to(root) for root, twin in self._mirrors(folder))
         if self.suffixes != BOX_SUFFIXES:
             return
-        for root in roots:
+        for root in _image_roots(folder):
             versions = (root.parent / name.format(split=split_of(root.parent.name)) for name in DOTA_FOLDERS)
             yield from islice(filter(self._holds_labels, versions), 1)
         if folder.name.lower().replace("_", " ") == NWPU_IMAGES:
@@ -108,17 +111,29 @@ class LabelFinder:
         if strays:
             logging.getLogger(__name__).warning("%s Those count as background.", text)
 
+    def _stems(self, folder: Path) -> set[str]:
+        """What a label may be called, but for its suffix, to belong to a file in this folder."""
+        names = {name.lower() for name in self._listing(folder) if not name.lower().endswith(BOX_SUFFIXES)}
+        return names | {name.rpartition(".")[0] for name in names}
+
     def _orphans(self, homes: Mapping[Path, Sequence[Path]]) -> Iterator[Path]:
         owned: dict[Path, set[str]] = {}
         for folder, places in homes.items():
-            names = [name.lower() for name in self._listing(folder) if not name.lower().endswith(BOX_SUFFIXES)]
+            stems = self._stems(folder)
             for home in places:
-                owned.setdefault(home, set()).update(names, (name.rpartition(".")[0] for name in names))
+                owned.setdefault(home, set()).update(stems)
+        for root, twin in {mirror for folder in homes for mirror in self._mirrors(folder)}:
+            for home in by_folder(files_under(twin, self.suffixes)):  # Labels may lie in a folder that mirrors none.
+                owned.setdefault(home, self._stems(root / home.relative_to(twin)))
         for home, stems in owned.items():
             for name in dict.fromkeys(self._listing(home).values()):
                 stem, dot, suffix = name.lower().rpartition(".")
                 if dot + suffix in self.suffixes and stem not in stems and not NOT_LABELS.fullmatch(name.lower()):
                     yield home / name
+
+
+def _image_roots(folder: Path) -> list[Path]:
+    return [root for root in (folder, *folder.parents) if IMAGES_WORD.match(root.name)]
 
 
 def _name_words(file: Path) -> frozenset[str]:

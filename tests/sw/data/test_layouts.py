@@ -157,6 +157,7 @@ def test_a_coco_file_never_takes_the_images_of_another_split(tmp_path):
         ),
         ({"images/val/7.jpg": JPEG, "labels/val/007 (1).txt": YOLO_LINE}, "match no image"),
         ({"images/val/b.jpg": JPEG, "labels/train/b.txt": YOLO_LINE}, r"train/b\.txt"),
+        ({"images/val/night/b.jpg": JPEG, "labels/val/dark/b.txt": YOLO_LINE}, r"dark/b\.txt"),
         ({"images/val/a.png": JPEG}, "could label both"),
         (
             {"data.yaml": "val: images/val", "images/val/b.jpg": JPEG, "labels/val/b.xml": voc("buoy")}
