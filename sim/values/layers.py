@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.kernels import firing, patches, sparsity, sums
+from spikedet.sim.kernels import firing, lanewise, patches, sparsity, sums
 from spikedet.sim.kernels.patches import Digit
 from spikedet.sim.kernels.plan import LINE_BYTES, Call, Plan
 from spikedet.sim.kernels.simd import LANE_BYTES, SimdKernels
@@ -19,6 +19,8 @@ from spikedet.support.alignment import round_up
 LIGHT_BAND_BYTES = 2**15  # of sums
 HEAVY_BAND_BYTES = 2**17  # each band reads all the weights, so many weights call for larger bands
 LANEWISE_POSITIONS = 4
+WIDE_LANEWISE_POSITIONS = 6  # with AVX-512, which has twice the registers
+MOST_REACH = 7  # a wider kernel's row is not unrolled
 LEAST_SPARSE_INPUTS = 64  # of an output; with fewer, listing the steps takes as long as skipping them saves
 MOST_SPARSE_CEILING = 255  # wider values come from converted networks, and few of them are zero
 
@@ -37,7 +39,7 @@ class LayerPlanner:
         self._plan, self._memory, self._simd, self._layer = plan, memory, simd, layer
         lanes = self._lanes = simd.lanes
         self._copy_bytes = max(LANE_BYTES * lanes, 32)
-        self._passes = [(each, _tile(each, layer.channels, lanes)) for each in passes]
+        self._passes = [(each, _tile(each, layer, lanes)) for each in passes]
         tiles = [tile for _, tile in self._passes] or [TileShape(lanes, 1, 1)]
         self._sum_step = LANE_BYTES * max(round_up(layer.channels, tile.vectors * lanes) for tile in tiles)
         band_bytes = min(max(4 * sum(term.weights.size for term in layer.terms), LIGHT_BAND_BYTES), HEAVY_BAND_BYTES)
@@ -52,7 +54,10 @@ class LayerPlanner:
     def add(self, tally: int) -> None:
         """Plan the layer. Its spikes and non-zero values will be counted at `tally`, as `Activity` lays them out."""
         layer = self._layer
-        calls = [call for index, each in enumerate(self._passes) for call in self._pass(*each, first=index == 0)]
+        calls: list[Call] = []
+        for each, tile in self._passes:
+            plan_pass = self._lanewise_pass if each.term.depthwise else self._dense_pass
+            calls += list(plan_pass(each, tile, first=not calls))
         for term in layer.terms:
             if is_shortcut(term, layer):
                 calls.append(self._shortcut(term, first=not calls))
@@ -76,13 +81,9 @@ class LayerPlanner:
         pixel += self._copy_bytes * (len(readings) > 1)
         return span(each.term, 1, self._layer.size[1]) * pixel, pixel
 
-    def _pass(self, each: Pass, tile: TileShape, first: bool) -> Iterator[Call]:
+    def _dense_pass(self, each: Pass, tile: TileShape, first: bool) -> Iterator[Call]:
         layer, term, method, steps = self._layer, each.term, each.method, self._steps(each)
-        block = tile.vectors * self._lanes
-        if term.depthwise:
-            packed = pack_lanewise(each.weights(), term, steps, block)
-        else:
-            packed = pack_dense(each.weights(), term, steps, block)
+        packed = pack_dense(each.weights(), term, steps, tile.vectors * tile.lanes)
         y, x = np.divmod(np.arange(self._rows * layer.size[1], dtype=np.int64), layer.size[1])
         positions = y * (term.stride[0] * steps[0]) + x * (term.stride[1] * steps[1])
         offsets, lists = sums.Offsets(packed.block_starts, positions, packed.taps), self._step_lists(each, tile, packed)
@@ -111,25 +112,48 @@ class LayerPlanner:
                 patch=patch,
                 offsets=offsets,
                 lists=lists,
-                weights=sums.Weights(
-                    packed.weights,
-                    blocks=len(packed.block_starts),
-                    steps=packed.weights.shape[1],
-                    shifts=per_output(np.minimum(each.shifts + digit.low_bit, MAX_LEFT_SHIFT), block),
-                    bias=per_output(layer.bias, block) if first and not digit.low_bit else 0,
-                ),
+                weights=self._weights(each, tile, packed, digit, first),
                 sums=self._sums,
-                operation="dense" if not term.depthwise else "maximum" if layer.maximum else "lanewise",
                 method=method,
                 shape=tile,
             )
+
+    def _lanewise_pass(self, each: Pass, tile: TileShape, first: bool) -> Iterator[Call]:
+        term, (row_bytes, pixel), slide = each.term, self._steps(each), _slide(each.term)
+        packed = pack_lanewise(each.weights(), term, (row_bytes, pixel), 2 * tile.lanes, slide.reach)
+        walk = lanewise.Walk(term.stride[0] * row_bytes, term.stride[1] // slide.stride * pixel, packed.taps)
+        spare_bytes = (tile.positions - 1) * term.stride[1] * pixel + patches.MOST_COPY_BYTES
+        self._reserve(self._patch + row_bytes * span(term, 0, self._rows) + spare_bytes)
+        (reading,), (digit,) = each.readings, _digits(each)
+        yield self._gather(each, reading, digit, self._patch)
+        yield self._plan.call(
+            lanewise.convolve,
+            patch=self._patch_at(self._patch, digit),
+            walk=walk,
+            weights=self._weights(each, tile, packed, digit, first),
+            sums=self._sums,
+            method=None if self._layer.maximum else each.method,
+            shape=tile,
+            slide=slide,
+        )
+
+    def _weights(
+        self, each: Pass, tile: TileShape, packed: Packed, digit: Digit[int], first: bool
+    ) -> sums.Weights[Any]:
+        block = tile.vectors * tile.lanes
+        shifts = per_output(np.minimum(each.shifts + digit.low_bit, MAX_LEFT_SHIFT), block)
+        bias = per_output(self._layer.bias, block) if first and not digit.low_bit else 0
+        return sums.Weights(packed.weights, packed.weights.shape[0], packed.weights.shape[1], shifts, bias)
+
+    def _reserve(self, scratch_bytes: int) -> None:
+        self._scratch_bytes = max(self._scratch_bytes, scratch_bytes)
 
     def _step_lists(self, each: Pass, tile: TileShape, packed: Packed) -> sums.StepLists[Any]:
         """Place the pass's lists, and make room for them and for its patch."""
         patch_bytes = 0 if self._in_place(each) else self._steps(each)[0] * span(each.term, 0, self._rows)
         start = round_up(self._patch + patch_bytes + patches.MOST_COPY_BYTES, LINE_BYTES)
         stride = 4 * (len(packed.taps) + sparsity.LIST_SLACK) * _is_sparse(each)
-        self._scratch_bytes = max(self._scratch_bytes, start + self._positions // tile.positions * stride)
+        self._reserve(start + self._positions // tile.positions * stride)
         return sums.StepLists(start if stride else every_step(packed, each.method.batch), stride)
 
     def _patch_at(self, start: int, digit: Digit[int]) -> patches.Patch[Any]:
@@ -171,14 +195,14 @@ class LayerPlanner:
             source_bytes=reading.byte_count,
         )
 
-    def _pixels(self, source: Tensor, first_channel: int, origin: Pair, stride: Pair) -> sums.Pixels[Any]:
+    def _pixels(self, source: Tensor, first_channel: int, origin: Pair, stride: Pair) -> lanewise.Pixels[Any]:
         first = self._memory[source][origin[0] :, origin[1] :, first_channel:]
         steps = stride[0] * source.width * source.pixel_bytes, stride[1] * source.pixel_bytes
-        return sums.Pixels(first, *steps, source.channels, self._layer.channels)
+        return lanewise.Pixels(first, *steps, source.channels, self._layer.channels)
 
     def _shortcut(self, term: Term, first: bool) -> Call:
         return self._plan.call(
-            sums.add_scaled,
+            lanewise.add_scaled,
             source=self._pixels(term.source, term.first_channel, term.origin, term.stride),
             factors=per_output(term.weights.ravel().astype(np.int64) << term.shifts, self._lanes),
             bias=per_output(self._layer.bias, self._lanes) if first else 0,
@@ -190,7 +214,7 @@ class LayerPlanner:
     def _gate(self, gate: Gate) -> Call:
         source = self._pixels(gate.source, gate.first_channel, (0, 0), (1, 1))
         offsets = per_output(gate.offset, self._lanes)
-        return self._plan.call(sums.gate, source=source, offsets=offsets, sums=self._sums, lanes=self._lanes)
+        return self._plan.call(lanewise.gate, source=source, offsets=offsets, sums=self._sums, lanes=self._lanes)
 
     def _fire(self, tally: int) -> Iterator[Call]:
         layer, output, width = self._layer, self._layer.output, self._layer.size[1]
@@ -217,14 +241,22 @@ class LayerPlanner:
             yield self._plan.call(firing.unstage, stage=self._patch, output=final, pieces=pieces)
 
 
-def _tile(each: Pass, outputs: int, lanes: int) -> TileShape:
+def _tile(each: Pass, layer: Layer, lanes: int) -> TileShape:
     """Choose the widest of the tiles that waste least. A tile of one vector would wait for its loads."""
-    vectors = -(-outputs // lanes)
+    vectors = -(-layer.channels // lanes)
     if each.term.depthwise:
-        return TileShape(lanes, 2, LANEWISE_POSITIONS)
+        return TileShape(
+            lanes, 2, 1 if layer.size[1] == 1 else WIDE_LANEWISE_POSITIONS if lanes == 16 else LANEWISE_POSITIONS
+        )
     positions = each.method.sparse_positions if _is_sparse(each) else each.method.positions
     tiles = [TileShape(lanes, *tile) for tile in enumerate(positions, 1)]
     return tiles[0] if vectors == 1 else min(tiles[:0:-1], key=lambda tile: round_up(vectors, tile.vectors))
+
+
+def _slide(term: Term) -> lanewise.Slide:
+    """Let neighbouring positions share the columns that they both read, if there are any."""
+    overlaps = 0 < term.stride[1] < term.kernel[1] <= MOST_REACH and term.dilation[1] == 1
+    return lanewise.Slide(term.kernel[1], term.stride[1]) if overlaps else lanewise.Slide()
 
 
 def _is_sparse(each: Pass) -> bool:

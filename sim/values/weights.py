@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.columns import ragged
+from spikedet.sim.kernels.lanewise import paired_channels
 from spikedet.sim.kernels.plan import allocate
 from spikedet.sim.kernels.simd import LANE_BYTES
 from spikedet.sim.kernels.sparsity import StepGroups
-from spikedet.sim.kernels.sums import paired_channels
 from spikedet.spec.network import Pair, Term
 from spikedet.support.alignment import round_up
 
@@ -17,15 +17,16 @@ from spikedet.support.alignment import round_up
 class Packed(NamedTuple):
     weights: NDArray[np.int32]  # blocks × steps × outputs of a block, each a lane of several weights
     taps: NDArray[np.int64]  # offsets in the patch: one for each step if dense, and two if lanewise
-    block_starts: NDArray[np.int64]
+    block_starts: NDArray[np.int64] | None = None  # only if dense
 
 
-def pack_lanewise(weights: NDArray[Any], term: Term, steps: Pair, block: int) -> Packed:
-    """`steps` are the bytes of a row and of a pixel of the patch."""
-    pairs = _padded(weights.reshape(len(weights), -1), 1, 2).view(np.int32)
+def pack_lanewise(weights: NDArray[Any], term: Term, steps: Pair, block: int, reach: int) -> Packed:
+    """`steps` are the bytes of a row and of a pixel of the patch. `reach` is 1 or the kernel's width."""
+    runs = _padded(weights.reshape(len(weights), -1, reach), 1, 2).reshape(len(weights), -1, 2, reach)
+    pairs = np.ascontiguousarray(runs.swapaxes(2, 3)).reshape(len(weights), -1).view(np.int32)
     packed = _aligned(_in_blocks(pairs, block)[:, paired_channels(block)].transpose(0, 2, 1))
-    taps = np.resize(_tap_offsets(term, term.kernel, steps), 2 * pairs.shape[1])  # a maximum may meet a tap twice
-    return Packed(packed, taps, np.arange(len(packed), dtype=np.int64) * (block * weights.itemsize))
+    taps = np.resize(_tap_offsets(term, term.kernel, steps)[::reach], 2 * runs.shape[1])  # a maximum may repeat a tap
+    return Packed(packed.reshape(len(packed), runs.shape[1], -1), taps)
 
 
 def pack_dense(weights: NDArray[Any], term: Term, steps: Pair, block: int) -> Packed:

@@ -162,7 +162,7 @@ def test_vnni_kernels_compile_to_one_instruction_for_each_vector_of_sums(name, c
     machine = machine_for(cpu)
     method, lanes = getattr(BY_NAME[name], items), BY_NAME[name].lanes
     positions = method.positions[2]
-    code = record(accumulate, operation="dense", method=method, shape=TileShape(lanes, 3, positions))
+    code = record(accumulate, method=method, shape=TileShape(lanes, 3, positions))
     assembly = machine.emit_assembly(optimise(code, machine))
     products = re.findall(rf"{instruction}\s.*, (%{register}\d+), %{register}\d+\n", assembly)
     assert len(products) == 3 * positions
