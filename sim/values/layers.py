@@ -12,17 +12,13 @@ from spikedet.sim.kernels.plan import LINE_BYTES, Call, Plan
 from spikedet.sim.kernels.simd import LANE_BYTES, SimdKernels
 from spikedet.sim.kernels.sums import TileShape
 from spikedet.sim.values.passes import Pass, Reading, is_shortcut, span, stays_inside
+from spikedet.sim.values.tiling import digits_of, is_sparse, slide_of, tile_of
 from spikedet.sim.values.weights import Packed, every_step, pack_dense, pack_lanewise, per_output, step_groups
 from spikedet.spec.network import MAX_LEFT_SHIFT, Gate, Layer, Pair, Tensor, Term
 from spikedet.support.alignment import round_up
 
 LIGHT_BAND_BYTES = 2**15  # of sums
 HEAVY_BAND_BYTES = 2**17  # each band reads all the weights, so many weights call for larger bands
-LANEWISE_POSITIONS = 4
-WIDE_LANEWISE_POSITIONS = 6  # with AVX-512, which has twice the registers
-MOST_REACH = 7  # a wider kernel's row is not unrolled
-LEAST_SPARSE_INPUTS = 64  # of an output; with fewer, listing the steps takes as long as skipping them saves
-MOST_SPARSE_CEILING = 255  # wider values come from converted networks, and few of them are zero
 
 Memory = Mapping[Tensor, NDArray[np.uint8]]  # height × width × pixel_bytes
 
@@ -39,7 +35,7 @@ class LayerPlanner:
         self._plan, self._memory, self._simd, self._layer = plan, memory, simd, layer
         lanes = self._lanes = simd.lanes
         self._copy_bytes = max(LANE_BYTES * lanes, 32)
-        self._passes = [(each, _tile(each, layer, lanes)) for each in passes]
+        self._passes = [(each, tile_of(each, layer, lanes)) for each in passes]
         tiles = [tile for _, tile in self._passes] or [TileShape(lanes, 1, 1)]
         self._sum_step = LANE_BYTES * max(round_up(layer.channels, tile.vectors * lanes) for tile in tiles)
         band_bytes = min(max(4 * sum(term.weights.size for term in layer.terms), LIGHT_BAND_BYTES), HEAVY_BAND_BYTES)
@@ -87,7 +83,7 @@ class LayerPlanner:
         y, x = np.divmod(np.arange(self._rows * layer.size[1], dtype=np.int64), layer.size[1])
         positions = y * (term.stride[0] * steps[0]) + x * (term.stride[1] * steps[1])
         offsets, lists = sums.Offsets(packed.block_starts, positions, packed.taps), self._step_lists(each, tile, packed)
-        for digit in _digits(each):
+        for digit in digits_of(each):
             if self._in_place(each):
                 pixels = self._pixels(term.source, term.first_channel, term.origin, term.stride)
                 patch = self._patch_at(self._patch, digit)._replace(start=pixels.address, row_step=pixels.row_step)
@@ -119,12 +115,12 @@ class LayerPlanner:
             )
 
     def _lanewise_pass(self, each: Pass, tile: TileShape, first: bool) -> Iterator[Call]:
-        term, (row_bytes, pixel), slide = each.term, self._steps(each), _slide(each.term)
+        term, (row_bytes, pixel), slide = each.term, self._steps(each), slide_of(each.term)
         packed = pack_lanewise(each.weights(), term, (row_bytes, pixel), 2 * tile.lanes, slide.reach)
         walk = lanewise.Walk(term.stride[0] * row_bytes, term.stride[1] // slide.stride * pixel, packed.taps)
         spare_bytes = (tile.positions - 1) * term.stride[1] * pixel + patches.MOST_COPY_BYTES
         self._reserve(self._patch + row_bytes * span(term, 0, self._rows) + spare_bytes)
-        (reading,), (digit,) = each.readings, _digits(each)
+        (reading,), (digit,) = each.readings, digits_of(each)
         yield self._gather(each, reading, digit, self._patch)
         yield self._plan.call(
             lanewise.convolve,
@@ -152,7 +148,7 @@ class LayerPlanner:
         """Place the pass's lists, and make room for them and for its patch."""
         patch_bytes = 0 if self._in_place(each) else self._steps(each)[0] * span(each.term, 0, self._rows)
         start = round_up(self._patch + patch_bytes + patches.MOST_COPY_BYTES, LINE_BYTES)
-        stride = 4 * (len(packed.taps) + sparsity.LIST_SLACK) * _is_sparse(each)
+        stride = 4 * (len(packed.taps) + sparsity.LIST_SLACK) * is_sparse(each)
         self._reserve(start + self._positions // tile.positions * stride)
         return sums.StepLists(start if stride else every_step(packed, each.method.batch), stride)
 
@@ -239,36 +235,3 @@ class LayerPlanner:
             if pixel_step == own_bytes:
                 pieces = firing.Pieces(1, 1, width * own_bytes)
             yield self._plan.call(firing.unstage, stage=self._patch, output=final, pieces=pieces)
-
-
-def _tile(each: Pass, layer: Layer, lanes: int) -> TileShape:
-    """Choose the widest of the tiles that waste least. A tile of one vector would wait for its loads."""
-    vectors = -(-layer.channels // lanes)
-    if each.term.depthwise:
-        return TileShape(
-            lanes, 2, 1 if layer.size[1] == 1 else WIDE_LANEWISE_POSITIONS if lanes == 16 else LANEWISE_POSITIONS
-        )
-    positions = each.method.sparse_positions if _is_sparse(each) else each.method.positions
-    tiles = [TileShape(lanes, *tile) for tile in enumerate(positions, 1)]
-    return tiles[0] if vectors == 1 else min(tiles[:0:-1], key=lambda tile: round_up(vectors, tile.vectors))
-
-
-def _slide(term: Term) -> lanewise.Slide:
-    """Let neighbouring positions share the columns that they both read, if there are any."""
-    overlaps = 0 < term.stride[1] < term.kernel[1] <= MOST_REACH and term.dilation[1] == 1
-    return lanewise.Slide(term.kernel[1], term.stride[1]) if overlaps else lanewise.Slide()
-
-
-def _is_sparse(each: Pass) -> bool:
-    """Say whether to look for steps that meet no spike."""
-    term, readings = each.term, each.readings
-    inputs = sum(reading.channels for reading in readings) * term.kernel[0] * term.kernel[1]
-    spikes = all(reading.source.ceiling <= MOST_SPARSE_CEILING for reading in readings)
-    return spikes and inputs >= LEAST_SPARSE_INPUTS and term.groups == 1 and not term.depthwise
-
-
-def _digits(each: Pass) -> list[Digit[int]]:
-    """Split the inputs into digits. All but the lowest are skipped in bands where they are zero throughout."""
-    bits = each.method.bits
-    lowest = Digit(0, (1 << bits) - 1)
-    return [lowest, Digit(bits, 255 >> bits)] if each.readings[0].ceiling >> bits else [lowest]

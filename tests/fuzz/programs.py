@@ -13,13 +13,13 @@ import spikedet
 from spikedet.compiler import onnx_run
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.compiler.schedule import schedule
+from spikedet.report.c_header import c_header
 from spikedet.runtime.model_files import open_program
 from spikedet.sim.kernels import plan
 from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator
 from spikedet.sim.values import tensors as tensor_memory
 from spikedet.spec import program_file
-from spikedet.spec.image import c_header
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
 from spikedet.support.alignment import round_up
