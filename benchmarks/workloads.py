@@ -17,20 +17,25 @@ SENSOR = (304, 240)
 CHAIN_CHANNELS = 16
 
 
-def chain(path, layers, shape, events=None):
-    """An untrained network of 3×3 convolutions and 4-step neurons, which halves its frame of `shape` twice."""
+def chain(path, layers, shape, events=None, *, channels=CHAIN_CHANNELS, separable=False):
+    """An untrained network of 3×3 convolutions and 4-step neurons, which halves its frame of `shape` twice.
+
+    If it is `separable`, depthwise and 1×1 convolutions take turns after the first.
+    """
     rng, nodes, constants = np.random.default_rng(0), [], {"half": 0.5, "zero": 0, "top": 15}
     for layer in range(layers):
-        inputs, stride = CHAIN_CHANNELS if layer else shape[0], 2 if layer < 2 else 1
-        weights = rng.normal(size=(CHAIN_CHANNELS, inputs, 3, 3)) / (3 * inputs**0.5)
-        weights += 1 / (9 * inputs) - weights.mean(axis=(1, 2, 3), keepdims=True)  # so that it keeps firing
+        inputs, stride = channels if layer else shape[0], 2 if layer < 2 else 1
+        groups, side = (1, 3) if not (separable and layer) else (channels, 3) if layer % 2 else (1, 1)
+        fan_in = inputs // groups * side**2
+        weights = rng.normal(size=(channels, inputs // groups, side, side)) / fan_in**0.5
+        weights += 1 / fan_in - weights.mean(axis=(1, 2, 3), keepdims=True)  # so that it keeps firing
         constants[f"w{layer}"] = weights * (1 if layer else 8)
         nodes.append(f"""
-            s{layer} = Conv<pads = [1, 1, 1, 1], strides = [{stride}, {stride}]>(x{layer}, w{layer})
+            s{layer} = Conv<pads = {[side // 2] * 4}, strides = {[stride] * 2}, group = {groups}>(x{layer}, w{layer})
             h{layer} = Add(s{layer}, half)
             f{layer} = Floor(h{layer})
             x{layer + 1} = Clip(f{layer}, zero, top)""")
-    signature = f"(float[1, {str(shape)[1:-1]}] x0) => (float[1, {CHAIN_CHANNELS}, H, W] x{layers})"
+    signature = f"(float[1, {str(shape)[1:-1]}] x0) => (float[1, {channels}, H, W] x{layers})"
     model = parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> chain {signature} {{ {"".join(nodes)} }}')
     model.graph.initializer.extend(numpy_helper.from_array(np.float32(v), name) for name, v in constants.items())
     preprocessing = Preprocessing(resize="native", pad_value=0, divisor=1) if events else Preprocessing()

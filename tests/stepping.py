@@ -72,11 +72,11 @@ def compute(target, fields, source, counted):
         array_cycles += cycles
         counted["neuron_updates"] += width * fields["gate_beats"]
         if fields["combine"] != Combine.START:
-            counted["sum_buffer_bytes"] += 4 * width
+            counted["sum_buffer_bytes"] += 4 * target.neurons * firing
         if fields["fire"]:
             counted["spike_buffer_bytes"] += width * fields["value_bytes"]
         else:
-            counted["sum_buffer_bytes"] += 4 * width
+            counted["sum_buffer_bytes"] += 4 * target.neurons * len(range(0, width, target.neurons))
     counted["array_cycles"] += array_cycles
     counted["firing_cycles"] += busy - array_cycles
     return busy

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from spikedet.sim.ports import Floats, OutputDecoder, Values, encode_inputs
 from spikedet.sim.rtl.compare import Difference, first_difference
-from spikedet.sim.rtl.harness import Waveform, run_core
+from spikedet.sim.rtl.harness import Probe, Waveform, run_core
 from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator
 from spikedet.spec import registers
@@ -51,12 +51,14 @@ class RtlSimulator:
         quick: bool = False,
         seed: int = 1,
         waveform: Waveform | None = None,
+        probe: Probe | None = None,
         progress: Progress = no_progress,
     ) -> None:
         self.program = program
         self.quick = quick
         self.seed = seed
         self.waveform = waveform
+        self.probe = probe
         self.progress = progress
         self._simulator = Simulator(program)
         self._decode = OutputDecoder(program.network)
@@ -72,6 +74,7 @@ class RtlSimulator:
             quick=self.quick,
             seed=self.seed,
             waveform=self.waveform,
+            probe=self.probe,
             progress=self.progress,
         )
         if difference := first_difference(program, run, expected.tensors, expected.issue_cycles, expected.counts):

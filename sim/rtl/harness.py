@@ -38,6 +38,17 @@ class Waveform:
             )
 
 
+@dataclass(frozen=True)
+class Probe:
+    """Modules that bind themselves to the core, and the folder in which the run finds and leaves their files.
+
+    Registers then start at their initial values, since synthesis merges those that can only differ in random bits.
+    """
+
+    verilog: str
+    folder: Path
+
+
 @dataclass(frozen=True, eq=False)
 class CoreRun:
     """All that the hardware showed. Its cycles count from the start command, as a waveform's do."""
@@ -72,11 +83,17 @@ def harness_source() -> str:
 
 
 def build_core(
-    target: Target, *, quick: bool = False, waveforms: bool = False, progress: Progress = no_progress
+    target: Target,
+    *,
+    quick: bool = False,
+    waveforms: bool = False,
+    probe: Probe | None = None,
+    progress: Progress = no_progress,
 ) -> Path:
     """`quick` builds sooner and runs slower."""
+    verilog = block_verilog("core", target)
     return verilator.build(
-        without_initial_values(block_verilog("core", target)),
+        verilog + probe.verilog if probe else without_initial_values(verilog),
         module_name("core"),
         harness_source(),
         optimise=not quick,
@@ -94,19 +111,20 @@ def run_core(
     base: int = BASE,
     seed: int = 1,
     waveform: Waveform | None = None,
+    probe: Probe | None = None,
     progress: Progress = no_progress,
 ) -> CoreRun:
     """Reset the core from a random state, start the program in `memory` at `base`, and wait for the interrupt.
 
     It gives up after a little over twice `expected_cycles`.
     """
-    executable = build_core(target, quick=quick, waveforms=waveform is not None, progress=progress)
+    executable = build_core(target, quick=quick, waveforms=waveform is not None, probe=probe, progress=progress)
     interval = target.bus_bytes // target.dram_bytes_per_cycle
     nonzero_seed = 1 + seed % (2**31 - 1)
     numbers = [base, target.dram_latency, interval, 2 * expected_cycles + 10_000, nonzero_seed]
     numbers += [waveform.first, waveform.last] if waveform else []
     with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+        folder = probe.folder if probe else Path(scratch)
         memory.tofile(folder / "memory")
         _execute([str(executable), *map(str, numbers)], folder, expected_cycles, progress)
         if waveform:

@@ -20,10 +20,13 @@ def fixed_events(target: Target, decoded: Decoded, layers: int) -> Columns:
         "weight_buffer_bytes": np.where(op == Op.LOAD_WEIGHTS, moved, 0),
     }
     sums, fire = computes["positions"] * computes["width"], computes["fire"]
+    # The sum buffer's word holds a sum for each neuron. It is read in every cycle of firing, and written once.
+    sum_words = (computes["combine"] != Combine.START) * computes["firing"]
+    sum_words += (1 - fire) * -(-computes["width"] // target.neurons)
     computing = {
         "spike_buffer_bytes": _scanned_bytes(target, computes) + sums * computes["value_bytes"] * fire,
         "weight_buffer_bytes": np.full_like(sums, isa.header_lines(target.ports) * target.lanes),
-        "sum_buffer_bytes": SUM_BYTES * sums * ((computes["combine"] != Combine.START) + (1 - fire)),
+        "sum_buffer_bytes": SUM_BYTES * target.neurons * sum_words * computes["positions"],
         "neuron_updates": sums * computes["gate_beats"],
     }
     events = {name: add_by(instructions["layer"], amounts, layers) for name, amounts in transfers.items()}

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from spikedet.api.explore import explore
     from spikedet.api.export import export
     from spikedet.api.inspect import inspect
+    from spikedet.api.power import power
     from spikedet.api.run import run
     from spikedet.api.simulate_events import simulate_events
     from spikedet.api.synth import synth
@@ -35,6 +36,7 @@ __all__ = [
     "explore",
     "export",
     "inspect",
+    "power",
     "run",
     "simulate_events",
     "synth",

@@ -93,6 +93,51 @@ def run(
     _name_skipped(result.skipped, result.summary.count)
 
 
+def power(
+    program: Path,
+    /,
+    *inputs: Path,
+    liberty: Annotated[Path, Parameter(metavar="FILE.lib")],
+    clock_gating: Annotated[bool, Parameter(negative="--no-clock-gating")] = True,
+    samples: int | None = None,
+    energy_table: options.EnergyTable = None,
+    output: Annotated[Path | None, options.writes(".toml", alias="-o")] = None,
+    export: Annotated[Path | None, Parameter(group=FILES, metavar="DIR")] = None,
+    json: options.Json = None,
+    sources: options.Sources | None = None,
+) -> None:
+    """Energy, leakage and area from the core's own gates, in your cell library.
+
+    Args:
+        program: A .spk file from `compile`, whose target's core is mapped.
+        inputs: What `run` takes. A few images are enough.
+        liberty: The standard cells, as a Liberty file, which may be gzipped.
+        clock_gating: Stop the clocks of registers that are not written.
+        samples: The cycles of each tile that run on the gates: 2048 unless stated.
+        output: A table for --energy-table, with prices fitted to this library.
+        export: A folder for the netlist, its constraints and its activity, for a sign-off tool.
+    """
+    from spikedet.report.power import render
+
+    with working() as progress:
+        result = spikedet.power(
+            program,
+            inputs,
+            liberty=liberty,
+            clock_gating=clock_gating,
+            energy_table=energy_table,
+            output=output,
+            export=export,
+            json=json,
+            progress=progress,
+            **options.stated(samples=samples),
+            **options.keywords(sources),
+        )
+    show(render(result))
+    show_written(output, export, json)
+    _name_skipped(result.skipped, result.frames)
+
+
 def _name_skipped(skipped: Mapping[str, str], others: int) -> None:
     if skipped:
         raise SpikedetError("\n".join([*skipped.values(), f"The results of the other {others:,} frames are kept."]))

@@ -16,6 +16,7 @@ VERBS: tuple[Callable[..., None], ...] = (
     measure.eval,
     compare.compare,
     measure.energy,
+    measure.power,
     sweep.explore,
     hardware.verilog,
     hardware.synth,

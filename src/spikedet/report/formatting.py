@@ -8,11 +8,13 @@ CYCLE_USES = {
     "memory": "fetching, loading and storing",
 }
 ENERGIES = {
+    "total": "this core's gates and clocks, its RAMs, and DRAM",
+    "arithmetic": "its additions and neuron updates alone",
+    "static": "its gates' leakage, which is not in the total",
+    "dense_int8_total": "the total with a dense int8 array in its place",
+    "sparse_int8_total": "the same with an int8 array that skips zeros",
     "paper": "the paper's protocol: accumulates only",
     "paper_ann": "the paper's baseline: fp32 MACs only",
-    "arithmetic": "this core's additions and neuron updates",
-    "total": "arithmetic, on-chip memory and DRAM",
-    "dense_int8_total": "an ideal int8 array with the same traffic",
 }
 
 

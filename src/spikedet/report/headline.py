@@ -27,6 +27,26 @@ def scope(summary: Summary) -> str:
     return frames + (f", in {summary.tiles:,} tiles in all" if summary.tiles > summary.count else "")
 
 
+def verdict(summary: Summary) -> str:
+    """Say what the network costs, beside the better of the two int8 designs."""
+    energies = summary.mean["energy_mj"]
+    rivals = {"a dense array": energies["dense_int8_total"], "an array that skips zeros": energies["sparse_int8_total"]}
+    rival = min(rivals, key=rivals.__getitem__)
+    ours, theirs = energies["total"], rivals[rival]
+    if not theirs:
+        comparison = "against"
+    elif ours >= 2 * theirs:
+        comparison = f"{ours / theirs:.1f} times"
+    elif percent := round(100 * (ours / theirs - 1)):
+        comparison = f"{abs(percent)}% {'more' if percent > 0 else 'less'} than"
+    else:
+        comparison = "the same as"
+    return (
+        f"This network costs a modelled {digits(ours)} mJ a frame, {comparison} its {digits(theirs)} mJ on the better"
+        f" int8 design, {rival}."
+    )
+
+
 def front_end(summary: Summary) -> list[Line]:
     """The cost of a learned front end for events, which runs on the host and is in no other figure."""
     cost = summary.mean.get("front_end_cost")

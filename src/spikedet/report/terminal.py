@@ -31,7 +31,8 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], lef
 
 
 def render(summary: Summary, *, layers: bool = True, frames: bool = True) -> Group:
-    parts: list[RenderableType] = [_layers(summary)] if layers else []
+    parts: list[RenderableType] = [Text(headline.verdict(summary), "bold")]
+    parts += [_layers(summary)] if layers else []
     if frames:
         parts += _findings(summary.first_frames[0]) if summary.count == 1 else _frames(summary)
         parts += [Text(f" {summary.advice} Or save them with --outputs.")] if summary.advice else []
@@ -99,7 +100,7 @@ def _totals(summary: Summary) -> Iterator[RenderableType]:
     yield table(f"Counted by {counter}, for {headline.scope(summary)}", [""] * 3, headline.counted(summary), (0, 2))
     uses = ([use, f"{n:,.0f}", share(n, mean["cycles"]), CYCLE_USES[use]] for use, n in mean["cycles_by_use"].items())
     yield table("Where the cycles go (counted by the simulator)", [""] * 4, uses, (0, 3))
-    energies = ([name, f"{digits(mj)} mJ", ENERGIES[name]] for name, mj in mean["energy_mj"].items())
+    energies = ([name, f"{digits(mean['energy_mj'][name])} mJ", meaning] for name, meaning in ENERGIES.items())
     yield table("Energy (modelled: counts × a table of prices)", [""] * 3, energies, (0, 2))
     total = mean["energy_mj"]["total"]
     parts = (f"{name.replace('_', ' ')} {share(mj, total)}" for name, mj in mean["energy_parts_mj"].items())

@@ -26,7 +26,10 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
 
 def read_text(path: Path, limit: int | None = None) -> str:
     """UTF-8, UTF-16 or UTF-32, with any line ends. Other encodings agree on ASCII: check names with `legible`."""
-    content = read_bytes(path, limit)
+    return decoded(read_bytes(path, limit))
+
+
+def decoded(content: bytes) -> str:
     return re.sub("\r\n?", "\n", content.decode(json.detect_encoding(content), "replace"))
 
 

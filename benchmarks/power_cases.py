@@ -1,0 +1,99 @@
+"""The networks and targets on which the default prices are fitted, and others on which they are tested."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+import onnx
+from workloads import SHIPPED, chain
+
+import spikedet
+from spikedet.compiler.schedule import schedule
+from spikedet.spec.target import Target, load_target
+
+LIBERTY = "data/liberty/nangate45_typ.lib.gz"
+
+FITTED_TARGETS = {
+    "default": Target(),
+    "small": load_target("small"),
+    "large": load_target("large"),
+    "16 lanes": Target(lanes=16, sram_kib=40),
+    "64 lanes, 16 neurons": Target(lanes=64, columns=16, neurons=16, sram_kib=140),
+}
+HELD_OUT_TARGETS = {
+    "64 lanes": Target(lanes=64, sram_kib=140),
+    "128 lanes, 64 columns": Target(columns=64),
+    "256 lanes": Target(lanes=256, sram_kib=550, dram_bytes_per_cycle=16),
+}
+
+
+def resized(source, size, path):
+    model = onnx.load(source)
+    for dimension, length in zip(model.graph.input[0].type.tensor_type.shape.dim[2:], size, strict=True):
+        dimension.dim_value = length
+    del model.graph.value_info[:]
+    for output in model.graph.output:
+        for axis, dimension in enumerate(output.type.tensor_type.shape.dim[2:]):
+            dimension.dim_param = f"{output.name}{axis}"
+    onnx.save(model, path)
+
+
+def frames_of(folder, numbers, shape):
+    """Radar images are cropped round their brightest part, so that ships keep their size. Photos are shrunk."""
+    files, (channels, height, width) = sorted(folder.glob("*.jpg")), shape[1:]
+    for number in numbers:
+        if channels == 1:
+            image = cv2.imread(str(files[number]), cv2.IMREAD_GRAYSCALE)
+            brightest = cv2.minMaxLoc(cv2.blur(image, (15, 15)))[3]
+            pixels = cv2.getRectSubPix(image, (width, height), brightest)[..., None]
+        else:
+            pixels = cv2.resize(cv2.imread(str(files[number])), (width, height), interpolation=cv2.INTER_AREA)
+        yield pixels.transpose(2, 0, 1)[None] / np.float32(255)
+
+
+def case(write_model, images, numbers=(0,), converted=False):
+    """A program and its frames. A converted network is calibrated on eight other images."""
+    with TemporaryDirectory() as scratch:
+        model, calibration = Path(scratch, "model.onnx"), Path(scratch, "frames.npy")
+        write_model(model)
+        shape = [each.dim_value for each in onnx.load(model).graph.input[0].type.tensor_type.shape.dim]
+        np.save(calibration, np.concatenate(list(frames_of(images, range(20, 28), shape))))
+        program = spikedet.compile(model, calibrate=calibration if converted else None).program
+    return program, [{program.network.inputs[0].name: frame} for frame in frames_of(images, numbers, shape)]
+
+
+def fitted_networks(shared):
+    radar, photos = shared / "data/ssdd/images/train", shared / "data/coco/images/train2017"
+    return {
+        "The shipped model": case(partial(resized, SHIPPED, (160, 192)), radar, (0, 100, 300, 500)),
+        "ESPCN": case(partial(resized, shared / "data/onnx/espcn_qonnx.onnx", (24, 24)), photos, converted=True),
+        "Dense, 16 channels": case(partial(chain, layers=6, shape=(3, 96, 96)), photos),
+        "Depthwise, 96 channels": case(
+            partial(chain, layers=7, shape=(3, 64, 64), channels=96, separable=True), photos
+        ),
+    }
+
+
+def held_out_networks(shared):
+    radar, photos = shared / "data/ssdd/images/val", shared / "data/coco/images/val2017"
+    return {
+        "Scale S (lean)": case(partial(resized, shared / "models/ssdd-s.onnx", (128, 160)), radar),
+        "Dense, 64 channels": case(partial(chain, layers=5, shape=(3, 64, 64), channels=64), photos),
+        "Depthwise, 40 channels": case(
+            partial(chain, layers=9, shape=(3, 96, 96), channels=40, separable=True), photos
+        ),
+        "FastestDet (converted)": case(
+            partial(resized, shared / "data/onnx/FastestDet.onnx", (352, 352)), photos, converted=True
+        ),
+    }
+
+
+def measure(core, networks):
+    """Each network's name with the measurement of each of its frames."""
+    for name, (program, frames) in networks.items():
+        fitted = replace(program, target=core.target, schedule=schedule(program.network, core.target))
+        for frame in frames:
+            yield name, core.run(fitted, frame)

@@ -1,0 +1,1 @@
+"""Energy from the core's own gates, and the price table that is fitted to it."""
