@@ -40,6 +40,8 @@ def step_through(program, tensors):
             fetched = schedule.instructions[index : index + in_a_chunk].tobytes().ljust(64 * in_a_chunk, b"\0")
             chunk = np.frombuffer(fetched, np.uint8).reshape(-1, target.bus_bytes)
             now = max(now, dma) + coded_transfer(target, Op.LOAD_SPIKES, [chunk], counted)
+            counted["dma_bytes"] += chunk.size
+        counted["dma_bytes"] += isa.INSTRUCTION_BYTES
         now += timing.DECODE_CYCLES + isa.INSTRUCTION_BYTES // target.bus_bytes
         now = max(now, array if op == Op.COMPUTE else dma) if fields["overlap"] else max(now, array, dma)
         issues.append(now)
@@ -59,6 +61,7 @@ def transfer(target, op, fields, chunks, counted):
     counted["weight_buffer_bytes" if op == Op.LOAD_WEIGHTS else "spike_buffer_bytes"] += beats * target.bus_bytes
     if fields["coded"]:
         return coded_transfer(target, op, chunks[: fields["rows"]], counted)
+    counted["dma_bytes"] += 2 * beats * target.bus_bytes * (op == Op.STORE_SPIKES)
     own = timing.STORE_CYCLES if op == Op.STORE_SPIKES else timing.LOAD_CYCLES
     return timing.TRANSFER_CYCLES + own + on_the_bus(target, beats, counted)
 
@@ -66,7 +69,12 @@ def transfer(target, op, fields, chunks, counted):
 def coded_transfer(target, op, chunks, counted):
     cycles = timing.TRANSFER_CYCLES
     for chunk in chunks:
-        cycles += len(chunk) + on_the_bus(target, len(literal_codec.encode(chunk, target.chunk_beats)), counted)
+        slot = literal_codec.encode(chunk, target.chunk_beats)
+        cycles += len(chunk) + on_the_bus(target, len(slot), counted)
+        kept = np.count_nonzero(chunk) + target.bus_bytes * sum(
+            chunk[at : at + 8].any() for at in range(0, len(chunk), 8)
+        )
+        counted["dma_bytes"] += kept + (kept if op == Op.STORE_SPIKES else slot[1:].size)
         if op == Op.STORE_SPIKES:
             cycles += timing.CODED_STORE_CYCLES
         else:

@@ -7,9 +7,9 @@ import re
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from amaranth import ClockDomain, ClockSignal, Elaboratable, Instance, Module, ResetSignal, Signal
+from amaranth.build import Platform
 from amaranth.lib import io
 from amaranth.lib.cdc import FFSynchronizer
 
@@ -24,6 +24,7 @@ from spikedet.support.cache import cached_folder
 from spikedet.support.errors import SpikedetError
 
 TOP = "spikedet_board"
+SIZES = ("spike_buffer_bytes", "neurons")
 MIN_MHZ, MAX_MHZ = 25, 100  # the link needs the first, and the SDRAM's read window the second
 
 
@@ -34,13 +35,16 @@ class Design:
 
 
 def board_target(board: Board, wanted: Target) -> Target:
-    """The wanted core before the board's memory, at the board's clock unless it states its own."""
+    """Returns the wanted core before the board's memory. Keys that it does not state are the board's."""
     if wanted.bus_bytes != sdram.BEAT_BYTES:
         raise SpikedetError(
             f"The target's bus has {wanted.bus_bytes} bytes, and the memory of {board.name} takes {sdram.BEAT_BYTES}."
             f" Set bus_bytes = {sdram.BEAT_BYTES} and dram_bytes_per_cycle = {board.target['dram_bytes_per_cycle']}."
         )
-    keys = wanted.model_dump() | board.target | wanted.model_dump(include={"clock_mhz"}, exclude_unset=True)
+    own = wanted.model_dump(exclude_unset=True, exclude={"dram_bytes_per_cycle", "dram_latency", "dram_mib"})
+    keys = {"bus_bytes": sdram.BEAT_BYTES} | board.target | own
+    if "sram_kib" in own or "lanes" in own:  # the board's sizes suit the default core alone
+        keys = {key: value for key, value in keys.items() if key in own or key not in SIZES}
     target = Target.model_validate(keys | {"burst_beats": min(wanted.burst_beats, sdram.MAX_BEATS)})
     if not MIN_MHZ <= target.clock_mhz <= MAX_MHZ:
         raise SpikedetError(f"A board runs at {MIN_MHZ} to {MAX_MHZ} MHz, not {target.clock_mhz:g}. Change clock_mhz.")
@@ -75,12 +79,14 @@ class Top(Elaboratable):
     def __init__(self, board: Board, pll: Pll) -> None:
         self.board, self.pll = board, pll
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: Platform) -> Module:
         m = Module()
         m.domains.sync = ClockDomain()
         m.domains.sdram = ClockDomain(reset_less=True)
 
-        def pad(name: str, direction: str, port: Any, kind: Any = io.Buffer) -> Any:
+        def pad(
+            name: str, direction: str, port: io.PortLike, kind: type[io.Buffer | io.FFBuffer] = io.Buffer
+        ) -> io.Buffer | io.FFBuffer:
             m.submodules[f"pad_{name}"] = buffer = kind(direction, port)
             return buffer
 

@@ -4,11 +4,12 @@
 module EHXPLLL #(
   parameter CLKI_DIV = 1, CLKFB_DIV = 1, FEEDBK_PATH = "",
   parameter CLKOP_ENABLE = "", CLKOP_DIV = 1, CLKOP_CPHASE = 0, CLKOP_FPHASE = 0,
-  parameter CLKOS_ENABLE = "", CLKOS_DIV = 1, CLKOS_CPHASE = 0, CLKOS_FPHASE = 0
-) (input RST, STDBY, CLKI, CLKFB, output CLKOP, CLKOS, LOCK);
+  parameter CLKOS_ENABLE = "", CLKOS_DIV = 1, CLKOS_CPHASE = 0, CLKOS_FPHASE = 0,
+  parameter CLKOS2_ENABLE = "", CLKOS2_DIV = 1, CLKOS2_CPHASE = 0, CLKOS2_FPHASE = 0
+) (input RST, STDBY, CLKI, CLKFB, output CLKOP, CLKOS, CLKOS2, LOCK);
   reg [7:0] settled = 0;
   always @(posedge CLKI) settled <= {settled[6:0], 1'b1};
-  assign CLKOP = CLKI, CLKOS = ~CLKI, LOCK = settled[7];
+  assign CLKOP = CLKI, CLKOS = CLKI, CLKOS2 = ~CLKI, LOCK = settled[7];
 endmodule
 
 // Right only for constant inputs, which is how a clock is sent out.

@@ -10,7 +10,7 @@ TIMELINE = ("fetch", "waits_for_array", "waits_for_dma", "computes")
 
 
 def size_chunks(band: Band, values: Value, beats: Value, sizes: Value, *, lanes: int, packing: int) -> None:
-    """Count the beats of its slot that each chunk uses, as spec.codec does. The band is a range of chunks.
+    """Find the two numbers of `codec.measure` for each chunk. The band is a range of chunks.
 
     `values` has a byte for each value, so a byte of the core's is `packing` bytes here.
     """
@@ -33,7 +33,8 @@ def size_chunks(band: Band, values: Value, beats: Value, sizes: Value, *, lanes:
             # Turning the counts back by a lane for each block is the same as turning the bytes on.
             counts.set((counts + block).take([*range(1, lanes), 0]))
             flagged.set(flagged + (block.reduce("or") > 0))
-        (sizes + chunk * 8).store(flagged + counts.reduce("smax") + 1)
+        (sizes + chunk * 16).store(flagged + counts.reduce("smax") + 1)
+        (sizes + chunk * 16 + 8).store(flagged * lanes + counts.reduce("add"))
 
 
 def issue_in_order(band: Band, timeline: Value, durations: Value, decoding: Value, issues: Value) -> None:

@@ -18,17 +18,18 @@ from spikedet.spec.program import Program
 
 
 class ChunkSizes:
-    """`sizes` has the beats that each chunk of the coded tensors took in the latest frame, and `most` their limits."""
+    """`sizes` has `codec.measure` of each chunk of the coded tensors in the latest frame, and `most` its limits."""
 
     def __init__(self, program: Program) -> None:
         self._bus_bytes, packing = program.target.bus_bytes, packings(program.network, program.target)
         self._tensors: dict[Tensor, tuple[slice, int, int]] = {}
-        most: list[int] = []
+        most: list[tuple[int, int]] = []
         for each in program.schedule.coded:
             count = each.tensor.values // (each.chunk_beats * self._bus_bytes * packing[each.tensor])
             self._tensors[each.tensor] = slice(len(most), len(most) + count), each.chunk_beats, packing[each.tensor]
-            most += [codec.slot_beats(each.chunk_beats)] * count
-        self.most = np.array(most, np.int64)
+            slot = codec.slot_beats(each.chunk_beats)
+            most += [(slot, (slot - 1) * self._bus_bytes)] * count
+        self.most = np.array(most, np.int64).reshape(-1, 2)
         self.sizes = np.zeros_like(self.most)
 
     def add(self, plan: Plan, tensor: Tensor, stored: NDArray[np.uint8]) -> None:
@@ -44,7 +45,7 @@ class ChunkSizes:
 
 class Times(NamedTuple):
     issues: Column  # of each instruction
-    counts: Columns  # `memory_cycles` and `dram_bytes` of each layer
+    counts: Columns  # `memory_cycles`, `dram_bytes` and `dma_bytes` of each layer
 
 
 class Timeline:
@@ -69,11 +70,19 @@ class Timeline:
 
         fetches, opens = np.zeros_like(op), slice(None, None, image.chunk_instructions(target))
         pieces = image.instruction_chunks(program.schedule.instructions, target)
-        sizes = np.concatenate([codec.coded_beats(chunks) for chunks in pieces])
+        sizes, kept = np.concatenate([codec.measure(chunks) for chunks in pieces]).T
         fetches[opens] = timing.TRANSFER_CYCLES + timing.chunk_cycles(target, Op.LOAD_SPIKES, target.chunk_beats)
         fetches[opens] += sizes * timing.beat_cycles(target)
         moved[opens] += 1 + sizes
         self._fixed_beats = add_by(instructions["layer"], moved, layers)
+
+        # A store writes the codec's RAMs with what it keeps, and a load with whole beats. Both then read what is kept.
+        self._is_store = op[self._coded] == Op.STORE_SPIKES
+        ram_beats = np.where(coded, -rows * (op != Op.STORE_SPIKES), 2 * rows * beats * (op == Op.STORE_SPIKES))
+        ram_beats[opens] += sizes - 1 + target.chunk_beats
+        ram_bytes = ram_beats * target.bus_bytes + isa.INSTRUCTION_BYTES
+        ram_bytes[opens] += kept
+        self._fixed_ram_bytes = add_by(instructions["layer"], ram_bytes, layers)
 
         overlap, computes = instructions["overlap"] == 1, op == Op.COMPUTE
         columns = {
@@ -95,8 +104,9 @@ class Timeline:
 
     def run(self, busy: Column, chunk_sizes: Column) -> Times:
         """`busy` is the time from the issue of each COMPUTE until the array is free."""
-        before = np.append(0, chunk_sizes.cumsum())
-        coded_beats = before[self._last_chunks] - before[self._first_chunks]
+        before = np.concatenate([np.zeros((1, 2), np.int64), chunk_sizes]).cumsum(axis=0)
+        coded_beats, kept = (before[self._last_chunks] - before[self._first_chunks]).T
+        ram_bytes = kept + np.where(self._is_store, kept, coded_beats * self._target.bus_bytes)
         self._durations[self._coded] = self._coded_cycles + coded_beats * timing.beat_cycles(self._target)
         self._durations[self._computes] = busy
         self._plan.run()
@@ -106,5 +116,6 @@ class Timeline:
         counts = {
             "memory_cycles": add_by(self._waiters, stalls, self._layers),
             "dram_bytes": beats * self._target.bus_bytes,
+            "dma_bytes": self._fixed_ram_bytes + add_by(self._coded_layers, ram_bytes, self._layers),
         }
         return Times(self._issues.copy(), counts)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from amaranth import Signal
 
 import spikedet
 from spikedet.cli import main
@@ -23,21 +24,26 @@ from tests.board.rig import BOARD, TARGET
 def test_a_boards_target_is_the_default_core_before_its_own_memory(board):
     target = load_target(board.name)
     assert target == board_target(board, load_target("default"))
-    assert target.signature == Target().signature
+    assert (target.lanes, target.pipelined) == (Target().lanes, 1)
     assert target.dram_mib * 2**20 == board.sdram.bytes
 
 
 def test_a_chosen_target_keeps_its_core_and_its_clock():
-    wanted = Target(lanes=64, clock_mhz=50, dram_latency=1, burst_beats=256)
+    wanted = Target(lanes=64, pipelined=1, spike_banks=4, clock_mhz=50, dram_latency=1, burst_beats=256)
     target = board_target(BOARD, wanted)
     assert (target.signature, target.clock_mhz, target.burst_beats) == (wanted.signature, 50, 16)
     assert (target.dram_latency, target.dram_bytes_per_cycle) == (BOARD.target["dram_latency"], 2)
 
 
-@pytest.mark.parametrize(("mhz", "divisors"), [(100, (1, 4)), (85, (5, 17))])  # as ecppll chooses them
-def test_the_plls_divisors(mhz, divisors):
-    pll = Pll.between(25, mhz)
-    assert (pll.input_divisor, pll.multiplier) == divisors
+@pytest.mark.parametrize("mhz", [25, 50, 75, 80, 81.25, 87.5, 100])
+def test_the_plls_clocks_are_within_the_ranges_that_litex_gives(mhz):
+    settings = Pll.between(25, mhz).instance(Signal(), Signal()).parameters
+    detector = 25 / settings["CLKI_DIV"]
+    vco = detector * settings["CLKFB_DIV"] * settings["CLKOP_DIV"]
+    assert 10 <= detector <= 400 and 400 <= vco <= 800
+    assert vco / settings["CLKOS_DIV"] == vco / settings["CLKOS2_DIV"] == mhz
+    lead = (settings["CLKOS_CPHASE"] - settings["CLKOS2_CPHASE"] - settings["CLKOS2_FPHASE"] / 8) / vco + 1 / mhz
+    assert 1000 * lead == pytest.approx(3.75, abs=0.16)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +52,7 @@ def test_the_plls_divisors(mhz, divisors):
         ({"board": "ulx3s"}, "Choose one of: ulx3s-85f"),
         ({"target": "large"}, "Set bus_bytes = 8"),
         ({"target": Target(clock_mhz=200)}, "25 to 100 MHz"),
-        ({"target": Target(clock_mhz=83)}, "Set clock_mhz = 83.333"),
+        ({"target": Target(clock_mhz=83.2)}, "Set clock_mhz = 83.333"),
         ({"seed": -1}, "A seed is from 1"),
     ],
 )

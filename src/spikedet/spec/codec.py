@@ -35,10 +35,13 @@ def slot_beats(beats: int) -> int:
     return 1 + beats + -(-beats // BLOCK_BEATS)
 
 
-def coded_beats(chunks: Bytes) -> NDArray[np.int64]:
-    """Returns how much of its slot each chunk uses. `chunks` is chunks × beats × bytes."""
+def measure(chunks: Bytes) -> NDArray[np.int64]:
+    """Returns two numbers for each of chunks × beats × bytes: the beats of its slot that it uses, and how many bytes
+    of those are values or masks.
+    """
     present = _in_lanes(chunks != 0)
-    return np.asarray(1 + present.sum(axis=(1, 2)).max(axis=1) + present.any(axis=(2, 3)).sum(axis=1), np.int64)
+    counts, flagged = present.sum(axis=(1, 2)), present.any(axis=(2, 3)).sum(axis=1)
+    return np.stack([1 + counts.max(axis=1) + flagged, counts.sum(axis=1) + flagged * chunks.shape[2]], axis=1)
 
 
 def encode(chunks: Bytes, target: Target) -> Bytes:
