@@ -15,6 +15,7 @@ from amaranth.lib.cdc import FFSynchronizer
 
 from spikedet.hw.board import sdram, system
 from spikedet.hw.board.pll import Pll
+from spikedet.hw.ram import RAM_VERILOG
 from spikedet.hw.verilog import block_verilog, convert, generator_sources
 from spikedet.hw.yowasp import builtin_yosys, require_package
 from spikedet.spec import link
@@ -65,7 +66,8 @@ def design(board: Board, target: Target, baud: float = link.BAUD) -> Design:
         # Comments and `src` attributes hold this machine's paths.
         top = re.sub(r'/\*.*?\*/|\(\* src = ".*?" \*\)', "", files[f"{TOP}.debug.v"])
         logic = convert(system.System(board, target.clock_mhz, baud), system.MODULE)
-        (folder / "board.v").write_text(top + logic, encoding="utf-8")
+        # The core brings the RAM module.
+        (folder / "board.v").write_text(top + logic.replace(RAM_VERILOG, ""), encoding="utf-8")
         (folder / "board.lpf").write_text(files[f"{TOP}.lpf"], encoding="utf-8")
 
     folder = cached_folder("boards", (board, pll, float(baud), sources, versions), fill)

@@ -19,6 +19,7 @@ from spikedet.spec.image import raw_image
 from spikedet.spec.link import WORD_BYTES
 from spikedet.spec.network import Tensor
 from spikedet.spec.program import Placement, Program
+from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
 from spikedet.support.progress import Progress, no_progress
 
@@ -48,7 +49,7 @@ def connect(name: str, program: Program, progress: Progress = no_progress) -> Se
     from spikedet.sim.board.simulation import FASTEST_CYCLES_PER_BIT, SimulatedBoard
 
     board = find_board(name.removeprefix(SIMULATED))
-    target = board_target(board, program.target)
+    target = board_target(board, Target(**program.target.model_dump()))  # with every key stated
     baud = 1e6 * target.clock_mhz / FASTEST_CYCLES_PER_BIT
     simulated = SimulatedBoard(board, target, baud=baud, progress=progress)
     simulated.preload(raw_image(program)[: board.sdram.bytes])
