@@ -59,7 +59,10 @@ class ProgramBackend(Backend):
         return {self.program.network.inputs[0].name: frame}
 
 
+@dataclass(eq=False)
 class SimulatorBackend(ProgramBackend):
+    keeps_tensors: bool = False
+
     @cached_property
     def _simulator(self) -> Simulator:
         from spikedet.sim.simulator import Simulator
@@ -67,12 +70,13 @@ class SimulatorBackend(ProgramBackend):
         return Simulator(self.program)
 
     def run(self, frame: np.ndarray) -> Step:
-        result = self._simulator.run(self._named(frame))
+        result = self._simulator.run(self._named(frame), trace=self.keeps_tensors)
+        self._tensors = result.tensors
         return Step(result.outputs, result.counts)
 
-    def spike_maps(self, frame: np.ndarray) -> dict[str, np.ndarray]:
-        """Give each layer's output for a frame, as integers of height × width × channels, by the layer's name."""
-        tensors = self._simulator.run(self._named(frame), trace=True).tensors
+    def spike_maps(self) -> dict[str, np.ndarray]:
+        """Give each layer's output for the last frame, as integers of height × width × channels, by its name."""
+        tensors = self._tensors
         assert tensors is not None
         return {layer.name: tensors[layer.output] for layer in self.program.network.layers}
 

@@ -46,6 +46,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("spikedet")
     if name in ("events", "nn"):
         return importlib.import_module(f"spikedet.{name}")
     if name not in __all__:

@@ -45,6 +45,10 @@ class ImageSource(_Pixels):
         yield tiled_item(self.name, pixels, shape, self.preprocessing)
 
     @property
+    def file(self) -> Path | None:
+        return self.image if isinstance(self.image, Path) else None
+
+    @property
     def still(self) -> bool:
         return True
 

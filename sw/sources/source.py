@@ -76,6 +76,11 @@ class Source(ABC):
         return None
 
     @property
+    def file(self) -> Path | None:
+        """The file of a picture, under which it is skipped if it cannot be read."""
+        return None
+
+    @property
     def still(self) -> bool:
         """Whether it is one picture."""
         return False
@@ -97,6 +102,11 @@ class Inputs:
     @property
     def host_work(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(source.host_work for source in self.sources if source.host_work))
+
+    @property
+    def readable(self) -> list[Source]:
+        """The sources that have not been skipped."""
+        return [source for source in self.sources if source.file not in self.skipped]
 
     def count(self, shape: Shape) -> int:
         return sum(source.count(shape) for source in self.sources)

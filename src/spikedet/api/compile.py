@@ -16,7 +16,6 @@ from spikedet.runtime.model_files import files_behind
 from spikedet.runtime.options import Options, takes
 from spikedet.spec.host import METADATA_KEY
 from spikedet.spec.image import is_raw_image, raw_image
-from spikedet.spec.program import Program
 from spikedet.spec.program_file import save_program
 from spikedet.spec.target import Target, load_target
 from spikedet.support import guard
@@ -31,13 +30,15 @@ if TYPE_CHECKING:
 RAW_IMAGE = guard.Kind("a program's raw memory", ".bin", is_raw_image)
 
 
-@dataclass(frozen=True)
-class Compiled:
-    program: Program
+@dataclass(frozen=True, repr=False)
+class Compiled(Inspection):
     conversion: Report  # This says what the compiler assumed, coarsened and lost.
 
+    def __str__(self) -> str:
+        return "\n".join([*self.conversion.lines(), f"{self._line()}."])
+
     def to_json(self) -> dict[str, Any]:
-        return {**Inspection(self.program).to_json(), "conversion": dataclasses.asdict(self.conversion)}
+        return {**super().to_json(), "conversion": dataclasses.asdict(self.conversion)}
 
 
 @takes(SourceOptions, "task", "names", "size", "network")

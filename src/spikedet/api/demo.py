@@ -6,9 +6,10 @@ from importlib import resources
 from pathlib import Path
 
 from spikedet.api.compile import compile
-from spikedet.api.run import Run, run
+from spikedet.api.run import run
 from spikedet.api.verilog import verilog
 from spikedet.report import picture
+from spikedet.runtime.run_result import Run
 from spikedet.support import guard
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import File, write_file

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from spikedet.report import headline
 from spikedet.report.accuracy import Accuracy
 from spikedet.report.files import as_skipped, write_json
 from spikedet.report.html import render
@@ -19,6 +20,7 @@ from spikedet.runtime.options import Options, takes
 from spikedet.runtime.reports import Reports
 from spikedet.spec.program import Program
 from spikedet.support import guard
+from spikedet.support.display import Displayed, Tables
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import File, write_file
 from spikedet.support.progress import Progress, no_progress
@@ -27,9 +29,9 @@ from spikedet.sw.options import HostOptions
 from spikedet.sw.tasks.scores import Scored, Scores
 
 
-@dataclass(frozen=True)
-class Evaluation(Scored):
-    """The task's figures, such as `map50`, are attributes too."""
+@dataclass(frozen=True, repr=False)
+class Evaluation(Scored, Displayed):
+    """Figures such as `map50` are attributes. Its tables are `classes`, `confusion`, `worst` and `layers`."""
 
     scores: Scores
     images: int
@@ -43,6 +45,15 @@ class Evaluation(Scored):
         if self.summary is None:
             return scores
         return {**scores, **self.summary.mean, **self.summary.setting, "layers": self.summary.mean_layers}
+
+    def _line(self) -> str:
+        return f"{self.scores}; " + (headline.brief(self.summary) if self.summary else f"{self.images:,} inputs")
+
+    def _tables(self) -> Tables:
+        details = self.scores.details
+        tables = {"classes": details.classes, "confusion": details.confusion, "worst": details.worst}
+        tables |= {"layers": self.summary.mean_layers} if self.summary else {}
+        return {name: rows.__iter__ for name, rows in tables.items()}
 
 
 @takes(HostOptions, "backend", "energy_table", "size", "network")

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from spikedet.report.files import as_skipped, json_stream
 from spikedet.report.npz import npz_stream
-from spikedet.report.results import Frame, Summary
+from spikedet.report.results import Frame
 from spikedet.runtime.compilation import as_program
 from spikedet.runtime.loop import OnStep, run_items
 from spikedet.runtime.model_files import files_behind, open_program
@@ -17,6 +16,7 @@ from spikedet.runtime.models import ModelSpec
 from spikedet.runtime.options import Options, takes
 from spikedet.runtime.pictures import drawing, picture_files
 from spikedet.runtime.reports import Reports
+from spikedet.runtime.run_result import Run
 from spikedet.spec.program import Program
 from spikedet.support import guard
 from spikedet.support.errors import SpikedetError
@@ -29,13 +29,6 @@ from spikedet.sw.tasks.task import SHOWN_CONFIDENCE
 
 if TYPE_CHECKING:
     from torch.nn import Module
-
-
-@dataclass(frozen=True)
-class Run:
-    summary: Summary
-    frames: list[Frame] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)  # Each image that could not be read, and why.
 
 
 @takes(SourceOptions, TaskOptions, "backend", "port", "waveform", "waveform_cycles", "energy_table", "size", "network")
@@ -83,7 +76,7 @@ def run(
         if stated.waveform and total > 1:
             raise SpikedetError(f"A waveform is of one frame, and there are {total}. Give just one.")
         reports = Reports(model, task, opened, stated, source=program, html=report, csv=csv, remarks=remarks)
-        result = Run(reports.summary)
+        result = Run(reports.summary, model, task, opened)
         keepers = [on_frame or result.frames.append]
         listeners: list[OnStep] = [reports.see]
 

@@ -1,7 +1,6 @@
 """`simulate_events`."""
 
 from pathlib import Path
-from typing import Any
 
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import File
@@ -11,12 +10,25 @@ from spikedet.sw.data import load_dataset
 from spikedet.sw.events.sensor import Sensor
 from spikedet.sw.events.simulation import simulate_dataset
 
+USUAL = Sensor()
 
-def simulate_events(data: File, output: File, *, seed: int = 0, progress: Progress = no_progress, **sensor: Any) -> int:
-    """Move a dataset's images past a simulated sensor, into a dataset of recordings. Returns the number of events.
 
-    `sensor` has any of `duration_ms`, `speed`, `contrast`, `mismatch`, `noise_hz`, `blur` and `dark`.
-    """
+def simulate_events(
+    data: File,
+    output: File,
+    *,
+    duration_ms: float = USUAL.duration_ms,
+    speed: float = USUAL.speed,
+    contrast: float = USUAL.contrast,
+    mismatch: float = USUAL.mismatch,
+    noise_hz: float = USUAL.noise_hz,
+    blur: float = USUAL.blur,
+    dark: float = USUAL.dark,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> int:
+    """Move a dataset's images past a simulated sensor, into a dataset of recordings. Return the number of events."""
+    sensor = {key: value for key, value in locals().items() if key in Sensor.model_fields}
     camera = validated(Sensor, sensor, "That sensor cannot be")
     if seed < 0:
         raise SpikedetError(f"The seed is at least 0, not {seed}.")

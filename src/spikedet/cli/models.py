@@ -117,8 +117,6 @@ def compile(
         integer_onnx: The compiled network in standard ONNX, which onnxruntime runs to the same outputs.
         image: The program as raw memory, such as model.bin, with the C header model.h beside it.
     """
-    from spikedet.report.formatting import si
-
     with working() as progress:
         compiled = spikedet.compile(
             model,
@@ -135,12 +133,7 @@ def compile(
             progress=progress,
             **options.keywords(sources),
         )
-    facts = compiled.to_json()
-    show(
-        *compiled.conversion.lines(),
-        f"{len(facts['layers'])} layers, {si(facts['dense_macs'])} dense MACs, "
-        f"{facts['instructions']:,} instructions, {si(facts['memory_bytes'], 'B')} of external memory.",
-    )
+    show(*str(compiled).splitlines())
     show_written(output, integer_onnx, image, json)
 
 

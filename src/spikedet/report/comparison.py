@@ -11,6 +11,7 @@ from spikedet.report.formatting import digits, si
 from spikedet.report.plots import Axis
 from spikedet.report.results import Summary
 from spikedet.report.terminal import table
+from spikedet.support.display import Displayed, Tables
 from spikedet.sw.tasks.scores import Scored, Scores
 
 METHOD = (
@@ -57,8 +58,8 @@ PLOTS: dict[str, Callable[[Entry], Sequence[float]]] = {
 }
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, repr=False)
+class Comparison(Displayed):
     models: Sequence[Entry]
     images: int
 
@@ -76,8 +77,14 @@ class Comparison:
     def to_json(self) -> dict[str, Any]:
         return {"version": 1, "images": self.images, "models": [entry.to_json() for entry in self.models]}
 
+    def _line(self) -> str:
+        return f"{len(self.models)} models on {self.images:,} validation inputs"
+
+    def _tables(self) -> Tables:
+        return {"models": lambda: (entry.to_json() for entry in self.models)}
+
     def render(self) -> Group:
-        return table(f"{len(self.models)} models on {self.images:,} validation inputs", self.headings, self.rows)
+        return table(self._line(), self.headings, self.rows)
 
     def to_html(self) -> str:
         costed = [entry for entry in self.models if entry.summary]

@@ -10,6 +10,7 @@ import numpy as np
 
 from spikedet.hw.area import Area, estimate_area
 from spikedet.spec.target import Target
+from spikedet.support.display import Displayed, Tables
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.tasks.scores import Scored, Scores
 
@@ -130,8 +131,8 @@ def _option(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-@dataclass(frozen=True)
-class Exploration:
+@dataclass(frozen=True, repr=False)
+class Exploration(Displayed):
     points: Sequence[Point]
     constraints: Constraints
     images: int  # all of them are scored
@@ -157,3 +158,15 @@ class Exploration:
             **{key: getattr(self, key) for key in ("images", "tiles", "costed_tiles", "skipped")},
             "points": [point.to_json() | {"pareto": point in front} for point in self.points],
         }
+
+    def _line(self) -> str:
+        chosen = self.chosen and f"{self.chosen.target.lanes} lanes and {self.chosen.target.sram_kib} KiB are chosen"
+        return f"{len(self.front):,} of {len(self.points):,} points are on the front; {chosen or 'none is chosen'}"
+
+    def _tables(self) -> Tables:
+        return {"front": lambda: map(_row, self.front), "points": lambda: map(_row, self.points)}
+
+
+def _row(point: Point) -> dict[str, Any]:
+    stated = {key: getattr(point.target, key) for key in STATED_KEYS}
+    return stated | {key: value for key, value in point.to_json().items() if key != "target"}

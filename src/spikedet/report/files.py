@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from spikedet.support.display import flatten
 from spikedet.support.files import replacing, write_file
 from spikedet.support.text import valid_text
 
@@ -31,7 +32,6 @@ def json_stream(path: Path | str, key: str, rest: Callable[[], Mapping[str, Any]
 
 
 def to_csv(rows: Iterable[Mapping[str, Any]]) -> str:
-    """Nested keys become columns such as `energy_mj.total`."""
     text = io.StringIO()
     writer = csv.writer(text)
     for number, row in enumerate(map(flatten, rows)):
@@ -48,13 +48,6 @@ def write_csv(path: Path | str, rows: Iterable[Mapping[str, Any]]) -> None:
 def as_skipped(faults: Mapping[Path, str]) -> dict[str, str]:
     """Give the images that could not be read, and why, as results hold them."""
     return {valid_text(path): valid_text(fault) for path, fault in faults.items()}
-
-
-def flatten(row: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in row.items():
-        flat |= {f"{key}.{inner}": item for inner, item in value.items()} if isinstance(value, dict) else {key: value}
-    return flat
 
 
 def _cell(value: Any) -> Any:

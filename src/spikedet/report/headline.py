@@ -47,6 +47,11 @@ def verdict(summary: Summary) -> str:
     )
 
 
+def brief(summary: Summary) -> str:
+    mean = summary.mean
+    return f"{si(mean['cycles'])} cycles and {digits(mean['energy_mj']['total'])} mJ for {scope(summary)}"
+
+
 def front_end(summary: Summary) -> list[Line]:
     """The cost of a learned front end for events, which runs on the host and is in no other figure."""
     cost = summary.mean.get("front_end_cost")

@@ -10,10 +10,10 @@ import numpy as np
 
 from spikedet.report import formatting, headline, picture
 from spikedet.report.accuracy import Accuracy
-from spikedet.report.files import flatten
 from spikedet.report.html import csv_url, data_url, render
 from spikedet.report.results import COUNTS, Frame, Summary
 from spikedet.sim.energy import Prices
+from spikedet.support.display import flatten
 from spikedet.support.files import write_file
 from spikedet.sw.data.images import Pixels
 from spikedet.sw.tasks.task import Prediction

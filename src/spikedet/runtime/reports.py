@@ -72,9 +72,8 @@ class Reports:
         network = self.program.network
         if self.first_frame is None:
             return {}
-        maps, for_host = (
-            SimulatorBackend(self.program).spike_maps(self.first_frame),
-            {p.tensor for p in network.outputs},
-        )
+        simulator, for_host = SimulatorBackend(self.program, keeps_tensors=True), {p.tensor for p in network.outputs}
+        simulator.run(self.first_frame)
+        maps = simulator.spike_maps()
         fired = (each for each in network.layers if each.output.window <= MAX_WINDOW and each.output not in for_host)
         return {layer.name: maps[layer.name] for layer in fired}

@@ -61,3 +61,6 @@ class Program:
     target: Target
     schedule: Schedule
     host: str = ""  # the host's side of a run as JSON, if the model or the user stated it
+
+    def __repr__(self) -> str:
+        return f"<Program: {len(self.network.layer_names)} layers, for {self.target.lanes} lanes>"
