@@ -14,10 +14,11 @@ from torch import nn
 from spikedet.nn import SpikeDet, StreamingTELIF, TimeStepped, replace_neurons
 from spikedet.sw.data import load_dataset
 from spikedet.sw.tasks.detection.task import DetectionTask
-from spikedet.sw.training.augment import Pictures, collate
+from spikedet.sw.training.augment import Pictures
+from spikedet.sw.training.devices import best_precision, keep_freed_memory
 from spikedet.sw.training.framing import choose_framing
 from spikedet.sw.training.recipes import make_recipe
-from spikedet.sw.training.trainer import Trainer, keep_freed_memory
+from spikedet.sw.training.trainer import Trainer
 
 WINDOW = 8
 
@@ -25,6 +26,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")
 parser.add_argument("--model", default="t")
 parser.add_argument("--steps", type=int, default=7)
+parser.add_argument("--precision", default=best_precision("cpu"), choices=["32-true", "bf16-mixed"])
 arguments = parser.parse_args()
 
 keep_freed_memory()
@@ -39,7 +41,12 @@ def trainer(neuron=None, stepped=False, spike_budget=0):
     network = SpikeDet(arguments.model, len(dataset.names), framing.shape[0], window=WINDOW)
     network = replace_neurons(network, neuron) if neuron else network
     network = TimeStepped(network, WINDOW, weighted=True) if stepped else network
-    return Trainer(Fabric(accelerator="cpu"), network, Pictures(samples, recipe, framing), DetectionTask)
+    return Trainer(
+        Fabric(accelerator="cpu", precision=arguments.precision),
+        network,
+        Pictures(samples, recipe, framing),
+        DetectionTask,
+    )
 
 
 trainers = {
@@ -48,12 +55,10 @@ trainers = {
     "TE-LIF with a spike budget": trainer(spike_budget=0.15),
     "stepped through T=8": trainer(lambda: StreamingTELIF(WINDOW), stepped=True),
 }
-pictures = trainers["TE-LIF"].pictures
-batch = pictures.recipe.batch
 seconds = {name: [] for name in [*trainers, "loading a batch"]}
 for step in range(arguments.steps + 1):  # in turns, so that all share any noise; the first turn warms up
     started = time.process_time()
-    pixels, targets = collate([pictures[step * batch + number] for number in range(batch)])
+    pixels, targets = next(trainers["TE-LIF"].batches.of_steps(range(step, step + 1)))
     seconds["loading a batch"].append(time.process_time() - started)
     for name, each in trainers.items():
         started = time.process_time()

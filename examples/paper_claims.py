@@ -45,8 +45,9 @@ def score(folder, seed, stepping=None, **changes):
     model = "t"
     if stepping:
         torch.manual_seed(seed)
-        model = replace_neurons(SpikeDet("t", arguments.classes, 1), partial(stepping, changes["window"]))
-        model = TimeStepped(model, changes["window"], weighted=stepping is StreamingTELIF)
+        window = changes.pop("window")
+        model = replace_neurons(SpikeDet("t", arguments.classes, 1), partial(stepping, window))
+        model = TimeStepped(model, window, weighted=stepping is StreamingTELIF)
     recipe = RECIPE | {"epochs": arguments.epochs, "seed": seed} | changes
     return 100 * spikedet.train(arguments.data, folder, model=model, **recipe).history[-1].map50_95
 

@@ -2,6 +2,7 @@
 
 from spikedet.sw.nn.attention import DSSA, AttentionBlock, GlobalMixer, LocalAmplifier
 from spikedet.sw.nn.budget import SpikeBudget, SpikeCount, count_spikes
+from spikedet.sw.nn.conversion import convert_relu
 from spikedet.sw.nn.detector import SpikeDet
 from spikedet.sw.nn.front_ends import EventDetector, EventFrontEnd
 from spikedet.sw.nn.head import DetectionHead
@@ -29,6 +30,7 @@ __all__ = [
     "SpikingConv",
     "StreamingTELIF",
     "TimeStepped",
+    "convert_relu",
     "count_spikes",
     "replace_neurons",
     "spike_train",

@@ -1,14 +1,20 @@
 """Dual-Stream Spiking Attention (DSSA)."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from torch import Tensor, nn
 
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.nn.layers import ConvNorm, Residual, SpikingConv
 from spikedet.sw.nn.neuron import TELIF
 
 Attention = Literal["full", "no_global", "no_local", "with_key"]
 Pooling = Literal["mean", "sum"]
+
+
+def _check_choice(key: str, value: str, choices: object) -> None:
+    if value not in get_args(choices):
+        raise SpikedetError(f"There is no {key} {value!r}. Choose {', '.join(get_args(choices))}.")
 
 
 class GlobalMixer(nn.Module):
@@ -19,6 +25,7 @@ class GlobalMixer(nn.Module):
 
     def __init__(self, channels: int, pooling: Pooling = "mean", *, window: int = 8) -> None:
         super().__init__()
+        _check_choice("pooling", pooling, Pooling)
         self.pooling = pooling
         self.neuron = TELIF(window)
         self.squeeze = SpikingConv(channels, channels // 2, window=window)
@@ -43,6 +50,8 @@ class DSSA(nn.Module):
         self, channels: int, variant: Attention = "full", pooling: Pooling = "mean", *, window: int = 8
     ) -> None:
         super().__init__()
+        _check_choice("attention", variant, Attention)
+        _check_choice("pooling", pooling, Pooling)
         self.query = SpikingConv(channels, channels, window=window)
         self.value = SpikingConv(channels, channels, window=window)
         self.key = SpikingConv(channels, channels, window=window) if variant == "with_key" else None

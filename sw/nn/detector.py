@@ -1,4 +1,4 @@
-"""SpikeDet: the paper's network at scales n to x, and the smaller scale t, which a CPU can train."""
+"""SpikeDet: the paper's network at scales n to x, and the smaller scales t and p, which a CPU can train."""
 
 import math
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.nn.attention import Attention, AttentionBlock, Pooling
 from spikedet.sw.nn.head import DetectionHead
@@ -41,7 +42,8 @@ class SpikeDet(nn.Module):
     """The detector takes pixels ÷ 255, and returns box and class logits at each stride.
 
     Scales n to x follow YOLOv12's layout. Scale t has plain residual stages whose widths fill a 32-output array,
-    no bottom-up neck, and light heads at strides 8 and 16.
+    no bottom-up neck, and light heads at strides 8 and 16. Scale p is t with half the weights: its last stage is
+    only attention, and its neck and heads are narrower, but have two more time steps for precise boxes.
     """
 
     def __init__(
@@ -58,12 +60,12 @@ class SpikeDet(nn.Module):
         block = partial(AttentionBlock, variant=attention, pooling=pooling, window=window)
         self.upsample = nn.Upsample(scale_factor=2)
         self.downs, self.bottom_up = nn.ModuleList(), nn.ModuleList()
-        if scale == "t":
-            self._build_tiny(classes, channels, block, window)
+        if scale in ("t", "p"):
+            self._build_small(scale, classes, channels, block, window)
         elif scale in SCALES:
             self._build(SCALES[scale], classes, channels, block, window)
         else:
-            raise SpikedetError(f"There is no scale {scale!r}. Choose t, {', '.join(SCALES)}.")
+            raise SpikedetError(f"There is no scale {scale!r}. Choose t, {', '.join(SCALES)} or p.")
 
     def _build(self, scale: Scale, classes: int, channels: int, block: Callable[..., nn.Module], window: int) -> None:
         c64, c128, c256, c512, c1024 = (scale.channels(nominal) for nominal in (64, 128, 256, 512, 1024))
@@ -101,20 +103,29 @@ class SpikeDet(nn.Module):
         self.bottom_up.extend([fuse(c256 + c512, c512), fuse(c512 + c1024, c1024, split=True)])
         self.head = DetectionHead((c256, c512, c1024), (8, 16, 32), classes, window=window)
 
-    def _build_tiny(self, classes: int, channels: int, block: Callable[..., nn.Module], window: int) -> None:
+    def _build_small(
+        self, scale: str, classes: int, channels: int, block: Callable[..., nn.Module], window: int
+    ) -> None:
         conv, residual = partial(SpikingConv, window=window), partial(Residual, window=window)
         self.stem = conv(channels, 16, 3, 2)
         self.stages = nn.ModuleList(
             [
                 nn.Sequential(conv(16, 32, 3, 2), conv(32, 32, 3), conv(32, 64, 3, 2), residual(64, 32)),
                 nn.Sequential(conv(64, 96, 3, 2), residual(96, 64)),
-                nn.Sequential(conv(96, 128, 3, 2), residual(128, 64), block(128, 2)),
             ]
         )
+        if scale == "t":
+            self.stages.append(nn.Sequential(conv(96, 128, 3, 2), residual(128, 64), block(128, 2)))
+            fusions = [(128 + 96, 96, 64), (96 + 64, 64, 32)]
+        else:
+            self.stages.append(nn.Sequential(conv(96, 64, 3, 2), block(64, 1)))
+            fusions, window = [(64 + 96, 64, 32), (64 + 64, 64, 32)], min(window + 2, MAX_WINDOW)
         self.top_down = nn.ModuleList(
-            [nn.Sequential(conv(128 + 96, 96), residual(96, 64)), nn.Sequential(conv(96 + 64, 64), residual(64, 32))]
+            nn.Sequential(conv(inputs, width, window=window), residual(width, hidden, window=window))
+            for inputs, width, hidden in fusions
         )
-        self.head = DetectionHead((64, 96), (8, 16), classes, bins=12, light=True, window=window)
+        widths = [width for _, width, _ in reversed(fusions)]
+        self.head = DetectionHead(widths, (8, 16), classes, bins=12, light=True, window=window)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         spikes, maps = self.stem(pixels), []

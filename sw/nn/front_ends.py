@@ -81,3 +81,8 @@ class EventDetector(nn.Module):
 
     def forward(self, counts: Tensor) -> tuple[Tensor, ...]:
         return self.detector(self.front_end(counts))
+
+
+def without_front_end(network: nn.Module) -> nn.Module:
+    """Give the part of a network that is compiled."""
+    return network.detector if isinstance(network, EventDetector) else network

@@ -26,19 +26,29 @@ def train_value(spikes: Tensor) -> Tensor:
     return (spikes * step_weights(len(spikes), spikes)).sum(0)
 
 
+def _round_and_clamp(membrane: Tensor, ceiling: int) -> Tensor:
+    """In 16 bits, u + ½ is itself rounded, so that 129 would fire 130. Doubling and halving are always exact."""
+    if ceiling > 2 / torch.finfo(membrane.dtype).eps:  # The type cannot hold every value that the neuron fires.
+        membrane = membrane.float()
+    if membrane.element_size() == 2:
+        return membrane.clamp(0, ceiling).mul_(2).floor_().mul_(0.5).ceil_()
+    return (membrane + 0.5).floor_().clamp_(0, ceiling)
+
+
 class _RoundStraightThrough(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, membrane: Tensor, ceiling: int) -> Tensor:
         ctx.save_for_backward(membrane)
         ctx.ceiling = ceiling
-        return (membrane + 0.5).floor_().clamp_(0, ceiling)
+        return _round_and_clamp(membrane, ceiling)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (membrane,) = ctx.saved_tensors
         # One pass over memory. Its bounds are exclusive, so they are moved out by the least amount.
         limits = torch.finfo(membrane.dtype)
-        return torch.ops.aten.hardtanh_backward(gradient, membrane, -limits.tiny, ctx.ceiling * (1 + limits.eps)), None
+        low, high = -limits.tiny, ctx.ceiling * (1 + limits.eps)
+        return torch.ops.aten.hardtanh_backward(gradient.to(membrane.dtype), membrane, low, high), None
 
 
 class TELIF(nn.Module):
@@ -55,7 +65,7 @@ class TELIF(nn.Module):
     def forward(self, membrane: Tensor) -> Tensor:
         if membrane.requires_grad and not torch.onnx.is_in_onnx_export():
             return _RoundStraightThrough.apply(membrane, self.ceiling)
-        return (membrane + 0.5).floor().clamp(0, self.ceiling)
+        return _round_and_clamp(membrane if membrane.is_floating_point() else membrane.float(), self.ceiling)
 
     def stepped(self, currents: Tensor, bias: Tensor | float = 0.0) -> Tensor:
         """The same neuron in time: integrate every step's current W·S_t (time first), then fire 0/1 spikes."""
@@ -68,6 +78,10 @@ class TELIF(nn.Module):
 
     def extra_repr(self) -> str:
         return f"window={self.window}"
+
+
+def has_neurons(network: nn.Module) -> bool:
+    return any(isinstance(module, TELIF) for module in network.modules())
 
 
 def replace_neurons(network: nn.Module, make: Callable[[], nn.Module]) -> nn.Module:

@@ -27,6 +27,12 @@ class Picture(NamedTuple):
     classes: np.ndarray
 
 
+class WholeFrame(NamedTuple):
+    """This asks for a picture as large as the exported frame, in place of a crop."""
+
+    number: int
+
+
 def transformed(boxes: np.ndarray, linear: np.ndarray) -> np.ndarray:
     """Apply a zoom, a flip or a quarter turn to boxes."""
     return np.sort(boxes.reshape(-1, 2, 2) @ linear.T, axis=1).reshape(-1, 4)
@@ -77,8 +83,11 @@ class Pictures(torch.utils.data.Dataset[Picture]):
         images = ImageCache(self.samples, self.framing)
         return images, CropSampler(self.samples, images.kept) if self.framing.cropped else None
 
-    def __getitem__(self, number: int) -> Picture:
+    def __getitem__(self, number: int | WholeFrame) -> Picture:
         recipe = self.recipe
+        if isinstance(number, WholeFrame):
+            rng = np.random.default_rng([recipe.seed, number.number])
+            return self._tile(rng, np.array(self.framing.shape[:0:-1]), None, None)
         rng = np.random.default_rng([recipe.seed, number])
         epoch, place = divmod(number, self.steps_per_epoch * recipe.batch)
         leader = _shuffled(len(self.samples), recipe.seed, epoch)[place % len(self.samples)]
@@ -94,6 +103,14 @@ class Pictures(torch.utils.data.Dataset[Picture]):
             np.concatenate([picture.boxes, other.boxes]),
             np.concatenate([picture.classes, other.classes]),
         )
+
+    @staticmethod
+    def collate(pictures: Sequence[Picture]) -> tuple[torch.Tensor, Any]:
+        """Stack pictures as uint8 pixels, batch × height × width × channels, and list their boxes."""
+        pixels, boxes, classes = zip(*pictures, strict=True)
+        images = np.repeat(np.arange(len(pictures)), [len(each) for each in classes])
+        columns = np.concatenate(boxes, dtype=np.float32), np.concatenate(classes), images
+        return torch.from_numpy(np.stack(pixels)), Targets(*map(torch.from_numpy, columns))
 
     def _mosaic(self, rng: np.random.Generator, leader: int | None) -> Picture:
         pixels = np.empty((self.side, self.side, self.framing.picture_channels), np.uint8)
@@ -173,11 +190,3 @@ class Pictures(torch.utils.data.Dataset[Picture]):
         tables = np.dstack([(levels + 180 * hue).round() % 180, (levels * (1 + saturation)).clip(0, 255), values])
         recoloured = cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), tables.astype(np.uint8))
         return cv2.cvtColor(recoloured, cv2.COLOR_HSV2RGB)
-
-
-def collate(pictures: Sequence[Picture]) -> tuple[torch.Tensor, Targets]:
-    """Stack pictures as uint8 pixels, batch × height × width × channels, and list their boxes."""
-    pixels, boxes, classes = zip(*pictures, strict=True)
-    images = np.repeat(np.arange(len(pictures)), [len(each) for each in classes])
-    columns = np.concatenate(boxes, dtype=np.float32), np.concatenate(classes), images
-    return torch.from_numpy(np.stack(pixels)), Targets(*map(torch.from_numpy, columns))

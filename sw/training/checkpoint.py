@@ -1,9 +1,10 @@
 """Checkpoints: tensors and a JSON description in one safetensors file, so that loading one never runs code."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Final, Literal, NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 from spikedet.spec.events import MAX_SLICES, POLARITIES
 from spikedet.spec.host import Head, Host, Level
 from spikedet.support.errors import SpikedetError
-from spikedet.support.files import replacing
+from spikedet.support.files import write_file
 from spikedet.support.validation import describe
 from spikedet.sw.nn.detector import SpikeDet
 from spikedet.sw.nn.front_ends import EventDetector
@@ -22,7 +23,9 @@ from spikedet.sw.nn.neuron import replace_neurons
 from spikedet.sw.tasks.task import Forward
 from spikedet.sw.training.recipes import Architecture, Recipe, Settings, Side
 
-METADATA_KEY = "spikedet.checkpoint"
+METADATA_KEY, CHECKSUM_KEY = "spikedet.checkpoint", "spikedet.sha256"
+VERSION: Final = 2  # Version 1 has no checksum.
+SCORE_NAMES = {"map50": "mAP50", "map50_95": "mAP50:95", "top1": "top-1", "top5": "top-5", "miou": "mIoU"}
 
 
 class Epoch(Settings):
@@ -34,10 +37,24 @@ class Epoch(Settings):
     spikes_per_synapse: float | None = None
     map50: float | None = None
     map50_95: float | None = None
+    top1: float | None = None
+    top5: float | None = None
+    miou: float | None = None
+    cycles: float | None = None  # These two are measured only under a budget in cycles or energy.
+    energy_mj: float | None = None
+
+    @property
+    def accuracy(self) -> float | None:
+        """The score by which the best epoch is chosen, if this one was validated."""
+        return next((score for score in (self.map50_95, self.top1, self.miou) if score is not None), None)
+
+    def figures(self) -> dict[str, float]:
+        losses = {f"{name}_loss": loss for name, loss in self.losses.items()}
+        return self.model_dump(exclude={"losses"}, exclude_none=True) | losses
 
 
 class Description(Settings):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = VERSION
     own_network: bool  # the user's own module, which only their code can build
     recipe: Recipe
     shape: tuple[Annotated[int, Field(ge=1, le=POLARITIES * MAX_SLICES)], Side, Side]
@@ -128,18 +145,17 @@ class Checkpoint:
             for group, members in self.groups.items()
             for name, tensor in members.items()
         }
-        with replacing(self.path) as scratch:
-            scratch.write_bytes(safetensors.torch.save(tensors, {METADATA_KEY: self.description.model_dump_json()}))
+        text = self.description.model_copy(update={"version": VERSION}).model_dump_json()
+        metadata = {METADATA_KEY: text, CHECKSUM_KEY: _checksum(text, tensors)}
+        write_file(self.path, safetensors.torch.save(tensors, metadata))
 
     @classmethod
     def load(cls, path: Path | str) -> "Checkpoint":
         groups: dict[str, dict[str, Tensor]] = {"model": {}}
         try:
             with safetensors.safe_open(path, "pt") as file:
-                description = Description.model_validate_json((file.metadata() or {})[METADATA_KEY])
-                for key, tensor in file.get_tensors().items():
-                    group, _, name = key.partition("/")
-                    groups.setdefault(group, {})[name] = tensor
+                metadata = file.metadata() or {}
+                description, tensors = Description.model_validate_json(metadata[METADATA_KEY]), file.get_tensors()
         except OSError as error:
             raise SpikedetError(f"Cannot read {path}. Give a .safetensors file that `train` wrote.") from error
         except (safetensors.SafetensorError, KeyError) as error:
@@ -148,6 +164,12 @@ class Checkpoint:
             ) from error
         except ValidationError as error:
             raise SpikedetError(f"{path} is damaged or from a newer spikedet ({describe(error)}).") from error
+        checked = description.version > 1 or CHECKSUM_KEY in metadata
+        if checked and metadata.get(CHECKSUM_KEY) != _checksum(metadata[METADATA_KEY], tensors):
+            raise SpikedetError(f"{path} is damaged: it does not match its checksum. Copy it again, or give another.")
+        for key, tensor in tensors.items():
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = tensor
         if description.host.head is None or not description.host.names:
             raise SpikedetError(f"{path} is damaged: it describes no head. Give a file that `train` wrote.")
         for name, tensor in groups["model"].items():
@@ -173,6 +195,14 @@ class Checkpoint:
         except RuntimeError as error:
             raise SpikedetError(f"The weights in {self.path} do not fit the network: {str(error)[:400]}") from error
         return module.eval()
+
+
+def _checksum(description: str, tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def load_network(checkpoint: Path | str, network: nn.Module | None = None) -> NumpyNetwork:

@@ -17,6 +17,7 @@ from spikedet.sw.events.front_end import as_picture
 from spikedet.sw.events.labels import EventSample
 from spikedet.sw.events.windows import SLIVER
 from spikedet.sw.training import images
+from spikedet.sw.training.array_store import ArrayStore
 from spikedet.sw.training.augment import Pictures
 from spikedet.sw.training.crop_sampler import CropSampler
 from spikedet.sw.training.framing import Framing, fits_a_crop, native_framing
@@ -62,7 +63,9 @@ class CountCache:
         self.samples, self.slicing = samples, slicing
         sizes = np.cumsum([sample.width * sample.height * POLARITIES * slicing.slices for sample in samples])
         fitting = self.samples[: int(sizes.searchsorted(images.MEMORY_BYTES))]
-        self.kept = [np.ascontiguousarray(as_picture(counts)) for counts in read_counts(fitting, slicing)]
+        self.kept = ArrayStore()
+        for counts in read_counts(fitting, slicing):
+            self.kept.append(np.ascontiguousarray(as_picture(counts)))
 
     def __getitem__(self, index: int) -> np.ndarray:
         if index < len(self.kept):

@@ -18,7 +18,8 @@ from torch import nn
 from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
-from spikedet.sw.training.checkpoint import Checkpoint, core_and_host, output_names
+from spikedet.sw.training.checkpoint import Checkpoint, Description, core_and_host, output_names
+from spikedet.sw.training.unused_channels import remove_unused_channels
 
 OPSET = 18
 LONGEST_SIDE = 4096
@@ -40,17 +41,26 @@ def export(
     if size and not all(0 < side <= LONGEST_SIDE for side in size):
         raise SpikedetError(f"A frame's sides are at most {LONGEST_SIDE} and positive, not {size[0]}×{size[1]}.")
     if isinstance(checkpoint, nn.Module):
-        module, host = checkpoint, Host(preprocessing=Preprocessing())
         if size is None:
             raise SpikedetError("To export a module, give `size=(height, width)`.")
-        shape = (_input_channels(module, size), *size)
-    else:
-        loaded = Checkpoint.load(checkpoint)
-        module, host = core_and_host(loaded.network(network), loaded.description.host)
-        shape = (loaded.description.shape[0], *(size or loaded.description.shape[1:]))
-        if any(side % 32 for side in shape[1:]):
-            raise SpikedetError(f"A detector's height and width are multiples of 32, not {shape[1]}×{shape[2]}.")
+        return _write(
+            checkpoint, (_input_channels(checkpoint, size), *size), Host(preprocessing=Preprocessing()), output
+        )
+    loaded = Checkpoint.load(checkpoint)
+    return export_network(loaded.network(network), loaded.description, output, size)
 
+
+def export_network(
+    network: nn.Module, description: Description, output: Path | str, size: tuple[int, int] | None = None
+) -> Path:
+    module, host = core_and_host(network, description.host)
+    shape = (description.shape[0], *(size or description.shape[1:]))
+    if any(side % 32 for side in shape[1:]):
+        raise SpikedetError(f"A detector's height and width are multiples of 32, not {shape[1]}×{shape[2]}.")
+    return _write(module, shape, host, output)
+
+
+def _write(module: nn.Module, shape: tuple[int, ...], host: Host, output: Path | str) -> Path:
     model = _to_onnx(module, shape, output_names(host.head) if host.head else None)
     onnx.helper.set_model_props(model, {METADATA_KEY: host.to_json()})
     with replacing(output) as scratch:
@@ -101,6 +111,7 @@ def _to_onnx(module: nn.Module, shape: tuple[int, ...], names: list[str] | None)
     _put_norms_in_their_convolutions_scope(program.model.graph)
     program.optimize()
     _name_nodes_after_modules(program.model.graph, module)
+    remove_unused_channels(program.model.graph)
     # The exporter's notes hold stack traces, and so the paths of the user's machine.
     ClearMetadataAndDocStringPass()(program.model)
     return program.model_proto

@@ -1,12 +1,12 @@
 """The training images, decoded once where that is possible."""
 
-import tempfile
 from collections.abc import Sequence
 
 import numpy as np
 
 from spikedet.sw.data import Sample, read_image
 from spikedet.sw.sources.tiles import resize
+from spikedet.sw.training.array_store import ArrayStore
 from spikedet.sw.training.framing import Framing, resized
 
 MEMORY_BYTES = 2 << 30
@@ -18,18 +18,12 @@ class ImageCache:
 
     def __init__(self, samples: Sequence[Sample], framing: Framing) -> None:
         self.samples, self.framing = samples, framing
-        self.kept: list[np.ndarray] = []
-        room = MEMORY_BYTES
-        while room > 0 and len(self.kept) < len(samples):
-            self.kept.append(self[len(self.kept)])
-            room -= self.kept[-1].nbytes
-        if framing.cropped and (rest := samples[len(self.kept) :]):
-            ends = np.cumsum([sample.height * sample.width * framing.shape[0] for sample in rest])
-            with tempfile.TemporaryFile() as file:
-                spilled = np.memmap(file, np.uint8, "w+", shape=int(ends[-1]))
-            for sample, place in zip(rest, np.split(spilled, ends[:-1]), strict=True):
-                place[:] = self[len(self.kept)].ravel()
-                self.kept.append(place.reshape(sample.height, sample.width, -1))
+        self.kept = ArrayStore()
+        for index in range(len(samples)):
+            full = self.kept.bytes_in_memory >= MEMORY_BYTES
+            if full and not framing.cropped:
+                break
+            self.kept.append(self[index], on_disk=full)
 
     def __getitem__(self, index: int) -> np.ndarray:
         if index < len(self.kept):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from spikedet.sw.nn.detector import firing_norms
+from spikedet.sw.nn.neuron import has_neurons
 from spikedet.sw.training.recipes import Recipe
 
 MOMENTUM, WARMUP_MOMENTUM = 0.937, 0.8
@@ -26,10 +27,11 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Muon for convolution kernels. PyTorch's own takes only matrices, and uses bfloat16, which most CPUs emulate."""
+    """Muon for convolution kernels. PyTorch's own takes only matrices, and uses bfloat16 even where it is emulated."""
 
-    def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+    def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay})
+        self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -38,27 +40,33 @@ class Muon(torch.optim.Optimizer):
                 if "velocity" not in self.state[kernel]:
                     self.state[kernel]["velocity"] = torch.zeros_like(kernel)
                 velocity = self.state[kernel]["velocity"].lerp_(kernel.grad, 1 - MOMENTUM)
-                update = orthogonalised(kernel.grad.lerp(velocity, MOMENTUM).flatten(1))
+                update = orthogonalised(kernel.grad.lerp(velocity, MOMENTUM).flatten(1).to(self.dtype))
                 adam_sized_rate = group["lr"] * 0.2 * math.sqrt(max(update.shape))
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
                 kernel.sub_(update.reshape(kernel.shape), alpha=adam_sized_rate)
 
 
-def make_optimizers(network: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
+def make_optimizers(
+    network: nn.Module, recipe: Recipe, dtype: torch.dtype = torch.float32
+) -> list[torch.optim.Optimizer]:
     """Weights decay; biases and batch norms do not. Rates follow `gain`, so that it changes only the rounding."""
     layers = [module for module in network.modules() if isinstance(module, nn.Conv2d | nn.Linear)]
     outputs = [layer.weight for layer in layers if layer.bias is not None]
     hidden = [layer.weight for layer in layers if layer.bias is None]
     kernels = [weight for weight in hidden if recipe.optimizer == "muon" and weight.shape[1] > 3]
-    thresholds = [parameter for norm in firing_norms(network) for parameter in norm.parameters()]
+    norms = firing_norms(network)
+    if not norms and has_neurons(network):  # It is a converted ReLU network.
+        norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
+    thresholds = [parameter for norm in norms for parameter in norm.parameters()]
+    gain = recipe.gain if norms else 1  # A ReLU twin's activations are not scaled, so neither are its rates.
 
     rate, decay = recipe.learning_rate, recipe.weight_decay
     taken = set(kernels)
     groups = []
     kinds: list[tuple[Iterable[Tensor], float, float]] = [
-        (outputs, rate / recipe.gain, decay),
+        (outputs, rate / gain, decay),
         (hidden, rate, decay),
-        (thresholds, rate * recipe.gain, 0),
+        (thresholds, rate * gain, 0),
         (network.parameters(), rate, 0),
     ]
     for parameters, group_rate, group_decay in kinds:
@@ -72,7 +80,7 @@ def make_optimizers(network: nn.Module, recipe: Recipe) -> list[torch.optim.Opti
         else torch.optim.AdamW(groups, betas=(MOMENTUM, 0.99), fused=True)
     ]
     if kernels:
-        optimizers.append(Muon(kernels, rate, decay))
+        optimizers.append(Muon(kernels, rate, decay, dtype))
     for optimizer in optimizers:
         for group in optimizer.param_groups:
             group["initial_lr"] = group["lr"]

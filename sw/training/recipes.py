@@ -21,7 +21,7 @@ class Settings(BaseModel):
 class Architecture(Settings):
     """What builds a SpikeDet, apart from its classes and input channels."""
 
-    model: Literal["t", "n", "s", "m", "l", "x"] = "s"
+    model: Literal["p", "t", "n", "s", "m", "l", "x"] = "s"
     window: int = Field(8, ge=1, le=MAX_WINDOW)
     neuron: Literal["telif", "relu"] = "telif"
     attention: Literal["full", "no_global", "no_local", "with_key"] = "full"
@@ -33,6 +33,12 @@ class Recipe(Architecture):
 
     gain: PositiveFloat = 1.0
     spike_budget: float = Field(0, ge=0, le=10)
+    cycle_budget: float = Field(0, ge=0)  # These two are for a mean image on `target`. The energy is in mJ.
+    energy_budget: float = Field(0, ge=0)
+    target: str = "default"
+    weight_bits: int = Field(8, ge=2, le=8)
+    settling: Share = 0.0
+    distillation: float = Field(1, ge=0)
 
     channels: Channels | None = None
     native: bool | None = False
@@ -72,6 +78,16 @@ class Recipe(Architecture):
     brightness: Share = 0.4
     gamma: Share = 0.0
 
+    @property
+    def cost_budgets(self) -> dict[str, float]:
+        """The budgets that are measured on the simulator, by the name of their figure."""
+        stated = {"cycles": self.cycle_budget, "energy_mj": self.energy_budget}
+        return {figure: budget for figure, budget in stated.items() if budget}
+
+    @property
+    def budgeted(self) -> bool:
+        return bool(self.spike_budget or self.cost_budgets)
+
 
 _LAPTOP: dict[str, Any] = {
     "model": "t",
@@ -86,6 +102,7 @@ _LAPTOP: dict[str, Any] = {
     "weight_decay": 0.08,
     "warmup_epochs": 0.5,
     "ema_decay": 0.998,
+    "settling": 0.15,
     "validations": 8,
     "mosaic": 0.65,
     "plain_epochs": 0,
@@ -106,8 +123,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     "nwpu": _PAPER_OVERHEAD | {"learning_rate": 0.0007, "batch": 32, "size": 1024, "weight_decay": 0.0005},
     "gen1": _NO_AUGMENTATION
     | {"model": "m", "epochs": 50, "batch": 160, "size": 320, "learning_rate": 0.02, "final_rate": 0.2}
-    | {"warmup_epochs": 10, "weight_decay": 0.00125},
+    | {"warmup_epochs": 10, "weight_decay": 0.00125, "window_ms": 2500},
 }
+NARROW_WEIGHTS_SETTLING = 0.4  # Weights of under 8 bits need this share of a run to recover from their rounding.
 
 
 def make_recipe(preset: str, **changes: Any) -> Recipe:
@@ -118,10 +136,15 @@ def make_recipe(preset: str, **changes: Any) -> Recipe:
         raise SpikedetError(f"A recipe has no key {unknown[0]!r}. Its keys are {', '.join(Recipe.model_fields)}.")
     if "epochs" in changes:
         changes.setdefault("least_epoch", 0)  # someone who counts epochs means passes over the data
+    keys = dict(PRESETS[preset])
+    if changes.get("front_end") not in (None, "counts"):
+        keys.pop("window_ms", None)  # The other front ends have a paper of their own, with a shorter window.
+    if str(changes.get("weight_bits", 8)) != "8":
+        keys["settling"] = NARROW_WEIGHTS_SETTLING
     try:
-        recipe = Recipe(**PRESETS[preset] | changes)
+        recipe = Recipe(**keys | changes)
     except ValidationError as error:
         raise SpikedetError(f"That recipe cannot be: {describe(error)}.") from error
-    if recipe.neuron == "relu" and recipe.spike_budget:
+    if recipe.neuron == "relu" and recipe.budgeted:
         raise SpikedetError("The ReLU twin has no spikes to budget. Set spike_budget to 0.")
     return recipe

@@ -1,42 +1,37 @@
 """A training run, from a dataset to the files in its folder."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning.fabric import Fabric
-from lightning.fabric.accelerators import MPSAccelerator
 from torch import nn
 
 from spikedet.spec.host import Host
 from spikedet.support.errors import SpikedetError
+from spikedet.support.files import replaced_together
 from spikedet.support.progress import Progress, no_progress
-from spikedet.sw.data import Dataset, load_dataset
-from spikedet.sw.events.datasets import holds_recordings, load_recordings
+from spikedet.sw.data import Dataset
 from spikedet.sw.tasks.choosing import task_type
 from spikedet.sw.tasks.scores import Scores
 from spikedet.sw.tasks.task import Forward
-from spikedet.sw.training.augment import Pictures
-from spikedet.sw.training.checkpoint import (
-    Checkpoint,
-    Description,
-    Epoch,
-    core_and_host,
-    describe_head,
-    with_numpy,
-)
-from spikedet.sw.training.curves import write_curves
-from spikedet.sw.training.events import EventPictures, event_framing
-from spikedet.sw.training.export import export
-from spikedet.sw.training.framing import choose_framing
-from spikedet.sw.training.initial_weights import data_digest, earlier_run, inherited_keys, starting_network
-from spikedet.sw.training.recipes import make_recipe
-from spikedet.sw.training.rounding import round_weights
-from spikedet.sw.training.trainer import Trainer, best_precision, keep_freed_memory
+from spikedet.sw.training.checkpoint import Checkpoint, Description, Epoch, with_numpy
+from spikedet.sw.training.cost_budget import MeasureCost, next_spike_budget, note_missed_budgets
+from spikedet.sw.training.curves import make_loggers, write_curves
+from spikedet.sw.training.dead_channels import DeadChannels, disconnect_dead_channels
+from spikedet.sw.training.devices import best_precision, find_device, keep_freed_memory
+from spikedet.sw.training.export import export_network
+from spikedet.sw.training.folder import RunFolder
+from spikedet.sw.training.plan import Plan, make_plan
+from spikedet.sw.training.trainer import Trainer
 
 Validate = Callable[[Forward, tuple[int, ...], Host, Dataset], Scores | None]
+
+FEWEST_BATCHES = 16  # A channel counts as dead only after an epoch's pictures, and at least this many batches.
 
 
 @dataclass(frozen=True)
@@ -44,6 +39,9 @@ class Trained:
     onnx: Path
     checkpoint: Path
     history: tuple[Epoch, ...]
+    choices: Mapping[str, Any] = field(default_factory=dict)
+    dead_channels: Mapping[str, DeadChannels] = field(default_factory=dict)
+    cost: Mapping[str, float] = field(default_factory=dict)  # This is measured only under a budget in cycles or energy.
 
 
 def train(
@@ -51,14 +49,18 @@ def train(
     output: Path | str,
     *,
     validate: Validate,
+    measure_cost: MeasureCost,
     on_dataset: Callable[[Dataset], object],
     model: str | nn.Module | None = None,
     preset: str | None = None,
     weights: Path | str | None = None,
+    teacher: Path | str | None = None,
     device: str = "auto",
     devices: int = 1,
     nodes: int = 1,
+    loggers: Sequence[Any] = (),
     progress: Progress = no_progress,
+    on_start: Callable[[Mapping[str, Any]], None] = lambda choices: None,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
     **changes: Any,
 ) -> Trained:
@@ -67,39 +69,15 @@ def train(
     `changes` are keys of the recipe; None leaves the preset's value. `weights` is a checkpoint to fine-tune.
     Calling it again with the same arguments resumes from the last finished epoch.
     """
-    output, device = Path(output), _find_device(device, devices, nodes)
-    own_network = model if isinstance(model, nn.Module) else None
-    start = Checkpoint.load(weights) if weights else None
-    changes = {
-        key: value for key, value in (changes | {"model": None if own_network else model}).items() if value is not None
-    }
-    recipe = make_recipe(
-        preset or ("laptop" if device == "cpu" else "coco"), **inherited_keys(start, changes) | changes
-    )
-    if recipe.batch % (devices * nodes) or recipe.batch < 2 * devices * nodes:
+    folder, device = RunFolder(Path(output)), find_device(device, devices, nodes)
+    preset = preset or ("laptop" if device == "cpu" else "coco")
+    plan = make_plan(data, model, preset, weights, teacher, changes, on_dataset)
+    batch = plan.description.recipe.batch
+    if batch % (devices * nodes) or batch < 2 * devices * nodes:
         raise SpikedetError(
-            f"A batch of {recipe.batch} does not give {devices * nodes} devices an equal share of at least 2 "
-            "pictures. Change `batch`."
+            f"A batch of {batch} does not give {devices * nodes} devices an equal share of at least 2 pictures. "
+            "Change `batch`."
         )
-
-    of_events = recipe.front_end is not None or holds_recordings(data)
-    recordings = load_recordings(data) if of_events else None
-    dataset = recordings or load_dataset(data, decode=True)
-    on_dataset(dataset)
-    if not any(len(sample.boxes) for sample in dataset.train):
-        raise SpikedetError(f"The training split of {data} has no labelled object. Check where its labels are.")
-    framing = event_framing(recordings.train, recipe) if recordings else choose_framing(dataset.train, recipe)
-    torch.manual_seed(recipe.seed)
-    network = starting_network(own_network, start, recipe, dataset.names, framing)
-    head = describe_head(core_and_host(network, Host())[0], framing.shape[0], framing.side, len(dataset.names))
-    description = Description(
-        own_network=own_network is not None,
-        recipe=recipe,
-        shape=framing.shape,
-        host=Host(preprocessing=framing.preprocessing, head=head, names=dataset.names, events=framing.events),
-        data_digest=data_digest(dataset, start),
-    )
-    earlier = earlier_run(output, description)
 
     keep_freed_memory()
     fabric = Fabric(
@@ -108,62 +86,100 @@ def train(
         num_nodes=nodes,
         strategy="ddp" if devices * nodes > 1 else "auto",
         precision=best_precision(device),  # type: ignore[arg-type]
+        loggers=make_loggers(loggers, folder.path),
     )
-    fabric.launch()
-    trainer = Trainer(
-        fabric,
-        network,
-        (EventPictures if of_events else Pictures)(dataset.train, recipe, framing),
-        task_type(description.host),
-    )
-    if earlier:
-        earlier.network(trainer.average.network)
-        trainer.restore(earlier.groups)
-        description = earlier.description
-
-    for number in range(len(description.history), recipe.epochs):
-        epoch = trainer.run_epoch(number, progress if fabric.is_global_zero else no_progress)
+    with ExitStack() as stack:
+        if fabric.node_rank == fabric.local_rank == 0:
+            stack.enter_context(folder.held())
+        earlier = folder.earlier_run(plan.description)
+        fabric.launch()
+        trainer = Trainer(fabric, plan.network, plan.pictures(), task_type(plan.description.host), plan.teacher)
+        choices = plan.choices(trainer.steps) | {"device": device, "precision": fabric.strategy.precision.precision}
         if fabric.is_global_zero:
-            description = _finish_epoch(trainer, description, epoch, dataset, output, validate)
-            on_epoch(description.history[-1])
-        description = fabric.broadcast(description)
+            on_start(choices)
+        for logger in fabric.loggers:
+            with suppress(NotImplementedError):  # The CSV logger keeps only figures.
+                logger.log_hyperparams(plan.description.recipe.model_dump() | choices)
+            stack.callback(logger.finalize, "finished")
 
-    trained = Trained(output / "model.onnx", output / "model.safetensors", description.history)
-    network.load_state_dict(trainer.average.network.state_dict())
-    if own_network is None and recipe.neuron == "telif":
-        round_weights(core_and_host(network, description.host)[0], framing.preprocessing.divisor)
-    if fabric.is_global_zero:
-        Checkpoint(trained.checkpoint, description, {"model": network.state_dict()}).save()
-        export(trained.checkpoint, trained.onnx, network=trainer.average.network)
-    fabric.barrier()
-    return trained
+        run = _Run(plan, folder, trainer, validate, measure_cost, plan.description)
+        if earlier:
+            run.resume(earlier)
+        run.train(progress if fabric.is_global_zero else no_progress, on_epoch)
+        dead, cost = run.finish(progress) if fabric.is_global_zero else ({}, {})
+        plan.network.load_state_dict(fabric.broadcast(trainer.average.network.cpu().state_dict()))
+    return Trained(folder.onnx, folder.model, run.description.history, choices, dead, cost)
 
 
-def _find_device(device: str, devices: int, nodes: int) -> str:
-    present = {"cuda": torch.cuda.device_count(), "mps": int(MPSAccelerator.is_available()), "cpu": devices}
-    if min(devices, nodes) < 1:
-        raise SpikedetError("`devices` and `nodes` are counts, of at least 1.")
-    if device == "auto":
-        device = next(name for name, count in present.items() if count)
-    if present.get(device, 0) < devices:
-        raise SpikedetError(
-            f"There are not {devices} devices of kind {device!r} here. The kinds are cpu, cuda and mps."
+@dataclass
+class _Run:
+    plan: Plan
+    folder: RunFolder
+    trainer: Trainer
+    validate: Validate
+    measure_cost: MeasureCost
+    description: Description
+
+    def resume(self, earlier: Checkpoint) -> None:
+        earlier.network(self.trainer.average.network)
+        self.description = earlier.description
+        self.trainer.restore(earlier.groups, len(self.description.history))
+
+    def train(self, progress: Progress, on_epoch: Callable[[Epoch], None]) -> None:
+        trainer, fabric = self.trainer, self.trainer.fabric
+        for number in range(len(self.description.history), trainer.recipe.epochs):
+            if trainer.budget:
+                trainer.budget.budget = next_spike_budget(trainer.recipe, self.description.history)
+            epoch = trainer.run_epoch(number, progress)
+            if fabric.is_global_zero:
+                epoch = self._save(epoch)
+                fabric.log_dict(epoch.figures(), (number + 1) * trainer.pictures.steps_per_epoch)
+                on_epoch(epoch)
+            self.description = fabric.broadcast(self.description)
+
+    def finish(self, progress: Progress) -> tuple[dict[str, DeadChannels], Mapping[str, float]]:
+        """Round the moving average, remove its dead channels, and write it unless an earlier call did."""
+        trainer, folder, network, batches = (
+            self.trainer,
+            self.folder,
+            self.trainer.average.network,
+            self.trainer.batches,
         )
-    return device
+        progress("Removing dead channels and exporting", 0, None)
+        trainer.round_average()
+        count = max(trainer.pictures.steps_per_epoch * batches.passes, FEWEST_BATCHES)
+        whole_frames = batches.before(trainer.steps, count // 4, whole_frames=True) if self.plan.framing.cropped else ()
+        dead = disconnect_dead_channels(network, chain(batches.before(trainer.steps, count), whole_frames))
+        if not folder.model.exists():
+            Checkpoint(folder.model, self.description, {"model": network.state_dict()}).save()
+        if not folder.onnx.exists():
+            export_network(network, self.description, folder.onnx)
+        recipe = trainer.recipe
+        cost = self.measure_cost(folder.onnx, recipe.target, self.plan.dataset) if recipe.cost_budgets else {}
+        note_missed_budgets(recipe, self.description.history[-1], cost)
+        return dead, cost
 
+    def _save(self, epoch: Epoch) -> Epoch:
+        """Add what is due to be measured to the epoch, and write the folder's files."""
+        folder, history, network = self.folder, self.description.history, self.trainer.average.network
+        best = max((earlier.accuracy or 0 for earlier in history), default=0)
+        with replaced_together([folder.best, folder.last, folder.history, folder.curves]):
+            with self.trainer.average_rounding.applied():
+                epoch = epoch.model_copy(update=self._measure(epoch.epoch))
+                self.description = self.description.model_copy(update={"history": (*history, epoch)})
+                if epoch.accuracy is not None and epoch.accuracy >= best:
+                    Checkpoint(folder.best, self.description, {"model": network.state_dict()}).save()
+            write_curves(self.description.history, folder.history, folder.curves)
+            Checkpoint(folder.last, self.description, self.trainer.state()).save()
+        return epoch
 
-def _finish_epoch(
-    trainer: Trainer, description: Description, epoch: Epoch, dataset: Dataset, output: Path, validate: Validate
-) -> Description:
-    """Validate if it is due, and save. The history in the result has this epoch."""
-    recipe, network = description.recipe, trainer.average.network
-    due = epoch.epoch * recipe.validations // recipe.epochs > (epoch.epoch - 1) * recipe.validations // recipe.epochs
-    if due and (scores := validate(*with_numpy(network, description), dataset)):
-        epoch = epoch.model_copy(update={key: scores.figures[key] for key in scores.headline})
-    best = max((earlier.map50_95 or 0 for earlier in description.history), default=0)
-    description = description.model_copy(update={"history": (*description.history, epoch)})
-    if epoch.map50_95 is not None and epoch.map50_95 >= best:
-        Checkpoint(output / "best.safetensors", description, {"model": network.state_dict()}).save()
-    write_curves(description.history, output)
-    Checkpoint(output / "last.safetensors", description, trainer.state()).save()
-    return description
+    def _measure(self, epoch: int) -> dict[str, float]:
+        recipe, network, figures = self.description.recipe, self.trainer.average.network, {}
+        due = epoch * recipe.validations // recipe.epochs > (epoch - 1) * recipe.validations // recipe.epochs
+        if due and (scores := self.validate(*with_numpy(network, self.description), self.plan.dataset)):
+            figures = {key: scores.figures[key] for key in scores.headline}
+        if recipe.cost_budgets:
+            with tempfile.TemporaryDirectory() as scratch:
+                onnx = export_network(network, self.description, Path(scratch, "model.onnx"))
+                figures |= self.measure_cost(onnx, recipe.target, self.plan.dataset)
+        return figures

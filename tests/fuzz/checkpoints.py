@@ -14,7 +14,7 @@ from tests.fuzz.mutations import damage_json, damaged_array, damaged_bytes
 @cache
 def whole():
     with safetensors.safe_open(resources.files("spikedet.sw") / "pretrained/ssdd.safetensors", "numpy") as file:
-        description = json.loads(file.metadata()[METADATA_KEY]) | {"history": []}
+        description = json.loads(file.metadata()[METADATA_KEY]) | {"history": [], "version": 1}  # which has no checksum
         return json.dumps(description), {name: file.get_tensor(name) for name in file.offset_keys()}
 
 

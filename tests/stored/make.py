@@ -40,7 +40,7 @@ def detector(folder):
                 layer.weight[:] = torch.from_numpy(weights)
             if getattr(layer, "bias", None) is not None:
                 layer.bias[:] = 0.7
-    round_weights(network, 255)
+    round_weights(network, torch.zeros(1, 1, SIDE, SIDE), 255)
     host = Host(preprocessing=Preprocessing(), head=describe_head(network, 1, SIDE, len(names)), names=names)
     history = (Epoch(epoch=1, seconds=1, losses={"box": 1}, spikes_per_synapse=0.5, map50=0.5, map50_95=0.25),)
     description = Description(own_network=False, recipe=recipe, shape=(1, SIDE, SIDE), host=host, history=history)

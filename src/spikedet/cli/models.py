@@ -1,82 +1,11 @@
 """The verbs that make models and programs."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from cyclopts import Parameter
+from typing import Annotated
 
 import spikedet
 from spikedet.cli import options
-from spikedet.cli.screen import scores_text, show, show_next, show_written, working
-from spikedet.support.errors import SpikedetError
-
-
-def train(
-    data: Path,
-    /,
-    *,
-    output: options.Folder,
-    model: Literal["t", "n", "s", "m", "l", "x"] | None = None,
-    epochs: int | None = None,
-    preset: str | None = None,
-    spike_budget: float | None = None,
-    front_end: Literal["counts", "sda", "sda-continuous", "sda-mtf"] | None = None,
-    weights: Path | None = None,
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
-    devices: int = 1,
-    nodes: int = 1,
-    changes: Annotated[list[str] | None, Parameter("--set", metavar="KEY=VALUE")] = None,
-    json: options.Json = None,
-) -> None:
-    """Train a detector on your data. The same command again resumes.
-
-    Args:
-        data: A data.yaml, a COCO JSON file or a dataset folder.
-        output: The folder for checkpoints, curves and model.onnx.
-        model: SpikeDet's scale; t is narrower than n.
-        epochs: In place of the preset's.
-        preset: laptop (the default on a CPU), ships, or the paper's coco (on a GPU), ssdd, nwpu and gen1.
-        spike_budget: The spikes for each synapse that training should reach.
-        front_end: For event recordings: counts, unless stated.
-        weights: A checkpoint to fine-tune.
-        device: What to train on.
-        devices: GPUs or processes on this machine.
-        nodes: Machines.
-        changes: Any other key of the recipe, such as batch=8. May be repeated.
-        json: The history of the epochs.
-    """
-    from spikedet.sw.training.recipes import Recipe
-
-    keys = options.stated(model=model, epochs=epochs, spike_budget=spike_budget, front_end=front_end)
-    for key, _, value in (change.partition("=") for change in changes or ()):
-        if key not in Recipe.model_fields or not value or key in keys:
-            raise SpikedetError(f"--set takes KEY=VALUE, each key once. The keys are {', '.join(Recipe.model_fields)}.")
-        keys[key] = int(value) if value.isdecimal() else value
-    with working() as progress:
-        trained = spikedet.train(
-            data,
-            output,
-            preset=preset,
-            weights=weights,
-            device=device,
-            devices=devices,
-            nodes=nodes,
-            json=json,
-            progress=progress,
-            on_epoch=lambda epoch: show(_epoch_line(epoch)),
-            **keys,
-        )
-    show_written(trained.checkpoint, trained.onnx, json)
-    show_next("compile", trained.onnx, "-o", "model.spk")
-
-
-def _epoch_line(epoch: Any) -> str:
-    parts = [f"{name} {loss:.3f}" for name, loss in epoch.losses.items()]
-    if epoch.spikes_per_synapse is not None:
-        parts.append(f"{epoch.spikes_per_synapse:.3f} spikes a synapse")
-    if epoch.map50 is not None:
-        parts.append(scores_text(epoch))
-    return f"Epoch {epoch.epoch} ({epoch.seconds:.0f} s): {', '.join(parts)}"
+from spikedet.cli.screen import show, show_next, show_written, working
 
 
 def export(

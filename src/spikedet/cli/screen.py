@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from spikedet.support.progress import Progress
 from spikedet.support.text import printable
@@ -36,10 +35,6 @@ def show_written(*paths: Path | None) -> None:
 def show_next(*words: object, lead: str = "Next") -> None:
     """A command that can be pasted into a shell, whatever its files are called."""
     show(f"{lead}: spikedet {shlex.join(map(str, words))}")
-
-
-def scores_text(scored: Any) -> str:
-    return f"mAP50 {100 * scored.map50:.1f}, mAP50:95 {100 * scored.map50_95:.1f}"
 
 
 def note(text: str) -> None:

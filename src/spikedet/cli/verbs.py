@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from cyclopts import App, Parameter
 
-from spikedet.cli import compare, hardware, measure, models, sweep
+from spikedet.cli import compare, hardware, measure, models, sweep, train
 
 VERBS: tuple[Callable[..., None], ...] = (
     measure.demo,
-    models.train,
+    train.train,
     models.export,
     models.compile,
     models.inspect,

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 BOX_WEIGHT, CLASS_WEIGHT, BINS_WEIGHT = 7.5, 0.5, 1.5
-POSITIVES_PER_BOX = 10
+POSITIVES_PER_BOX = 10  # at each level that suits the box
+FEWEST_CELLS, MOST_CELLS = 4, 12  # A level suits the boxes that are this many of its cells long.
 _EPSILON = 1e-7
 
 
@@ -66,9 +67,15 @@ def complete_iou(first: Tensor, second: Tensor) -> Tensor:
 def assign(cells: Cells, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
     """The positives, as (box index, cell index, soft target). Only cells inside a box are ever decoded."""
     low, high = targets.boxes[:, None].chunk(2, 2)
-    # A box thinner than the finest stride could fall between cell centres, and so never be learned.
-    reach = ((high - low) / 2).clamp(min=cells.strides.min() / 2 + 1e-3)
+    # A box thinner than a stride could fall between cell centres, and so never be learned.
+    reach = ((high - low) / 2).maximum(cells.strides / 2 + 1e-3)
     inside = ((cells.centres - (low + high) / 2).abs() < reach).all(2)
+    # Each level learns the boxes of its own size. If levels competed for boxes, the first to learn would win them all.
+    strides, levels = cells.strides[:, 0].unique(return_inverse=True)
+    length = (high - low).amax(2) / strides
+    long_enough = (length >= FEWEST_CELLS) | (strides == strides[0])
+    suits = long_enough & ((length <= MOST_CELLS) | ~F.pad(long_enough[:, 1:], (0, 1)))  # or no coarser level takes it
+    inside &= suits[:, levels]
     box, cell = inside.nonzero(as_tuple=True)
     image = targets.images[box]
     predicted = decode(cells.sides[image, cell], cells.centres[cell], cells.strides[cell])
@@ -78,13 +85,14 @@ def assign(cells: Cells, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
     def largest(values: Tensor, groups: Tensor, count: int) -> Tensor:
         return values.new_zeros(count).scatter_reduce(0, groups, values, "amax")[groups]
 
-    table = alignment.new_zeros(inside.shape).index_put_((box, cell), alignment)
+    group, groups = box * len(strides) + levels[cell], suits.numel()
+    table = alignment.new_zeros(groups, inside.shape[1]).index_put_((group, cell), alignment)
     best = table.topk(min(POSITIVES_PER_BOX, table.shape[1])).indices
-    chosen = torch.zeros_like(inside).scatter_(1, best, True)[box, cell]
+    chosen = torch.zeros_like(table, dtype=torch.bool).scatter_(1, best, True)[group, cell]
     places = cells.scores.shape[0] * cells.scores.shape[1]
     chosen &= overlap == largest(overlap * chosen, image * inside.shape[1] + cell, places)
-    box, cell, overlap, alignment = box[chosen], cell[chosen], overlap[chosen], alignment[chosen]
-    return box, cell, alignment / largest(alignment, box, len(inside)) * largest(overlap, box, len(inside))
+    box, cell, group, overlap, alignment = (each[chosen] for each in (box, cell, group, overlap, alignment))
+    return box, cell, alignment / largest(alignment, group, groups) * largest(overlap, group, groups)
 
 
 def detection_loss(outputs: Sequence[Tensor], targets: Targets, height: int) -> dict[str, Tensor]:

@@ -24,12 +24,26 @@ def test_spikes_are_set_bits_weighted_by_fan_out():
 
 
 def test_counting_adds_the_gradient_of_a_logarithm():
-    layer, spikes = nn.Linear(4, 2), torch.tensor([[0.0, 1, 3, 15]], requires_grad=True)
+    layer, spikes = nn.Linear(4, 2), torch.tensor([[0.0, 1, 3, 15], [2, 0, 0, 7]], requires_grad=True)
     with count_spikes(layer) as count:
         output = layer(spikes)
     (counted,) = torch.autograd.grad(output.sum() + 3 * count.per_synapse, spikes)
     (expected,) = torch.autograd.grad(layer(spikes).sum() + 3 * spikes.log1p().mean(), spikes)
     torch.testing.assert_close(counted, expected)
+
+
+@pytest.mark.parametrize(("free_rate", "alive"), [(0, 0), (0.03, 8)])
+def test_a_budget_does_not_kill_channels_that_the_task_does_not_yet_need(free_rate, alive):
+    torch.manual_seed(0)
+    network = nn.Sequential(SpikingConv(1, 8), nn.Conv2d(8, 1, 1))
+    optimizer = torch.optim.Adam(network[0].norm.parameters(), 0.01)
+    for _ in range(200):
+        with count_spikes(network, free_rate) as count:
+            network(torch.randn(4, 1, 8, 8))
+        optimizer.zero_grad()
+        (1e-3 * count.per_synapse).backward()
+        optimizer.step()
+    assert network[0](torch.randn(16, 1, 8, 8)).any(dim=(0, 2, 3)).sum() == alive
 
 
 def test_a_network_under_its_budget_pays_nothing():

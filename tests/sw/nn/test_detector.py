@@ -34,6 +34,12 @@ def test_an_unknown_scale_is_refused():
         SpikeDet("q")
 
 
+@pytest.mark.parametrize("choice", [{"attention": "softmax"}, {"pooling": "avg"}])
+def test_an_unknown_attention_or_pooling_is_refused(choice):
+    with pytest.raises(SpikedetError, match="There is no"):
+        SpikeDet("t", **choice)
+
+
 @pytest.mark.parametrize("variant", ["full", "no_global", "no_local", "with_key"])
 @pytest.mark.parametrize("pooling", ["mean", "sum"])
 def test_dssa_follows_the_papers_equations(variant, pooling):

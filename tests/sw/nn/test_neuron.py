@@ -82,3 +82,16 @@ def test_the_relu_twin_has_the_same_weights_and_no_spikes():
     twin = replace_neurons(network, nn.ReLU)
     assert list(twin.state_dict()) == names
     assert not any(isinstance(module, TELIF) for module in twin.modules())
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("window", [4, 8, 10])
+@pytest.mark.parametrize("training", [False, True])
+def test_every_16_bit_membrane_fires_its_nearest_integer(dtype, window, training):
+    membranes = torch.arange(-(2**15), 2**15).short().view(dtype)
+    membranes = membranes[membranes.isfinite()].requires_grad_(training)
+    spikes = TELIF(window)(membranes)
+    assert torch.equal(spikes.double(), (membranes.double() + 0.5).floor().clamp(0, 2**window - 1))
+    if training:
+        spikes.sum().backward()
+        assert membranes.grad[membranes == 1] == 1

@@ -41,3 +41,9 @@ def trained(data, quick, tmp_path_factory):
     from spikedet import train
 
     return train(data, tmp_path_factory.mktemp("run"), **quick)
+
+
+@pytest.fixture
+def no_export(monkeypatch):
+    """Exporting takes seconds, which a test that never opens the ONNX file can save."""
+    monkeypatch.setattr("spikedet.sw.training.run.export_network", lambda *arguments: None)

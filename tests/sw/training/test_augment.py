@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -102,3 +104,12 @@ def test_copy_paste_mirrors_lone_objects_and_covers_none():
     expected = pixels.copy()
     expected[:5, 32:38] = pixels[:5, 7:1:-1]
     np.testing.assert_array_equal(pasted.pixels, expected)
+
+
+def test_a_spawned_worker_gets_the_images_without_a_copy(data):
+    samples, recipe = load_dataset(data).train, make_recipe("laptop", crop=64)
+    pictures = Pictures(samples, recipe, choose_framing(samples, recipe))
+    expected, sent = pictures[3].pixels, pickle.dumps(pictures)
+    assert len(sent) < 2 * 64 * 96  # There are six images of that size.
+    for each in (pickle.loads(sent), pictures):
+        np.testing.assert_array_equal(each[3].pixels, expected)

@@ -93,3 +93,8 @@ def test_mistakes(squares, tmp_path):
         spikedet.train(squares, tmp_path, front_end="sda-mtf", slices=5)
     with pytest.raises(spikedet.SpikedetError, match="no event recordings"):
         spikedet.train(squares.parent / "images", tmp_path, front_end="sda")
+
+
+def test_the_gen1_preset_has_the_papers_window():
+    assert make_recipe("gen1").window_ms == 2500
+    assert make_recipe("gen1", front_end="sda").window_ms is None  # which means the 240 ms of SDA's paper

@@ -101,7 +101,7 @@ def test_what_is_not_a_checkpoint_is_refused(trained, tmp_path):
     safetensors.torch.save_file({"weights": torch.ones(1)}, tmp_path / "foreign.safetensors")
     (tmp_path / "cut.safetensors").write_bytes(trained.checkpoint.read_bytes()[:-9])
     (tmp_path / "newer.safetensors").write_bytes(
-        trained.checkpoint.read_bytes().replace(b'version\\":1', b'version\\":2')
+        trained.checkpoint.read_bytes().replace(b'version\\":2', b'version\\":3')
     )
     for path in [*tmp_path.iterdir(), tmp_path / "absent", tmp_path]:
         with pytest.raises(SpikedetError, match=path.name):

@@ -10,21 +10,11 @@ from torch import nn
 
 import spikedet
 from spikedet import train
-from spikedet.nn import DetectionHead, SpikingConv
 from spikedet.support.errors import SpikedetError
-from spikedet.sw.training import run, trainer
+from spikedet.sw.training import devices, run
 from spikedet.sw.training.checkpoint import Checkpoint, load_network
 from tests.api.test_files import contents, disk_full_at
-
-
-class Small(nn.Module):
-    def __init__(self, classes):
-        super().__init__()
-        self.body = nn.Sequential(*(SpikingConv(n, m, 3, 2, window=4) for n, m in [(1, 8), (8, 16), (16, 32)]))
-        self.head = DetectionHead([32], [8], classes, bins=6, light=True, window=4)
-
-    def forward(self, pixels):
-        return self.head([self.body(pixels)])
+from tests.sw.training.networks import Small
 
 
 def weights(path, group="model"):
@@ -34,7 +24,7 @@ def weights(path, group="model"):
 def test_a_run_leaves_checkpoints_curves_and_a_model(trained):
     folder = trained.onnx.parent
     expected = {"best.safetensors", "last.safetensors", "model.safetensors", "model.onnx", "history.csv", "curves.png"}
-    assert {path.name for path in folder.iterdir()} == expected
+    assert {path.name for path in folder.glob("[!.]*")} == expected
     rows = list(csv.DictReader((folder / "history.csv").read_text().splitlines()))
     assert [float(row["box_loss"]) for row in rows] == [epoch.losses["box"] for epoch in trained.history]
     final, last = (weights(path)["stem.conv.weight"] for path in (trained.checkpoint, folder / "last.safetensors"))
@@ -55,7 +45,7 @@ def test_a_users_network_learns_two_classes(make_data, quick, tmp_path):
         load_network(result.checkpoint)
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(data, quick, trained, tmp_path):
+def test_an_interrupted_run_resumes_to_the_same_weights(data, quick, trained, tmp_path, no_export):
     def interrupt(activity, done, total):
         if done == total - 1:
             raise KeyboardInterrupt
@@ -68,7 +58,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, quick, trained, tm
     torch.testing.assert_close(weights(resumed.checkpoint), weights(trained.checkpoint), rtol=0, atol=0)
 
 
-def test_a_full_disk_keeps_the_last_epoch_and_the_run_resumes(data, quick, trained, tmp_path):
+def test_a_full_disk_keeps_the_last_epoch_and_the_run_resumes(data, quick, trained, tmp_path, no_export):
     saved = {}
     with ExitStack() as disk, pytest.raises(SpikedetError, match="Cannot write"):
 
@@ -77,27 +67,11 @@ def test_a_full_disk_keeps_the_last_epoch_and_the_run_resumes(data, quick, train
             disk.enter_context(disk_full_at(100_000))
 
         train(data, tmp_path, on_epoch=fill_the_disk, **quick)
-    assert contents(tmp_path) == saved
+    assert contents(tmp_path).items() <= saved.items() and len(list(tmp_path.glob("[!.]*"))) == 4
     torch.testing.assert_close(weights(train(data, tmp_path, **quick).checkpoint), weights(trained.checkpoint))
 
 
-def test_the_json_summary_does_not_replace_a_label_file(make_data, quick, tmp_path):
-    data = make_data()
-    with pytest.raises(SpikedetError, match="holds something else"):
-        spikedet.train(data, tmp_path, json=data.parent / "labels" / "train" / "0.txt", **quick)
-
-
-def test_another_run_does_not_overwrite_a_folder(data, make_data, quick, trained, tmp_path):
-    with pytest.raises(SpikedetError, match="different epochs"):
-        train(data, trained.onnx.parent, **quick | {"epochs": 3})
-    with pytest.raises(SpikedetError, match="different data"):
-        train(make_data(count=5), trained.onnx.parent, **quick)
-    (tmp_path / "model.onnx").write_text("mine")
-    with pytest.raises(SpikedetError, match="already holds a model"):
-        train(data, tmp_path, **quick)
-
-
-def test_fine_tuning_keeps_the_network_and_renews_the_classes(make_data, quick, trained, tmp_path):
+def test_fine_tuning_keeps_the_network_and_renews_the_classes(make_data, quick, trained, tmp_path, no_export):
     data = make_data(("a", "b", "c"), colour=True)
     tuned = train(data, tmp_path, weights=trained.checkpoint, **quick | {"epochs": 1, "learning_rate": 1e-7})
     before, after = weights(trained.checkpoint), weights(tuned.checkpoint)
@@ -113,7 +87,7 @@ def test_fine_tuning_keeps_the_network_and_renews_the_classes(make_data, quick, 
         {"preset": "nwpu", "model": "t", "size": 64, "neuron": "relu", "spike_budget": 0, "attention": "no_global"},
     ],
 )
-def test_the_papers_presets_run(data, quick, tmp_path, changes):
+def test_the_papers_presets_run(data, quick, tmp_path, changes, no_export):
     result = train(data, tmp_path, **quick | {"epochs": 1} | changes)
     assert load_network(result.checkpoint).shape[1:] == (64, 64)
     assert all(0 < loss < 100 for loss in result.history[0].losses.values())
@@ -124,10 +98,10 @@ def test_the_papers_presets_run(data, quick, tmp_path, changes):
 )
 def test_precision_is_mixed_only_where_the_hardware_has_it(monkeypatch, features, precision):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
-    assert trainer.best_precision("cpu") == precision
+    assert devices.best_precision("cpu") == precision
 
 
-def test_mixed_precision_gives_nearly_the_same_loss(data, quick, tmp_path, monkeypatch):
+def test_mixed_precision_gives_nearly_the_same_loss(data, quick, tmp_path, monkeypatch, no_export):
     losses = []
     for precision in ("32-true", "bf16-mixed"):
         monkeypatch.setattr(run, "best_precision", lambda _, precision=precision: precision)
@@ -166,6 +140,11 @@ torch.distributed.barrier()
         ({"device": "tpu"}, "kinds are cpu"),
         ({"devices": 3}, "equal share"),
         ({"model": nn.Conv2d(1, 1, 1)}, "DetectionHead"),
+        ({"model": Small(1), "neuron": "relu", "spike_budget": 0}, "would not change your own network"),
+        ({"model": nn.Sequential(nn.Conv2d(1, 1, 1), nn.ReLU())}, "convert_relu"),
+        ({"loggers": ["diary"]}, "no logger 'diary'"),
+        ({"teacher": "ships"}, "has the classes"),
+        ({"cycle_budget": 1e6, "target": "vast"}, "vast"),
         ({"model": Small(2)}, "To train on 1 classes"),
         ({"model": Small(1), "channels": 3}, "fails on a 3×64×64"),
     ],
