@@ -30,5 +30,7 @@ clean:
 
 .venv/.dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	@echo "Installing spikedet with PyTorch and the development tools into .venv; the first time takes some minutes."
-	$(INSTALL) '.[train,events,fpga,dev]'
+	$(INSTALL) '.[train,events,nir,fpga,dev]'
+	@# The tests use only these two libraries' neurons, which need none of their large dependencies.
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps spikingjelly==2.0.0 sinabs==3.1.3
 	touch $@ .venv/.base

@@ -26,7 +26,7 @@ def evaluate(
     values: dict[Node, FeatureMap] = {}
     for node in nodes:
         total = known[node] if node in known else _total(node, values)
-        values[node] = np.floor(total) if node.integer else total
+        values[node] = np.ceil(total) - 1 if node.strict else np.floor(total) if node.integer else total
         if node.clipped:
             values[node] = np.clip(values[node], column(node.low), column(node.high))
         yield node, total, values

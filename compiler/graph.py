@@ -159,6 +159,7 @@ class Node:
     low: Reals = field(repr=False)
     high: Reals = field(repr=False)
     integer: bool = False
+    strict: bool = False  # A sum that is a whole number is rounded down too, as the threshold `>` needs.
     maximum: bool = False
     selects: bool = False  # Its sum always equals some value of the channel that its first link reads.
     product: Product | None = None

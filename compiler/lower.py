@@ -23,6 +23,7 @@ from spikedet.compiler.read.clean import Signature, clean
 from spikedet.compiler.read.importer import import_model, node_name
 from spikedet.compiler.read.tail import build_tail
 from spikedet.compiler.report import Report
+from spikedet.compiler.spiking.unroll import unroll
 from spikedet.compiler.verify import verify_graph, verify_network, verify_regular
 from spikedet.spec.host import Host
 from spikedet.spec.network import Network, Pair
@@ -38,10 +39,13 @@ class Lowered:
     report: Report
     source: Signature
     graph: Graph
+    sequence_shape: tuple[int, ...] | None = None  # The source takes this, and the network the same along channels.
 
     def integer_onnx(self, metadata: Mapping[str, str] | None = None) -> onnx.ModelProto:
         """Write the network in standard operators, with the source model's own batch axis and input type."""
-        return integer_onnx(self.network, metadata, batch=self.source.batch, input_type=self.source.input_type)
+        ports = tuple(replace(port, shape=self.sequence_shape or port.shape) for port in self.network.inputs)
+        network = replace(self.network, inputs=ports)
+        return integer_onnx(network, metadata, batch=self.source.batch, input_type=self.source.input_type)
 
 
 def lower(
@@ -65,7 +69,8 @@ def lower(
     proto = read_model(path)
     settings = QuantiserSettings(accumulator_bits, window, (host or Host()).preprocessing)
     try:
-        model, signature = clean(proto, size)
+        unrolled = unroll(proto, size)
+        model, signature = clean(unrolled.model if unrolled else proto, size)
         imported = import_model(model)
         graph, tail = imported.graph, build_tail(model, imported)
         verify_graph(graph, after="reading")
@@ -100,7 +105,7 @@ def lower(
             names = sorted({quantised.names.layer(node.name) for node in quantised.quantiser.refined})
             report = replace(report, layer_snr_db=by_name, refined_layers=names)
         progress("Comparing", 1, 1)
-    return Lowered(network, report, signature, graph)
+    return Lowered(network, report, signature, graph, unrolled.input_shape if unrolled else None)
 
 
 def _quantise(graph: Graph, calibration: Calibration, settings: QuantiserSettings) -> QuantisedGraph:

@@ -205,6 +205,14 @@ def round_down(total: Sum, name: str) -> Sum:
     return rounded
 
 
+def threshold(excess: Sum, name: str, *, strict: bool) -> Sum:
+    """Return 1 where `excess` reaches 0, or where it passes 0 if `strict`, and 0 elsewhere."""
+    spikes = store(name, excess.size, whole(excess.affine(offset=1)))
+    for node in (link.source for link in spikes.links):
+        node.integer, node.strict, node.low, node.high = True, strict, np.zeros(node.channels), np.ones(node.channels)
+    return spikes
+
+
 def clip(total: Sum, low: ArrayLike, high: ArrayLike, name: str) -> Sum:
     view = as_view(total, name)
     top = np.broadcast_to(np.asarray(high, float), view.channels)
@@ -256,7 +264,10 @@ def multiply(total: Sum, gate: Sum, name: str) -> Sum:
     """Multiply `total` by a map of the same shape that will be stored as spike trains."""
     gate = as_view(gate, name)
     if gate.bias.any() or sum(len(link.rows) for link in gate.links) < gate.channels:
-        gate = store(name, gate.size, whole(gate))
+        counts = all(link.source.integer and is_whole(link.factors) for link in gate.links) and is_whole(gate.bias)
+        (low, high), gate = bounds(gate), store(name, gate.size, whole(gate))
+        for link in gate.links if counts and not low.any() else ():  # One less a spike is a spike again.
+            link.source.integer, link.source.low, link.source.high = True, low[link.rows], high[link.rows]
     parts = []
     for link in gate.links:
         node = make_node(name, total.size, whole(total.select(link.rows).affine(link.factors)))

@@ -38,6 +38,13 @@ def frame_for(port: Port, inputs: Mapping[str, Floats]) -> Floats:
     if port.name not in inputs:
         raise SpikedetError(f"The program needs an input named {port.name!r}, and got {list(inputs)}.")
     frame = np.asarray(inputs[port.name], np.float32)
+    sides = port.shape[2:]
+    if (
+        frame.size == port.tensor.values
+        and frame.ndim >= len(port.shape)
+        and frame.shape[frame.ndim - len(sides) :] == sides
+    ):
+        return frame.reshape(port.shape)  # The time steps of a sequence lie along the channels.
     if frame.shape not in (port.shape, port.shape[1:]):
         raise SpikedetError(f"Input {port.name!r} has shape {frame.shape}. The program was compiled for {port.shape}.")
     return frame

@@ -19,12 +19,12 @@ def fuse_activations(graph: Graph) -> None:
         if (reads[link.source][link.picked] > 1).any():
             continue
         gain, offset = link.factors, node.pieces[0].sum.bias
-        if link.source.integer and not (node.integer and (gain == 1).all()):
+        if link.source.integer and not (node.integer and (gain == 1).all() and not node.strict):
             continue
         fused = _affine(link.source.take(link.picked), gain, sums.floor(offset) if link.source.integer else offset)
         low, high = (sums.floor(fused.low), sums.floor(fused.high)) if node.integer else (fused.low, fused.high)
         fused.low, fused.high = np.clip(low, node.low, node.high), np.clip(high, node.low, node.high)
-        fused.integer = node.integer
+        fused.integer, fused.strict = node.integer, node.strict or link.source.strict
         spans = fused.high - fused.low
         if not node.integer or len(np.unique(spans[spans > 0])) <= 1:  # A tensor has one ceiling.
             node.become(fused)
@@ -58,7 +58,8 @@ def merge_twins(graph: Graph) -> None:
             continue
         link = node.links[0]
         arrays = (link.picked, link.factors, node.pieces[0].sum.bias, node.low, node.high)
-        key = (link.source, link.geometry, node.size, node.integer, node.maximum, *(each.tobytes() for each in arrays))
+        kind = (node.integer, node.strict, node.maximum)
+        key = (link.source, link.geometry, node.size, kind, *(each.tobytes() for each in arrays))
         if (twin := seen.setdefault(key, node)) is not node:
             for reader in readers[node]:
                 reader.redirect(node, twin, np.arange(node.channels))

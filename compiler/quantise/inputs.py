@@ -53,7 +53,7 @@ def encode_input(
 
 def _suits_host(node: Node, encoding_known: bool) -> bool:
     link, spans = node.copied, node.high - node.low
-    if link is None or not node.integer or not link.factors.all():
+    if link is None or not node.integer or node.strict or not link.factors.all():
         return False
     # Unless it rounds to the nearest, the last bit of the host's division could change the result.
     to_nearest = sums.is_whole(node.pieces[0].sum.bias - 0.5)

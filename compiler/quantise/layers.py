@@ -214,7 +214,7 @@ class LayerBuilder:
                 self.output.tensor,
                 (len(ys), len(xs)),
                 moved,
-                _to_integers(np.rint(scaled) if gate else _floor(scaled)),
+                _to_integers(np.rint(scaled) if gate else -_floor(-scaled) - 1 if self.node.strict else _floor(scaled)),
                 (-unit).astype(np.uint8),
                 gate,
                 origin=(piece.ys[ys.start], piece.xs[xs.start]),

@@ -161,7 +161,7 @@ def _strongest_inputs(link: Link) -> Indices:
 
 
 def _whole_numbers(node: Node, least: Reals, most: Reals) -> QuantParams:
-    least, most = (np.clip(sums.floor(end), node.low, node.high) for end in (least, most))
+    least, most = (np.clip(sums.floor(end), node.low, node.high) for end in (least - node.strict, most))
     low = np.where(np.isfinite(node.low), node.low, least.min())
     if np.isfinite(node.high).any():  # The ceiling has to be that bound in every channel that can reach it.
         low = np.where(np.isfinite(node.low), low, node.high - (node.high - least).max())

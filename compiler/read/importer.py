@@ -1,5 +1,6 @@
 """Walks a clean model, node by node, and decides what the core runs and what is left to the host."""
 
+import contextlib
 import math
 import re
 from collections.abc import Iterable
@@ -17,19 +18,19 @@ from spikedet.compiler.read.clean import MAX_ELEMENTS, static_shape
 from spikedet.compiler.read.operand import Operand
 from spikedet.compiler.read.operators import READERS
 from spikedet.compiler.refusal import Refusals, UnsupportedError
+from spikedet.compiler.spiking.tape import LAYER_KEY
 from spikedet.spec.network import MAX_SIDE
+from spikedet.support.errors import SpikedetError
 
 MOVES = (layout.move, layout.move_blocks, layout.concatenate, elementwise.unchanged)
 SMOOTH = "the core has no smooth activations. Train with ReLU, ReLU6, LeakyReLU, HardSwish or TE-LIF in its place."
 QOPERATOR = "it is in the QOperator form. Quantise to the QDQ form (QuantFormat.QDQ), or compile the float model."
-THRESHOLD = "it is a threshold neuron. For one step, write Clip(Floor(x − threshold + 1), 0, 1); for more, use TE-LIF."
 DYNAMIC_NORM = "it takes statistics from each frame. Train with BatchNormalization."
 REASONS = {
     "Sigmoid": "a later layer reads it, as in SiLU, and " + SMOOTH,
     **dict.fromkeys(["Swish", "Tanh", "Erf", "Gelu", "Mish", "Elu", "Selu", "Celu", "Softplus", "Exp"], SMOOTH),
     **dict.fromkeys(["QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"], QOPERATOR),
     "DynamicQuantizeLinear": QOPERATOR,
-    **dict.fromkeys(["Greater", "GreaterOrEqual"], THRESHOLD),
     **dict.fromkeys(["LayerNormalization", "InstanceNormalization", "GroupNormalization", "LRN"], DYNAMIC_NORM),
     "Softmax": "a later layer reads it, and only the host has softmax. Use DSSA for attention, or end the model here.",
 }
@@ -51,8 +52,16 @@ def import_model(model: ir.Model) -> Imported:
     return _Importer(model).run()
 
 
+def read_operands(model: ir.Model) -> dict[ir.Value, Operand]:
+    """Read all that can be read of a model, whether the core could run the whole of it or not."""
+    importer = _Importer(model)
+    with contextlib.suppress(SpikedetError):
+        importer.run()
+    return importer.operands
+
+
 def node_name(node: ir.Node) -> str:
-    return node.name or node.outputs[0].name or node.op_type
+    return node.metadata_props.get(LAYER_KEY) or node.name or node.outputs[0].name or node.op_type
 
 
 def _is_expectation(node: ir.Node) -> bool:

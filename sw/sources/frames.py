@@ -36,6 +36,7 @@ class FrameSource(Source):
     def _batch(self, shape: Shape) -> np.ndarray:
         frames = map_npy(self.frames) if isinstance(self.frames, Path) else self.frames
         frames = frames[None] if frames.shape == shape else frames
+        frames = _steps_along_channels(frames, shape)
         if (*frames.shape[1:], 1, 1) == shape:  # A linear layer's input has no height or width.
             frames = frames[..., None, None]
         if frames.dtype.kind != "f" or frames.shape[1:] != shape or not len(frames):
@@ -44,6 +45,15 @@ class FrameSource(Source):
                 f"float32 of shape {batch_text(shape)}, already scaled as the ONNX graph expects."
             )
         return frames
+
+
+def _steps_along_channels(frames: np.ndarray, shape: Shape) -> np.ndarray:
+    """A model that takes a whole sequence has its time steps along its channels, however the frames' axes part them."""
+    sides = () if math.prod(shape[1:]) == 1 else shape[1:]
+    outer = frames.shape[: frames.ndim - len(sides)]
+    if len(outer) > 2 and frames.shape[len(outer) :] == sides and shape[0] in (math.prod(outer[1:]), math.prod(outer)):
+        return frames.reshape(-1, *shape)
+    return frames
 
 
 def batch_text(shape: Shape) -> str:

@@ -1,6 +1,6 @@
 """Data in memory: NumPy arrays, PyTorch tensors and PIL images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,17 @@ PIL_WIDE_MODES = ("I", "F")  # PIL would clip these to 8 bits, where a file's va
 
 def in_memory(data: object) -> bool:
     return hasattr(data, "__array__") or hasattr(data, "__array_interface__")
+
+
+def with_frame_shape(data: Any) -> tuple[Any, tuple[int, ...] | None]:
+    """Return the data, read if it can be read only once, and the shape of a frame if it holds batches of floats."""
+    if isinstance(data, Iterable) and not isinstance(data, str) and not in_memory(data):
+        data = list(data)
+    first = data
+    while isinstance(first, tuple | list) and first:
+        first = first[0]
+    floats = "float" in str(getattr(first, "dtype", ""))
+    return data, tuple(first.shape[1:]) if floats else None
 
 
 def memory_sources(name: str, data: Any, preprocessing: Preprocessing) -> Iterator[Source]:

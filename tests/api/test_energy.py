@@ -21,7 +21,7 @@ def test_unary_coding_counts_values_and_charges_the_stem_as_macs(command, model,
     assert "The stem is charged as MACs" in " ".join(printed.split())
     result = json.loads(Path("e.json").read_text())
     assert result["energy_mj"]["paper"] == pytest.approx((4.6 * 24 * 64 + 0.9 * 7 * 9) * 1e-9)
-    assert r"\textless{}b\textgreater{}=score{[}/b] & spikes" in Path("e.tex").read_text()
+    assert r"\textless{}b\textgreater{}=score{[}.b] & spikes" in Path("e.tex").read_text()
 
 
 def test_a_dataset_gives_the_mean_of_its_tiles(model, folder):
@@ -82,3 +82,33 @@ def test_takes_a_pytorch_module(folder):
     torch.nn.init.constant_(first.weight, 5)
     module = torch.nn.Sequential(first, TELIF(4), torch.nn.Conv2d(1, 3, 1))
     assert spikedet.energy(module, "val/a.png", size=(32, 48)).layers[1].ac_ops == pytest.approx(64 * 2 * 3)
+
+
+def test_counts_sums_of_spikes_and_finds_spikes_by_value_behind_a_node_that_does_not_compile(folder):
+    model = parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        two (float[1,3] x) => (float[1,1] y, float[1,1] z)
+        <float one = {1}, float two = {2}, float[3,1] w = {1, 1, 1}> {
+            low = Greater(x, one)  high = Greater(x, two)  a = Cast<to=1>(low)  b = Cast<to=1>(high)
+            sum = Add(a, b)  y = MatMul(sum, w)
+            wave = Sin(x)  signs = Sign(wave)  rectified = Relu(signs)  both = Mul(rectified, a)  z = Gemm(both, w)
+        }""")
+    onnx.save(model, "two.onnx")
+    np.save("x.npy", np.array([[0.5, 1.5, 4.0]], np.float32))
+    assert [layer.ac_ops for layer in spikedet.energy("two.onnx", "x.npy", coding="unary").layers] == [3, 1]
+
+
+def test_agrees_with_the_simulator_on_a_quantised_model(folder):
+    model = parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        qdq (float[1,3] x) => (float[1,1] y)
+        <float scale = {0.0371}, int8 zero = {-100}, float[3,3] v = {1, 2, 3, -4, 5, 6, 7, 8, -9},
+         float[3,1] w = {1, 2, 3}> {
+            q = QuantizeLinear(x, scale, zero)  d = DequantizeLinear(q, scale, zero)  hidden = MatMul(d, v)
+            r = QuantizeLinear(hidden, scale, zero)  e = DequantizeLinear(r, scale, zero)  y = MatMul(e, w)
+        }""")
+    onnx.save(model, "qdq.onnx")
+    np.save("x.npy", np.random.default_rng(0).random((1, 3), np.float32))
+    (frame,) = spikedet.run(spikedet.compile("qdq.onnx").program, "x.npy").frames
+    estimate = spikedet.energy("qdq.onnx", "x.npy").to_json()
+    assert estimate["energy_mj"]["paper"] == pytest.approx(frame.figures["energy_mj"]["paper"])

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from spikedet.compiler.onnx_file import read_model
-from spikedet.compiler.straight_through import drop_straight_through
+from spikedet.compiler.spiking.probe import Probe
+from spikedet.compiler.spiking.unroll import UnrollError
 from spikedet.report.files import as_skipped, write_csv, write_json
 from spikedet.report.paper_table import to_latex
 from spikedet.runtime.loop import frames_of
@@ -14,14 +14,16 @@ from spikedet.runtime.model_files import PROGRAM, as_onnx, files_behind, model_k
 from spikedet.runtime.models import note_default_preprocessing
 from spikedet.runtime.options import Options, takes
 from spikedet.sim.energy import load_prices
-from spikedet.sim.estimate import Coding, Estimate, Probe
+from spikedet.sim.estimate import Estimate, describe_stem, price_layers
 from spikedet.sim.float_model import FloatModel
+from spikedet.spec.work import Coding
 from spikedet.support import guard
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import File, write_file
 from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.options import SourceOptions
 from spikedet.sw.overrides import with_overrides
+from spikedet.sw.sources.memory import with_frame_shape
 from spikedet.sw.sources.opening import Data, open_inputs
 
 if TYPE_CHECKING:
@@ -41,10 +43,11 @@ def energy(
     progress: Progress = no_progress,
     **options: Any,
 ) -> Estimate:
-    """Give the paper's energy of an ONNX model, a checkpoint or a module (which needs `size`), without compiling it.
+    """Give the paper's energy of an ONNX model, a checkpoint or a module, without compiling it.
 
-    `data` is a dataset, whose validation split is used, or what `run` takes. `stem` is `spikes` or `macs`: how the
-    input is charged. By default, pixels are spikes in binary code and MACs in unary.
+    `data` is a dataset, whose validation split is used, or what `run` takes, such as a DataLoader. A module needs
+    `size` unless `data` holds frames. `stem` is `spikes` or `macs`: how the input is charged. By default, pixels are
+    spikes in binary code and MACs in unary.
     """
     stated, name = Options(**options), model if isinstance(model, File) else "the module"
     if coding not in ("binary", "unary") or stem not in (None, "spikes", "macs"):
@@ -54,10 +57,13 @@ def energy(
         if isinstance(model, File) and model_kind(model) == PROGRAM:
             raise SpikedetError(f"{model} is a program. `spikedet run` and `spikedet eval` give all of its energies.")
         prices = load_prices(stated.energy_table)
-        with as_onnx(model, stated.size, stated.network) as file:
+        data, frame_shape = with_frame_shape(data)
+        with as_onnx(model, stated.size, stated.network, frame_shape) as file:
             source = read_model(file)
-        drop_straight_through(source.graph)
-        probe = Probe(source, coding, stem == "spikes" if stem else coding == "binary")
+        try:
+            probe = Probe(source, stated.size, coding, stem == "spikes" if stem else coding == "binary")
+        except UnrollError as error:
+            raise SpikedetError(f"Cannot count the work of {name}: {error}") from error
         session = FloatModel(name, stated.size, probe.model.SerializeToString())
         host = with_overrides(session.host, stated)
         inputs = open_inputs(data, host, stated, "val")
@@ -66,8 +72,9 @@ def energy(
             note_default_preprocessing(name)
         total = inputs.count(session.shape)
         for frame in frames_of(inputs, session.shape, lambda done: progress("Counting spikes", done, total)):
-            probe.add(session(frame))
-        estimate = replace(probe.estimate(prices), skipped=as_skipped(inputs.skipped))
+            probe.add(session(frame), from_image=bool(inputs.host_work))
+        layers, skipped = price_layers(probe.layers(), prices), as_skipped(inputs.skipped)
+        estimate = Estimate(coding, probe.frames, describe_stem(layers, coding), layers, prices, skipped, probe.steps)
         if json:
             write_json(json, estimate.to_json())
         if csv:

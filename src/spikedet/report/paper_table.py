@@ -51,8 +51,9 @@ def _rows(estimate: Estimate) -> list[list[str]]:
 
 def _method(estimate: Estimate) -> str:
     spikes = "its set bits" if estimate.coding == "binary" else "v spikes"
+    steps = f"Spikes are summed over {estimate.steps} time steps, and the ANN runs once. " * (estimate.steps > 1)
     return (
         f"A value v counts as {spikes}, at {estimate.prices.paper_accumulate.pj:g} pJ an accumulate. Real inputs, and "
         f"the ANN, cost {estimate.prices.paper_mac.pj:g} pJ a MAC. The stem is charged {estimate.stem}. "
-        "Memory, neurons and element-wise operations are not counted."
+        f"{steps}Memory, neurons and element-wise operations are not counted."
     )

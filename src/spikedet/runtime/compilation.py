@@ -23,6 +23,7 @@ from spikedet.support.guard import Guard
 from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.data.images import note_left_out
 from spikedet.sw.overrides import with_overrides
+from spikedet.sw.sources.memory import with_frame_shape
 from spikedet.sw.sources.opening import Data, open_inputs
 from spikedet.sw.sources.source import Inputs, Shape
 
@@ -54,10 +55,11 @@ class Compilation:
         from spikedet.compiler.onnx_file import read_metadata
         from spikedet.compiler.schedule import schedule
 
-        with as_onnx(self.model, self.options.size, self.options.network) as file:
+        typical, frame_shape = with_frame_shape(self.calibrate)
+        with as_onnx(self.model, self.options.size, self.options.network, frame_shape) as file:
             stated = read_metadata(file).get(METADATA_KEY)
             host = with_overrides(Host.from_json(stated, file) if stated else Host(), self.options)
-            inputs = Inputs([]) if self.calibrate is None else open_inputs(self.calibrate, host, self.options, "train")
+            inputs = Inputs([]) if typical is None else open_inputs(typical, host, self.options, "train")
             if guard:
                 guard.spare(inputs.files)
             if host.preprocessing is None and inputs.host_work:

@@ -69,16 +69,26 @@ def target_of(target: Target | File) -> Target:
 
 
 @contextmanager
-def as_onnx(model: File | Module, size: tuple[int, int] | None, network: Module | None = None) -> Iterator[Path]:
-    """Yield a model's own file, or a temporary export of a checkpoint or a module."""
+def as_onnx(
+    model: File | Module,
+    size: tuple[int, int] | None,
+    network: Module | None = None,
+    frame_shape: tuple[int, ...] | None = None,
+) -> Iterator[Path]:
+    """Yield a model's own file, or a temporary export of a checkpoint or a module, which may go by `frame_shape`."""
     if isinstance(model, File) and not has_suffix(model, CHECKPOINT):
         yield Path(model)
         return
     need_pytorch("A checkpoint or a module")
     from spikedet.sw.training.export import export
+    from spikedet.sw.training.foreign import export_for, image_shape, keeps_state
 
     with tempfile.TemporaryDirectory() as folder:
-        yield export(model, Path(folder) / "model.onnx", size=size, network=network)
+        file = Path(folder) / "model.onnx"
+        if isinstance(model, File) or not (keeps_state(model) or (frame_shape and not size)):
+            yield export(model, file, size=size, network=network)
+        else:
+            yield export_for(model, frame_shape or image_shape(model, size), file)
 
 
 def files_behind(inputs: Iterable[object]) -> Iterator[File]:
