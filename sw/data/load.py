@@ -4,9 +4,11 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar, get_args
 
+from spikedet.spec.host import Intensity
 from spikedet.support.cores import usable_cores
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.data import boxes, coco, cvat, folders, masks
@@ -44,12 +46,12 @@ def load_dataset(
     splits: Sequence[str] = ("train", "val"),
     *,
     task: TaskName | None = "detect",
-    decode: bool = False,
+    decode: bool | Intensity = False,
 ) -> Dataset[Sample]:
     """Read a `data.yaml`, a COCO JSON file or a folder, and check every label of the given splits.
 
     With `task=None`, the task follows from the labels. Images whose headers are damaged are set aside. With `decode`,
-    so are those that are damaged further in.
+    so are those that are damaged further in; it may be the `Intensity` that they are to be read with.
     """
     found = find(path, list_images, task)
     if isinstance(found, coco.Files | cvat.Export) and task == "classify":
@@ -74,7 +76,11 @@ def load_dataset(
 
 
 def load_contents(
-    contents: Contents, splits: Sequence[str], task: TaskName | None, medium: Medium[Kind], decode: bool = False
+    contents: Contents,
+    splits: Sequence[str],
+    task: TaskName | None,
+    medium: Medium[Kind],
+    decode: bool | Intensity = False,
 ) -> Dataset[Kind]:
     """Boxes in a file for each image or recording, or a folder for each class."""
     if not contents.faults and not any(contents.parts.values()):
@@ -140,7 +146,7 @@ def assemble(
     splits: Sequence[str],
     labelled: Labelled[Kind],
     task: TaskName,
-    decode: bool,
+    decode: bool | Intensity,
     plural: str = "images",
 ) -> Dataset[Kind]:
     """Set damaged images aside, and hold a validation split out where there is none."""
@@ -175,10 +181,15 @@ def _with_held_out(samples: Sequence[Kind]) -> dict[str, Sequence[Kind]]:
     return {"train": [s for s in samples if s.path not in held], "val": [s for s in samples if s.path in held]}
 
 
-def _readable(samples: Mapping[str, Sequence[Kind]], decode: bool) -> tuple[dict[str, Sequence[Kind]], dict[Path, str]]:
+def _readable(
+    samples: Mapping[str, Sequence[Kind]], decode: bool | Intensity
+) -> tuple[dict[str, Sequence[Kind]], dict[Path, str]]:
     if decode:
+        intensity = decode if isinstance(decode, Intensity) else None
         with ThreadPoolExecutor(min(usable_cores(), MOST_DECODING_THREADS)) as pool:
-            samples = {split: list(pool.map(_decoded, found)) for split, found in samples.items()}
+            samples = {
+                split: list(pool.map(partial(_decoded, intensity=intensity), found)) for split, found in samples.items()
+            }
     skipped = {sample.path: sample.fault for found in samples.values() for sample in found if sample.fault}
     if any(found and all(sample.fault for sample in found) for found in samples.values()):
         raise Mistakes(list(skipped.values()))
@@ -187,9 +198,9 @@ def _readable(samples: Mapping[str, Sequence[Kind]], decode: bool) -> tuple[dict
     return {split: [sample for sample in found if not sample.fault] for split, found in samples.items()}, skipped
 
 
-def _decoded(sample: Kind) -> Kind:
+def _decoded(sample: Kind, intensity: Intensity | None) -> Kind:
     try:
-        read_image(sample.path, 1)
+        read_image(sample.path, 1, intensity)
     except UnreadableImage as error:
         return replace(sample, fault=str(error))
     return sample

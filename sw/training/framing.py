@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spikedet.spec.events import POLARITIES, EventInput
-from spikedet.spec.host import Preprocessing
+from spikedet.spec.host import Intensity, Preprocessing
 from spikedet.support.alignment import round_up
 from spikedet.sw.data import Sample, read_image
 from spikedet.sw.tasks.detection.boxes import area
@@ -39,9 +39,14 @@ class Framing:
         return self.native or self.side < max(self.shape[1:])
 
 
-def choose_framing(samples: Sequence[Sample], recipe: Recipe) -> Framing:
+def choose_framing(samples: Sequence[Sample], recipe: Recipe, intensity: Intensity | None = None) -> Framing:
+    intensity = intensity or Intensity()
+    framing = _fitted_framing(samples, recipe, recipe.channels or (3 if _has_colour(samples, intensity) else 1))
+    return replace(framing, preprocessing=framing.preprocessing.model_copy(update={"intensity": intensity}))
+
+
+def _fitted_framing(samples: Sequence[Sample], recipe: Recipe, channels: int) -> Framing:
     """Settle what the recipe leaves open. Crops, native or else resized, suit data whose objects nearly all fit one."""
-    channels = recipe.channels or (3 if _has_colour(samples) else 1)
     if fits_a_crop(samples, recipe) if recipe.native is None else recipe.native:
         return native_framing(samples, recipe, channels)
     size = recipe.size or _size_that_shows_small_objects(samples)
@@ -77,7 +82,7 @@ def _size_that_shows_small_objects(samples: Sequence[Sample]) -> int:
     return min(max(round_up(math.ceil(SMALL_OBJECT / small), 32), USUAL_FRAME), LARGEST_FRAME)
 
 
-def _has_colour(samples: Sequence[Sample]) -> bool:
+def _has_colour(samples: Sequence[Sample], intensity: Intensity) -> bool:
     spread = samples[:: math.ceil(len(samples) / IMAGES_CHECKED_FOR_COLOUR)]
     # Grey pictures saved as colour JPEG differ by a level or two between channels.
-    return any(np.ptp(read_image(sample.path)[::2, ::2], axis=2).mean() > 2 for sample in spread)
+    return any(np.ptp(read_image(sample.path, 3, intensity)[::2, ::2], axis=2).mean() > 2 for sample in spread)

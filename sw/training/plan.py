@@ -1,6 +1,6 @@
 """Settles everything that a user left open, before any file is written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -9,10 +9,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from spikedet.spec.host import Host
+from spikedet.spec.host import Host, Intensity
 from spikedet.support.errors import SpikedetError
+from spikedet.support.validation import validated
 from spikedet.sw.data import Dataset, load_dataset
 from spikedet.sw.events.datasets import holds_recordings, load_recordings
+from spikedet.sw.events.recording import Stated
 from spikedet.sw.nn.front_ends import without_front_end
 from spikedet.sw.nn.neuron import has_neurons
 from spikedet.sw.training.augment import Pictures
@@ -74,16 +76,22 @@ def make_plan(
     start, master = (_open_checkpoint(each) if each else None for each in (weights, teacher))
     changes = changes | {"model": model if own_network is None else None}
     changes = {key: value for key, value in changes.items() if value is not None}
+    stated = Stated(changes.pop("time_unit", None), changes.pop("sensor_size", None))
+    intensity = _intensity(start, changes.pop("intensity", {}))
     if own_network is not None and (unused := sorted(changes.keys() & Architecture.model_fields.keys())):
         raise SpikedetError(f"`{unused[0]}` builds a SpikeDet, and would not change your own network. Leave it out.")
     recipe = make_recipe(preset, **inherited_keys(start, preset, changes) | changes)
 
-    recordings = load_recordings(data) if recipe.front_end is not None or holds_recordings(data) else None
-    dataset = recordings or load_dataset(data, decode=True)
+    recordings = (
+        load_recordings(data, stated=stated) if recipe.front_end is not None or holds_recordings(data) else None
+    )
+    dataset = recordings or load_dataset(data, decode=intensity)
     on_dataset(dataset)
     if not any(len(sample.boxes) for sample in dataset.train):
         raise SpikedetError(f"The training split of {data} has no labelled object. Check where its labels are.")
-    framing = event_framing(recordings.train, recipe) if recordings else choose_framing(dataset.train, recipe)
+    framing = (
+        event_framing(recordings.train, recipe) if recordings else choose_framing(dataset.train, recipe, intensity)
+    )
     torch.manual_seed(recipe.seed)
     network = starting_network(own_network, start, recipe, dataset.names, framing)
     core = without_front_end(network)
@@ -99,6 +107,14 @@ def make_plan(
     )
     loaded = load_teacher(master, host, framing.shape[0]) if master else None
     return Plan(preset, description, dataset, framing, network, loaded)
+
+
+def _intensity(start: Checkpoint | None, stated: Intensity | Mapping[str, Any]) -> Intensity:
+    """Fine-tuning reads images as its checkpoint did, unless the user states otherwise."""
+    earlier = start and start.description.host.preprocessing
+    return validated(
+        Intensity, dict(stated) or (dict(earlier.intensity) if earlier else {}), "That intensity cannot be"
+    )
 
 
 def _open_checkpoint(name: Path | str) -> Checkpoint:

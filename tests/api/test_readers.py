@@ -10,6 +10,7 @@ import tifffile
 
 import spikedet
 from spikedet.sw.data.images import scene
+from spikedet.sw.training.plan import make_plan
 
 
 def boxes_in(file):
@@ -50,3 +51,15 @@ def test_a_recordings_unit_and_size_are_stated(folder, command):
     np.save("a.npy", np.array([[5, 1, 1, 1], [45, 2, 2, 0]]))
     printed = command("inspect", "a.npy", "--time-unit", "ms", "--sensor-size", 346, 260)
     assert "346×260" in printed and "40,000 µs" in printed
+
+
+def test_training_reads_images_as_stated_and_stores_that(folder):
+    for name in "ab":
+        decibels = np.where(cv2.imread(f"val/{name}.png", 0), 60, 30).astype(np.float32)
+        decibels[0] = -20
+        tifffile.imwrite(f"val/{name}.tif", decibels)
+        Path(f"val/{name}.png").unlink()
+    with pytest.raises(spikedet.SpikedetError, match="--pixel-scale"):
+        make_plan("val", "p", "laptop", None, None, {}, print)
+    plan = make_plan("val", "p", "laptop", None, None, {"intensity": {"scale": "decibels"}}, print)
+    assert plan.description.host.preprocessing.intensity.scale == "decibels"

@@ -24,8 +24,8 @@ def train(
     """Train on a dataset, and leave checkpoints, curves and `model.onnx` in the folder `output`.
 
     `model` is a scale of SpikeDet or a module of your own. Other options are `preset`, `weights`, `teacher`, `device`,
-    `devices`, `nodes`, `loggers`, `on_start`, `on_epoch`, and the keys of a recipe, such as `epochs`. The same call
-    again resumes.
+    `devices`, `nodes`, `loggers`, `on_start`, `on_epoch`, and the keys of a recipe, such as `epochs`. `intensity`,
+    `time_unit` and `sensor_size` say how the data is read. The same call again resumes.
     """
     written = [(json, guard.RESULTS), (Path(output, "model.onnx"), guard.EXPORT)]
     written += [(Path(output, f"{name}.safetensors"), guard.CHECKPOINT) for name in ("model", "best")]

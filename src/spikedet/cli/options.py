@@ -8,6 +8,7 @@ from cyclopts import Group, Parameter
 
 FILES = Group("Files to write", sort_key=1)
 IMAGES = Group("Images, in place of what the model states: (pixel / divisor - mean) / std", sort_key=2)
+DEPTH = Group("Images of over 8 bits, or of many bands", sort_key=2.5)
 OUTPUTS = Group("From the outputs to results", sort_key=3)
 EVENTS = Group("Event recordings", sort_key=4)
 WORKERS = Group("Where the work runs", sort_key=5)
@@ -56,6 +57,25 @@ def words(given: list[str]) -> list[str]:
     return " ".join(given).replace(",", " ").split()
 
 
+@Parameter(name="*", group=DEPTH)
+@dataclass(frozen=True, kw_only=True)
+class Intensity:
+    black: float | None = None
+    "The value of a 16-bit or float image that becomes 0."
+    white: float | None = None
+    "The value that becomes 255."
+    gamma: float | None = None
+    "The exponent between them."
+    pixel_scale: Literal["amplitude", "power", "decibels"] | None = None
+    "What those values are, where the file does not make it plain."
+    bands: Annotated[list[str] | None, Parameter(consume_multiple=(1, 3), metavar="N...")] = None
+    "The band to read, or three as red, green and blue, counted from 1."
+
+    def stated(self) -> dict[str, Any]:
+        bands = self.bands and words(self.bands)
+        return stated(black=self.black, white=self.white, gamma=self.gamma, scale=self.pixel_scale, bands=bands)
+
+
 @Parameter(name="*", group=IMAGES)
 @dataclass(frozen=True, kw_only=True)
 class Preprocess:
@@ -75,24 +95,11 @@ class Preprocess:
     "The pixel value of padding."
     overlap: float | None = None
     "The least share of a side that tiles have in common."
-    black: float | None = None
-    "The value of a 16-bit or float image that becomes 0."
-    white: float | None = None
-    "The value that becomes 255."
-    gamma: float | None = None
-    "The exponent between them."
-    pixel_scale: Literal["amplitude", "power", "decibels"] | None = None
-    "What those values are, where the file does not make it plain."
-    bands: Annotated[list[str] | None, Parameter(consume_multiple=(1, 3), metavar="N...")] = None
-    "The band to read, or three as red, green and blue, counted from 1."
+    intensity: Intensity = Intensity()
 
     def stated(self) -> dict[str, Any]:
-        keys = stated(**vars(self))
-        for key in keys.keys() & {"mean", "std", "bands"}:
-            keys[key] = words(keys[key])
-        intensity: dict[str, Any] = {key: keys.pop(key) for key in ("black", "white", "gamma", "bands") if key in keys}
-        intensity |= stated(scale=keys.pop("pixel_scale", None))
-        return keys | ({"intensity": intensity} if intensity else {})
+        keys = stated(**vars(self) | {"intensity": self.intensity.stated() or None})
+        return keys | {key: words(keys[key]) for key in keys.keys() & {"mean", "std"}}
 
 
 @Parameter(name="*", group=EVENTS)

@@ -37,6 +37,9 @@ def train(
     logger: Literal["csv", "tensorboard"] | None = None,
     changes: Annotated[list[str] | None, Parameter("--set", metavar="KEY=VALUE")] = None,
     json: options.Json = None,
+    intensity: options.Intensity | None = None,
+    time_unit: options.TimeUnit = None,
+    sensor_size: options.SensorSize = None,
 ) -> None:
     """Train a detector on your data. The same command again resumes.
 
@@ -83,6 +86,9 @@ def train(
             nodes=nodes,
             loggers=[logger] if logger else [],
             json=json,
+            intensity=intensity and intensity.stated(),
+            time_unit=time_unit,
+            sensor_size=sensor_size,
             progress=progress,
             on_start=lambda choices: show(*_choice_lines(choices)),
             on_epoch=lambda epoch: show(_epoch_line(epoch)),
