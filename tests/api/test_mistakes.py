@@ -36,7 +36,7 @@ MISTAKES = {
     "compile MODEL -o m.spk --target huge": "default",
     "compile MODEL -o m.spk --mean 103.5": "divisor",
     "eval BARE val": "--decoder",
-    "eval MODEL val --report r.html": "Compile it first",
+    "eval MODEL val --csv r.csv": "Compile it first",
     "eval MODEL gone.yaml": "no dataset",
     "eval val/a.png val": ".safetensors",
     "energy PROGRAM val": "spikedet run",

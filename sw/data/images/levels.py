@@ -25,6 +25,7 @@ class Levels:
     black: float = 0.0  # these two are amplitudes
     white: float = 0.0
     gamma: float = 1.0
+    fill: int = 0  # Missing pixels become this.
 
     def physical(self, stored: np.ndarray) -> np.ndarray:
         """The values as float64, with NaN where there is none."""
@@ -51,8 +52,13 @@ class Levels:
     def _mapped(self, stored: np.ndarray) -> np.ndarray:
         if self.white <= self.black:
             return np.zeros(stored.shape, np.uint8)
-        share = self.amplitude(self.physical(stored))
-        share = (np.fmin(np.fmax(share, self.black), self.white) - self.black) / (self.white - self.black)
+        values = self.physical(stored)
+        return np.where(np.isnan(values), np.uint8(self.fill), self.stretched(values))
+
+    def stretched(self, values: np.ndarray) -> np.ndarray:
+        share = (np.fmin(np.fmax(self.amplitude(values), self.black), self.white) - self.black) / (
+            self.white - self.black
+        )
         return np.rint(255 * share**self.gamma).astype(np.uint8)
 
 
@@ -87,7 +93,11 @@ def choose_levels(raster: Raster, band: Band, sample: np.ndarray, intensity: Int
             ),
         )
     black = min(black, 0) if intensity.black is None else black
-    return replace(levels, black=black, white=white, gamma=intensity.gamma)
+    levels = replace(levels, black=black, white=white, gamma=intensity.gamma)
+    if not (needs_sample(intensity) and values.size and white > black):
+        return levels
+    # Black would put an edge into the scene, which shifts the boxes of the objects beside it.
+    return replace(levels, fill=round(levels.stretched(values[:: 1 + values.size // MOST_SPECKLE]).mean()))
 
 
 def _speckle_level(amplitudes: np.ndarray, white: float) -> float:

@@ -65,8 +65,10 @@ FILES = {
 def test_every_kind_gives_the_scene_whole_and_in_parts(tmp_path, kind):
     values, options = FILES[kind]
     tifffile.imwrite(tmp_path / "a.tif", values, **options)
-    np.testing.assert_array_equal(read_image(tmp_path / "a.tif", 1)[..., 0], SCENE)
-    np.testing.assert_array_equal(open_image(tmp_path / "a.tif", 1)[15:50, 33:200][..., 0], SCENE[15:50, 33:])
+    has_gap = kind.startswith(("nodata", "decibels with"))
+    expected = with_gap(SCENE, round(SCENE[SCENE > 0].mean())) if has_gap else SCENE
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif", 1)[..., 0], expected)
+    np.testing.assert_array_equal(open_image(tmp_path / "a.tif", 1)[3:50, 33:200][..., 0], expected[3:50, 33:])
 
 
 def test_overviews_and_sparse_tiles(tmp_path):
