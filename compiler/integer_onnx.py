@@ -4,6 +4,7 @@ Tensors are float32, which holds their integers exactly. Convolutions are `ConvI
 both operands unsigned because uint8 × int8 kernels saturate on processors without VNNI. Sums are float64.
 """
 
+import copy
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -48,7 +49,7 @@ def integer_onnx(
         outputs, opset = list(tail.graph.output), max(OPSET, tail.opset_import[0].version)
     frames = [helper.make_tensor_value_info(name, input_type, shape) for name, shape in inputs.items()]
     graph = helper.make_graph(writer.nodes, "integer network", frames, outputs, writer.constants)
-    model = make_model(graph if batch == 1 else _scanned(graph, batch), opset)
+    model = make_model(graph if batch == 1 else _scanned(graph, batch, len(network.states)), opset)
     helper.set_model_props(model, dict(metadata or {}))
     return model
 
@@ -176,21 +177,34 @@ def _steps(term: Term) -> dict[str, Any]:
     return {"strides": [max(stride, 1) for stride in term.stride], "dilations": term.dilation}
 
 
-def _scanned(graph: onnx.GraphProto, batch: int | str) -> onnx.GraphProto:
-    """Run a graph for one frame on each frame of a batch, and join the results along their first axis."""
+def _scanned(graph: onnx.GraphProto, batch: int | str, states: int) -> onnx.GraphProto:
+    """Run a graph for one frame on each frame of a batch, and join the results along their first axis.
+
+    Its last `states` inputs and outputs go from each frame to the next. Those inputs are zero unless they are given.
+    """
     writer = _Writer(PREFIX + "batch/")
     ends = {value.name: f"{PREFIX}frame/{value.name}" for value in (*graph.input, *graph.output)}
-    inputs, outputs = ([_with_batch(value, batch) for value in values] for values in (graph.input, graph.output))
+    sides = []
+    for values in (graph.input, graph.output):
+        copies = [copy.deepcopy(value) for value in values]
+        own, carried = copies[: len(copies) - states], copies[len(copies) - states :]
+        sides.append(([_with_batch(value, batch) for value in own], carried))
+        del values[:]
+        values.extend([*carried, *own])  # Scan takes the states first.
+    (inputs, before), (outputs, after) = sides
     _rename(graph, ends)
     frames = [
-        writer.reshape(value.name, [-1, *_sides(inner)]) for value, inner in zip(inputs, graph.input, strict=True)
+        writer.reshape(value.name, [-1, *_sides(inner)])
+        for value, inner in zip(inputs, graph.input[states:], strict=True)
     ]
+    writer.constants += [numpy_helper.from_array(np.zeros(_sides(value), np.float32), value.name) for value in before]
     stacks = [f"{PREFIX}stack/{value.name}" for value in outputs]
-    writer.nodes.append(helper.make_node("Scan", frames, stacks, body=graph, num_scan_inputs=len(frames)))
+    given, results = [value.name for value in before] + frames, [value.name for value in after] + stacks
+    writer.nodes.append(helper.make_node("Scan", given, results, body=graph, num_scan_inputs=len(frames)))
     for stack, value in zip(stacks, outputs, strict=True):
         rest = writer.op("Slice", writer.op("Shape", stack), writer.constant([2]), writer.constant([2**31]))
         writer.op("Reshape", stack, writer.op("Concat", writer.constant([-1]), rest, axis=0), output=value.name)
-    return helper.make_graph(writer.nodes, graph.name, inputs, outputs, writer.constants)
+    return helper.make_graph(writer.nodes, graph.name, inputs + before, outputs + after, writer.constants)
 
 
 def _sides(value: onnx.ValueInfoProto) -> list[int]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from spikedet.sim.ports import rest_state
 from spikedet.spec.counts import Counts
 from spikedet.spec.program import Program
 from spikedet.support.progress import Progress, no_progress
@@ -54,9 +55,14 @@ class FloatBackend(Backend):
 @dataclass(eq=False)
 class ProgramBackend(Backend):
     program: Program
+    _at_rest: bool = field(default=True, init=False)
+
+    def reset(self) -> None:
+        self._at_rest = True
 
     def _named(self, frame: np.ndarray) -> dict[str, np.ndarray]:
-        return {self.program.network.inputs[0].name: frame}
+        state, self._at_rest = rest_state(self.program.network) if self._at_rest else {}, False
+        return {self.program.network.inputs[0].name: frame, **state}
 
 
 @dataclass(eq=False)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from spikedet.sim.energy import MJ_PER_PJ, Prices
 from spikedet.spec.work import Coding, LayerWork
+from spikedet.support.display import Displayed, Tables
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class LayerEstimate:
     energy_mj: dict[str, float]
 
 
-@dataclass(frozen=True)
-class Estimate:
+@dataclass(frozen=True, repr=False)
+class Estimate(Displayed):
     """The figures are for the mean frame."""
 
     coding: Coding
@@ -34,6 +35,13 @@ class Estimate:
     prices: Prices
     skipped: Mapping[str, str] = field(default_factory=dict)  # Each image that could not be read, and why.
     steps: int = 1
+
+    def _line(self) -> str:
+        energy = self.to_json()["energy_mj"]
+        return f"{energy['paper']:.3g} mJ a frame by the paper's protocol, and {energy['paper_ann']:.3g} mJ as an ANN"
+
+    def _tables(self) -> Tables:
+        return {"layers": lambda: map(vars, self.layers)}
 
     def to_json(self) -> dict[str, Any]:
         counts = {key: sum(getattr(layer, key) for layer in self.layers) for key in ("dense_macs", "ac_ops", "mac_ops")}

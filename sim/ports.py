@@ -59,18 +59,41 @@ def encode_inputs(network: Network, inputs: Mapping[str, Floats]) -> dict[Tensor
     return {port.tensor: encode(port, frame_for(port, inputs)) for port in network.inputs}
 
 
+def rest_state(network: Network) -> dict[str, Floats]:
+    """Return the inputs with which a network that has state begins."""
+    names = dict(network.states)
+    return {port.name: np.zeros(port.shape, np.float32) for port in network.inputs if port.name in names}
+
+
 class OutputDecoder:
-    """Turns the core's output tensors into the source graph's outputs, through the network's tail if it has one."""
+    """Turns the core's output tensors into the source graph's outputs, through the network's tail if it has one.
+
+    It keeps the outputs that are the network's state, for the next frame.
+    """
 
     def __init__(self, network: Network) -> None:
-        self._ports = network.outputs
+        self._network, self._ports, self.state = network, network.outputs, rest_state(network)
         self._tail = _session(network.tail) if network.tail else None
+
+    def with_state(self, inputs: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        """Add the state that the last frame left, unless the inputs give another."""
+        if not self.state:
+            return inputs
+        port = self._network.inputs[0]
+        frame = frame_for(port, inputs)
+        if (port.scale == 1).all() and not port.zero.any() and (np.abs(frame - np.rint(np.abs(frame))) > 1e-3).any():
+            raise SpikedetError(
+                "The program takes counts of spikes, and this frame has fractions or negative values. "
+                "Compile it with --calibrate and a .npy of such frames."
+            )
+        return {**self.state, **inputs}
 
     def __call__(self, tensors: Mapping[Tensor, Values]) -> dict[str, Floats]:
         return self.finish({port.name: decode(port, tensors[port.tensor]) for port in self._ports})
 
     def finish(self, outputs: dict[str, Floats]) -> dict[str, Floats]:
         """From the ports' values, already decoded."""
+        self.state = {before: outputs.pop(after) for before, after in self._network.states}
         if self._tail is None:
             return outputs
         names = [output.name for output in self._tail.get_outputs()]

@@ -85,8 +85,13 @@ class Simulator:
         for coverage, place in self._activity.uneven[complete]:
             plan_coverage(self._plan, self._simd, coverage, self._memory[complete], 8 * place)
 
+    def reset(self) -> None:
+        """Put a program that has state back at rest, for a new input."""
+        self._decoder.state = ports.rest_state(self._network)
+
     def run(self, inputs: Mapping[str, Floats], trace: bool = False) -> Result:
         """Run one frame. `trace` adds every integer tensor and the time at which each instruction issues."""
+        inputs = self._decoder.with_state(inputs)
         for tally in self._tallies:
             tally[:] = 0
         for each in self._inputs:

@@ -22,6 +22,8 @@ def with_overrides(host: Host, options: HostOptions) -> Host:
         changes["names"] = _names(host, options.names)
     if options.slicing:
         changes["events"] = _slicing(host.events, options.slicing)
+    if host.events and host.events.streaming and options.step_ms:
+        changes["events"] = _slicing(host.events, {**(options.slicing or {}), "window_ms": options.step_ms})
     return host.model_copy(update=changes)
 
 

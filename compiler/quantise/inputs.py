@@ -47,7 +47,7 @@ def encode_input(
             ports.append(EncodedNode(node, params, 1 / node.links[0].factors, node.pieces[0].sum.bias - 0.5 - node.low))
     if len(ports) == len(readers):
         return InputEncoding(ports, "rounded by the model's own first neuron")
-    params, description = _frame_params(graph.input.channels, preprocessing, frames, graph.converted)
+    params, description = frame_params(graph.input.channels, preprocessing, frames, graph.converted)
     return InputEncoding([*ports, EncodedNode(graph.input, params, params.scale, params.zero_point)], description)
 
 
@@ -61,7 +61,7 @@ def _suits_host(node: Node, encoding_known: bool) -> bool:
     return entire and 0 < spans.min() == spans.max() < 2**16 and (to_nearest or not encoding_known)
 
 
-def _frame_params(
+def frame_params(
     channels: int, preprocessing: Preprocessing | None, frames: Sequence[FeatureMap], converted: bool
 ) -> tuple[QuantParams, str]:
     """Return the parameters, and a few words on them for the report."""

@@ -44,10 +44,11 @@ class Quantiser(ABC):
         calibration: Calibration,
         settings: QuantiserSettings,
         refined: frozenset[Node] = frozenset(),
+        encoding: InputEncoding | None = None,
     ) -> None:
         self.graph, self.calibration, self.settings, self.refined = graph, calibration, settings, refined
         self.roles = Roles.of(graph)
-        self.input: InputEncoding = encode_input(graph, self.roles, settings.preprocessing, calibration.frames)
+        self.input = encoding or encode_input(graph, self.roles, settings.preprocessing, calibration.frames)
         self.params_of = {port.node: port.params for port in self.input.ports}
         refusals = Refusals()
         for node in graph.nodes():

@@ -92,7 +92,7 @@ class LatticeReader:
         return Lattice(np.where(np.isinf(step), 1, step), least)
 
 
-def guess_counts(values: NDArray, levels_per_unit: Sequence[int] = LEVELS_PER_UNIT) -> NDArray | None:
+def guess_counts(values: NDArray, levels_per_unit: Sequence[float]) -> NDArray | None:
     """Return the whole numbers that the values are a small fraction of, if they are."""
     flat = values.ravel()
     for levels in levels_per_unit:

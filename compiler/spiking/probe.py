@@ -93,8 +93,8 @@ class Probe:
         del graph.output[:]
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in [*read, *(f"{name}:shape" for name in shaped)])
 
-    def add(self, outputs: Mapping[str, NDArray], from_image: bool) -> None:
-        """Count one frame. An image's white is 255 spikes or 8, where a ready frame's 1.0 may be one spike."""
+    def add(self, outputs: Mapping[str, NDArray], divisor: float | None) -> None:
+        """Count one frame. If it is known to hold pixels ÷ `divisor`, a 1.0 in it is not taken for one spike."""
         for call in (call for calls in self._calls.values() for call in calls if not self.frames):
             call.macs = _macs(call, outputs)
         self.frames += 1
@@ -105,8 +105,8 @@ class Probe:
             if operand.lattice:
                 counts = operand.lattice.counts(values)
             else:
-                pixels = operand.stem and from_image and values.max() <= 1
-                counts = guess_counts(values, (PIXEL_LEVELS,) if pixels else LEVELS_PER_UNIT)
+                stated = [divisor] if operand.stem and divisor and values.max() * divisor <= PIXEL_LEVELS + 0.5 else []
+                counts = guess_counts(values, [*stated, *LEVELS_PER_UNIT])
             if counts is None:
                 operand.spikes = None
             else:

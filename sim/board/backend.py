@@ -92,6 +92,7 @@ class BoardRunner:
 
     def run(self, inputs: Mapping[str, Floats]) -> BoardResult:
         program, driver, link = self.program, self.driver, self.driver.link
+        inputs = self._decode.with_state(inputs)
         expected = self._simulator.run(inputs, trace=True)
         assert expected.tensors is not None
         before = link.traffic

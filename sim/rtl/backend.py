@@ -64,7 +64,7 @@ class RtlSimulator:
         self._decode = OutputDecoder(program.network)
 
     def run(self, inputs: Mapping[str, Floats], trace: bool = False) -> RtlResult:
-        program = self.program
+        program, inputs = self.program, self._decode.with_state(inputs)
         expected = self._simulator.run(inputs, trace=True)
         assert expected.tensors is not None and expected.issue_cycles is not None
         run = run_core(

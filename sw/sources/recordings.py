@@ -49,6 +49,11 @@ class _Events(Source):
 
     def _item(self, counts: np.ndarray, shape: Shape, time_us: int, simulated: bool, time_step: int = 0) -> Item:
         pixels, work = to_pixels(self.settings, counts)
+        if self.settings.streaming and (pixels.shape[0] > shape[1] or pixels.shape[1] > shape[2]):
+            raise SpikedetError(
+                f"{self.name} is {pixels.shape[1]}×{pixels.shape[0]}, and the model takes {shape[2]}×{shape[1]}. "
+                "A model with state cannot take a sensor in tiles. Give recordings of its own size."
+            )
         span = EventSpan(time_us, int(counts.sum()), simulated, self.settings.front_end, vars(work))
         name, picture = f"{self.name} at {time_us / 1e6:.3f} s", partial(event_picture, counts)
         return tiled_item(name, pixels, shape, self.preprocessing, time_step=time_step, picture=picture, span=span)
@@ -71,7 +76,10 @@ class RecordingSource(_Events):
     @cached_property
     def _ends(self) -> list[int]:
         """This reads the recording through once, so that its faults show before any work is done."""
-        return window_ends(self.recording, self.settings.window_us, self._step_us)
+        ends = window_ends(self.recording, self.settings.window_us, self._step_us)
+        if self.settings.streaming and len(ends) > 1:
+            ends[-1] = ends[-2] + self._step_us  # Otherwise the last window would overlap the one before it.
+        return ends
 
     def items(self, shape: Shape) -> Iterator[Item]:
         self._check(shape)

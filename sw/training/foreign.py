@@ -11,20 +11,20 @@ from torch import nn
 from spikedet.support.errors import SpikedetError
 
 RESETS = ("reset", "reset_mem", "reset_states")  # These clear a neuron in SpikingJelly, snnTorch and sinabs.
-LIBRARIES = ("spikingjelly", "snntorch", "sinabs")
+LIBRARIES = {"spikingjelly", "snntorch", "sinabs"}
 
 
-def _library_parts(module: nn.Module) -> list[nn.Module]:
-    """List the parts whose class, or a class that it extends, comes from one of the libraries."""
-    return [
-        part
-        for part in module.modules()
-        if any(kind.__module__.partition(".")[0] in LIBRARIES for kind in type(part).__mro__)
-    ]
+def _libraries_of(part: nn.Module) -> set[str]:
+    """Name the libraries that its class, or a class that it extends, comes from."""
+    return {kind.__module__.partition(".")[0] for kind in type(part).__mro__} & LIBRARIES
+
+
+def _libraries(module: nn.Module) -> set[str]:
+    return set().union(*map(_libraries_of, module.modules()))
 
 
 def keeps_state(module: nn.Module) -> bool:
-    return bool(_library_parts(module))
+    return bool(_libraries(module))
 
 
 def image_shape(module: nn.Module, size: tuple[int, int] | None) -> tuple[int, ...]:
@@ -46,7 +46,7 @@ def export_for(module: nn.Module, frame_shape: tuple[int, ...], output: Path) ->
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             # snnTorch exports only through TorchScript, and SpikingJelly 2 only through the current exporter.
-            for dynamo in (False, True):
+            for dynamo in (True, False) if "spikingjelly" in _libraries(module) else (False, True):
                 try:
                     _rest(module)
                     module(frame)  # The libraries give their membranes a size in the first call.
@@ -71,7 +71,7 @@ def _tensors_of(part: nn.Module) -> list[torch.Tensor]:
 
 
 def _rest(module: nn.Module) -> None:
-    for part in _library_parts(module):
+    for part in filter(_libraries_of, module.modules()):
         for name in RESETS:
             if callable(reset := getattr(part, name, None)):
                 reset()

@@ -52,15 +52,17 @@ def compile(
     image: File | None = None,
     json: File | None = None,
     window: int = 8,
+    dt: float | None = None,
     progress: Progress = no_progress,
     **options: Any,
 ) -> Compiled:
-    """Turn an ONNX model, a checkpoint or a module into a program for a target, and save it as `output`.
+    """Turn an ONNX model, a NIR graph, a checkpoint or a module into a program, and save it as `output`.
 
     `calibrate` is a dataset, whose training split is used, or what `run` takes.
     `preprocessing` and `names` state what the model's own metadata does not.
     `size` fixes a symbolic height and width, and a module needs it. `window` is the time steps of a converted ReLU,
     and under 8 it clips a spiking network's longer spike trains.
+    `dt` is the length of a NIR graph's time step in seconds, by default 1e-4.
     `image` is the program as raw memory, for a processor beside the core, with a C header of the same name.
     """
     stated = Options(**options)
@@ -68,7 +70,7 @@ def compile(
     written = [(output, guard.PROGRAM), (integer_onnx, guard.INTEGER_MODEL), (image, RAW_IMAGE)]
     written += [(header, guard.C_HEADER), (json, guard.RESULTS)]
     with guard.guarded(written, files_behind([model, target, calibrate, *stated.files])) as outputs:
-        program, lowered = Compilation(model, load_target(target), stated, calibrate, window).run(outputs, progress)
+        program, lowered = Compilation(model, load_target(target), stated, calibrate, window, dt).run(outputs, progress)
         compiled = Compiled(program, lowered.report)
         if integer_onnx:
             write_file(integer_onnx, lowered.integer_onnx({METADATA_KEY: program.host}).SerializeToString())

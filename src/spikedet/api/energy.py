@@ -16,6 +16,7 @@ from spikedet.runtime.options import Options, takes
 from spikedet.sim.energy import load_prices
 from spikedet.sim.estimate import Estimate, describe_stem, price_layers
 from spikedet.sim.float_model import FloatModel
+from spikedet.spec.host import Preprocessing
 from spikedet.spec.work import Coding
 from spikedet.support import guard
 from spikedet.support.errors import SpikedetError
@@ -70,9 +71,10 @@ def energy(
         outputs.spare(inputs.files)
         if host.preprocessing is None and inputs.host_work:
             note_default_preprocessing(name)
+        pixels = host.preprocessing or (Preprocessing() if inputs.host_work else None)
         total = inputs.count(session.shape)
         for frame in frames_of(inputs, session.shape, lambda done: progress("Counting spikes", done, total)):
-            probe.add(session(frame), from_image=bool(inputs.host_work))
+            probe.add(session(frame), pixels.divisor if pixels else None)
         layers, skipped = price_layers(probe.layers(), prices), as_skipped(inputs.skipped)
         estimate = Estimate(coding, probe.frames, describe_stem(layers, coding), layers, prices, skipped, probe.steps)
         if json:

@@ -28,6 +28,7 @@ def compile(
     target: options.TargetName = "default",
     calibrate: Path | None = None,
     window: int = 8,
+    dt: float | None = None,
     size: options.Size = None,
     integer_onnx: Annotated[Path | None, options.writes(".onnx")] = None,
     image: Annotated[Path | None, options.writes(".bin")] = None,
@@ -39,10 +40,11 @@ def compile(
     """Turn an ONNX model into a program for the accelerator.
 
     Args:
-        model: A .onnx file or a checkpoint: a spiking network, a quantised one, or a ReLU network with --calibrate.
+        model: A .onnx or .nir file, or a checkpoint: a spiking or quantised network, or a ReLU one with --calibrate.
         output: The program.
         calibrate: A folder of typical images or recordings, a dataset, or a .npy of frames.
         window: Time steps for each converted activation, from 2 to 8. Under 8, it clips longer spike trains too.
+        dt: For a .nir graph, the length of a time step in seconds. Unless stated, it is 1e-4.
         integer_onnx: The compiled network in standard ONNX, which onnxruntime runs to the same outputs.
         image: The program as raw memory, such as model.bin, with the C header model.h beside it.
     """
@@ -57,6 +59,7 @@ def compile(
             json=json,
             size=size,
             window=window,
+            dt=dt,
             task=task,
             names=names,
             progress=progress,

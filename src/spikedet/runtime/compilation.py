@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spikedet.runtime.loop import frames_of
-from spikedet.runtime.model_files import CHECKPOINT, ONNX, as_onnx, has_suffix
+from spikedet.runtime.model_files import CHECKPOINT, NIR, ONNX, as_onnx, has_suffix
 from spikedet.runtime.models import note_default_preprocessing
 from spikedet.runtime.options import Options
 from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
@@ -47,10 +47,15 @@ class Compilation:
     options: Options
     calibrate: Data = None
     window: int = 8
+    dt: float | None = None  # This is the length of a NIR graph's time step, in seconds.
 
     def run(self, guard: Guard | None = None, progress: Progress = no_progress) -> tuple[Program, Lowered]:
         if isinstance(self.model, File) and (kind := NOT_ONNX.get(Path(self.model).suffix.lower())):
             raise SpikedetError(f"{self.model} is {kind}.")
+        if has_suffix(self.model, NIR):
+            return self._from_nir(str(self.model), guard, progress)
+        if self.dt is not None:
+            raise SpikedetError("Only a NIR graph has a time step to state. Leave --dt out.")
         from spikedet.compiler.lower import lower
         from spikedet.compiler.onnx_file import read_metadata
         from spikedet.compiler.schedule import schedule
@@ -76,10 +81,32 @@ class Compilation:
             )
         return Program(lowered.network, self.target, schedule(lowered.network, self.target), host.to_json()), lowered
 
+    def _from_nir(self, file: str, guard: Guard | None, progress: Progress) -> tuple[Program, Lowered]:
+        from spikedet.compiler.nir.lower import lower_nir, nir_host
+        from spikedet.compiler.nir.netlist import read_netlist
+        from spikedet.compiler.schedule import schedule
+
+        if self.dt is not None and not 1e-12 <= self.dt <= 1e6:
+            raise SpikedetError(f"--dt is a time in seconds above 0, such as 1e-4, and not {self.dt}.")
+        if self.options.size or self.window != 8:
+            raise SpikedetError("A NIR graph fixes its own size and time steps. Leave --size and --window out.")
+        netlist = read_netlist(file)
+        try:
+            host = with_overrides(nir_host(netlist, self.dt), self.options)
+            inputs = Inputs([]) if self.calibrate is None else open_inputs(self.calibrate, host, self.options, "train")
+            if guard:
+                guard.spare(inputs.files)
+            frames = (lambda shape: _calibration_frames(inputs, shape)) if inputs.sources else None
+            bits = self.target.accumulator_bits
+            lowered = lower_nir(netlist, dt=self.dt, accumulator_bits=bits, frames=frames, host=host, progress=progress)
+        except SpikedetError as error:
+            raise SpikedetError(f"Cannot compile {file}: {error}") from error
+        return Program(lowered.network, self.target, schedule(lowered.network, self.target), host.to_json()), lowered
+
 
 def as_program(model: File | Program | Module, options: Options, progress: Progress) -> File | Program:
     """Leave a program as it is, and compile any other model for the default target."""
-    if isinstance(model, Program) or (isinstance(model, File) and not has_suffix(model, ONNX, CHECKPOINT)):
+    if isinstance(model, Program) or (isinstance(model, File) and not has_suffix(model, ONNX, CHECKPOINT, NIR)):
         return model
     progress("Compiling for the default target", 0, None)
     return Compilation(model, Target(), options).run(progress=progress)[0]

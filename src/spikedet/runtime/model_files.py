@@ -23,12 +23,17 @@ if TYPE_CHECKING:
     from spikedet.sw.events.recording import Stated, Summary
 
 PROGRAM, ONNX, CHECKPOINT = ".spk", ".onnx", ".safetensors"
+NIR = ".nir"
 
 
 def model_kind(model: File) -> str:
     path, choices = Path(model), "a .spk program, a .onnx model or a .safetensors checkpoint"
     if not path.is_file():
         raise SpikedetError(f"There is no file {path}. Give {choices}.")
+    if path.suffix.lower() == NIR:
+        raise SpikedetError(
+            f"{path} is a NIR graph, which runs as a program. First: spikedet compile {path} -o model.spk"
+        )
     if path.suffix.lower() not in (PROGRAM, ONNX, CHECKPOINT):
         raise SpikedetError(f"{path} is not {choices}.")
     return path.suffix.lower()
@@ -41,7 +46,7 @@ def has_suffix(model: object, *suffixes: str) -> bool:
 def open_program(program: File | Program) -> Program:
     from spikedet.spec.program_file import load_program  # This brings NumPy, which `verilog` does without.
 
-    if has_suffix(program, ONNX):
+    if has_suffix(program, ONNX, NIR):
         raise SpikedetError(f"{program} is a model, not a program. First: spikedet compile {program} -o model.spk")
     return load_program(Path(program), _schedule) if isinstance(program, File) else program
 

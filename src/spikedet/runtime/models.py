@@ -116,7 +116,7 @@ class ModelSpec:
         if model_kind(content) == ONNX:
             from spikedet.sim.float_model import FloatModel
 
-            session = FloatModel(content, size)
+            session = FloatModel(content, size, _as_frames(content, size))
             return Model(FloatBackend(session), session.shape, session.host)
         need_pytorch("Scoring a checkpoint")
         from spikedet.sw.training.checkpoint import load_network
@@ -132,6 +132,20 @@ class ModelSpec:
 
             return fingerprint(read_model(self.content).SerializeToString())  # This has its external data too.
         return fingerprint(self.content)
+
+
+def _as_frames(model: Path, size: tuple[int, int] | None) -> bytes | None:
+    """Rewrite a model that takes a whole sequence so that it takes the frames of its program."""
+    from spikedet.compiler.onnx_file import read_model
+
+    graph = read_model(model, with_data=False).graph
+    sides = graph.input[0].type.tensor_type.shape.dim if graph.input else []
+    if len(sides) % 2 == 0 and (not sides or sides[0].dim_value <= 1):
+        return None
+    from spikedet.compiler.spiking.unroll import unroll
+
+    unrolled = unroll(read_model(model), size)
+    return unrolled.model.SerializeToString() if unrolled else None
 
 
 def _program_backend(program: Program, options: Options, progress: Progress) -> Backend:

@@ -20,6 +20,12 @@ def network_rules(network: Network, target: Target) -> Rules:
         yield f"the shape or scale of {port.name!r}", _port_is_sound(port)
     for port in network.inputs:
         yield f"input {port.name!r}", len(port.shape) in (2, 4) and port.shape[0] == 1 and bool(port.scale.all())
+    shapes = [{port.name: port.shape for port in ports} for ports in (network.inputs[1:], network.outputs)]
+    for before, after in network.states:
+        yield (
+            f"state {before!r}",
+            before in shapes[0] and shapes[0][before] == shapes[1].get(after) and not network.tail,
+        )
     written = Counter({port.tensor: port.tensor.values for port in network.inputs})
     writers: dict[Tensor, list[Layer]] = defaultdict(list)
 

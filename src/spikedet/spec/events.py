@@ -33,6 +33,7 @@ class EventInput(BaseModel):
     mask: Literal["spike", "sigmoid"] = "spike"
     synapses: tuple[Synapses, ...] = ()  # fine, then coarse; a checkpoint has them among its tensors instead
     simulated: bool = False  # trained on simulated events
+    streaming: bool = False  # The model has state. Each event reaches it once, so the window follows the step.
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

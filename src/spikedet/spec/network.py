@@ -164,6 +164,8 @@ class Network:
     outputs: tuple[Port, ...]
     tail: bytes = b""  # an ONNX model that the host runs from `outputs` to the source graph's outputs, if they differ
     tail_operators: tuple[str, ...] = ()  # of the source graph's nodes in it, for reports
+    # Each pair names an input and the output that it takes over for the next frame. It starts at 0.0.
+    states: tuple[tuple[str, str], ...] = ()
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:

@@ -26,7 +26,7 @@ from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
 
-FORMAT_VERSION = 1  # of the file and the network in it
+FORMAT_VERSION = 2  # of the file and the network in it
 SCHEDULE_REVISION = 1  # raise it when an instruction, a weight block or a `Scan` changes its meaning but not its layout
 METADATA_KEY = "spikedet.program"
 RECORDS = {kind.__name__: kind for kind in (Network, Layer, Term, Gate, Port, Tensor, Schedule, Scan, Placement)}
