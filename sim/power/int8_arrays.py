@@ -1,7 +1,7 @@
 """The two int8 arrays that the core is compared with.
 
 Both are built for little energy: RAMs feed the multipliers directly, there is no pipeline that 100 MHz does not need,
-and every wide register has an enable wherever it can rest. Sums are as wide as the core's.
+and wide registers have enables. Only the sparse array looks at its values to rest. Sums are as wide as the core's.
 """
 
 from amaranth import Cat, Module, Mux, Signal, Value, signed
@@ -32,7 +32,7 @@ class DenseArray(wiring.Component):
         for position, value in enumerate(self.values):
             for output, weight in enumerate(self.weights):
                 name = f"{position}_{output}"
-                m.d.comb += self.sums[position][output].eq(_accumulate(m, name, weight * value, 1, self.last))
+                m.d.comb += self.sums[position][output].eq(_accumulate(m, name, _product(weight, value), 1, self.last))
         return m
 
 
@@ -66,7 +66,7 @@ class SparseArray(wiring.Component):
             m.d.sync += last_word.eq(self.last)
         m.d.sync += [ending.eq(self.ready & last_word), adding.eq(Cat(self.sends).any()), self.sums_valid.eq(ending)]
         for column, result in enumerate(self.sums):
-            products = [row[column] * value for row, value in zip(self.weights, values, strict=True)]
+            products = [_product(row[column], value) for row, value in zip(self.weights, values, strict=True)]
             m.d.comb += result.eq(_accumulate(m, str(column), tree(products, Value.__add__), adding | ending, ending))
         return m
 
@@ -85,6 +85,15 @@ class SparseArray(wiring.Component):
                 m.d.comb += self.offsets[port].eq(index)
                 m.d.sync += value.eq(held[index])
         return value, leftover
+
+
+def _product(weight: Value, value: Value) -> Value:
+    """The rows are in offset binary, which has no signs to extend, and are still while the value is zero.
+
+    Yosys's own signed multiplier is busy whenever the weight changes, which costs the dense array half as much again.
+    """
+    rows = [(Mux(bit, weight, 0)[:8] ^ 128).shift_left(place) for place, bit in enumerate(value)]
+    return tree(rows, Value.__add__) - 128 * 255
 
 
 def _accumulate(m: Module, name: str, addend: Value, enable: Value | int, last: Value) -> Signal:
