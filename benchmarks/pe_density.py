@@ -1,4 +1,4 @@
-"""Accumulates per cycle per thousand LUTs: the PE, other ways to build its array, and dense int8 MAC arrays.
+"""Accumulates per cycle per thousand LUTs: the PE, and other ways to build its array.
 
     python benchmarks/pe_density.py [--family xc7]
 
@@ -17,8 +17,8 @@ from amaranth.lib.wiring import In, Out
 from rich.console import Console
 from rich.table import Table
 
-from spikedet.hw.array import SpikeArray, chained_sum, offset_binary
-from spikedet.hw.pipeline import add, delay_or_zero, register, tree
+from spikedet.hw.array import SpikeArray, chained_sum
+from spikedet.hw.pipeline import add, delay_or_zero
 from spikedet.hw.synthesis import FLOWS, synthesize
 from spikedet.hw.verilog import block_verilog, convert, module_name
 from spikedet.spec.target import Target
@@ -67,34 +67,11 @@ def doubling(m, total, ports, shared):
     return add(chained_sum(m, addends, "partial"), Mux(shared[0], total.shift_left(1), total))
 
 
-def plain_products(m, total, ports, shared):
-    """Yosys sends a `*` to a DSP block, so each product is written out as the rows that it would make in LUTs."""
-    rows = [[Mux(value[bit], weight, 0).shift_left(bit) for bit in range(8)] for weight, value in ports]
-    products = [register(m, sum(each)[:16].as_signed(), "product") for each in rows]
-    return total + tree(products, lambda a, b: register(m, a + b, "partial"))
-
-
-def booth_products(m, total, ports, shared):
-    """With every device of the core's array. A value comes as four of Booth's digits, each as the bits one, two and
-    minus, and `shared` makes up for the rows' offsets and ones' complements.
-    """
-    running = shared
-    for weight, digits in ports:
-        for place in range(4):
-            one, two, minus = digits.word_select(place, 3)
-            size = Mux(one, weight, 0) | Mux(two, weight.shift_left(1), 0)
-            running = add(running, offset_binary(Mux(minus, ~size, size)).shift_left(2 * place))[:PRODUCTS_BITS]
-        running = register(m, running, "partial")
-    return add(total, running.as_signed())
-
-
 COLUMNS = {
     "Ports shift by 0 to 7": partial(shifting, port_steps=8),
     "Ports shift by 0 or 1": partial(shifting, port_steps=2),
     "One shifter for each column": partial(shifting, port_steps=1),
     "No shifter: double the sum between steps": doubling,
-    "Dense int8 MAC array, written plainly": plain_products,
-    "Dense int8 MAC array, Booth's rows in chains": booth_products,
 }
 
 
