@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from spikedet.sim.ports import rest_state
 from spikedet.spec.counts import Counts
 from spikedet.spec.program import Program
 from spikedet.support.progress import Progress, no_progress
@@ -54,12 +55,20 @@ class FloatBackend(Backend):
 @dataclass(eq=False)
 class ProgramBackend(Backend):
     program: Program
+    _at_rest: bool = field(default=True, init=False)
+
+    def reset(self) -> None:
+        self._at_rest = True
 
     def _named(self, frame: np.ndarray) -> dict[str, np.ndarray]:
-        return {self.program.network.inputs[0].name: frame}
+        state, self._at_rest = rest_state(self.program.network) if self._at_rest else {}, False
+        return {self.program.network.inputs[0].name: frame, **state}
 
 
+@dataclass(eq=False)
 class SimulatorBackend(ProgramBackend):
+    keeps_tensors: bool = False
+
     @cached_property
     def _simulator(self) -> Simulator:
         from spikedet.sim.simulator import Simulator
@@ -67,12 +76,13 @@ class SimulatorBackend(ProgramBackend):
         return Simulator(self.program)
 
     def run(self, frame: np.ndarray) -> Step:
-        result = self._simulator.run(self._named(frame))
+        result = self._simulator.run(self._named(frame), trace=self.keeps_tensors)
+        self._tensors = result.tensors
         return Step(result.outputs, result.counts)
 
-    def spike_maps(self, frame: np.ndarray) -> dict[str, np.ndarray]:
-        """Give each layer's output for a frame, as integers of height × width × channels, by the layer's name."""
-        tensors = self._simulator.run(self._named(frame), trace=True).tensors
+    def spike_maps(self) -> dict[str, np.ndarray]:
+        """Give each layer's output for the last frame, as integers of height × width × channels, by its name."""
+        tensors = self._tensors
         assert tensors is not None
         return {layer.name: tensors[layer.output] for layer in self.program.network.layers}
 

@@ -44,10 +44,11 @@ class Quantiser(ABC):
         calibration: Calibration,
         settings: QuantiserSettings,
         refined: frozenset[Node] = frozenset(),
+        encoding: InputEncoding | None = None,
     ) -> None:
         self.graph, self.calibration, self.settings, self.refined = graph, calibration, settings, refined
         self.roles = Roles.of(graph)
-        self.input: InputEncoding = encode_input(graph, self.roles, settings.preprocessing, calibration.frames)
+        self.input = encoding or encode_input(graph, self.roles, settings.preprocessing, calibration.frames)
         self.params_of = {port.node: port.params for port in self.input.ports}
         refusals = Refusals()
         for node in graph.nodes():
@@ -161,7 +162,7 @@ def _strongest_inputs(link: Link) -> Indices:
 
 
 def _whole_numbers(node: Node, least: Reals, most: Reals) -> QuantParams:
-    least, most = (np.clip(sums.floor(end), node.low, node.high) for end in (least, most))
+    least, most = (np.clip(sums.floor(end), node.low, node.high) for end in (least - node.strict, most))
     low = np.where(np.isfinite(node.low), node.low, least.min())
     if np.isfinite(node.high).any():  # The ceiling has to be that bound in every channel that can reach it.
         low = np.where(np.isfinite(node.low), low, node.high - (node.high - least).max())
