@@ -73,5 +73,5 @@ def map_to_cells(
 
 
 def unit_modules(verilog: str, top: str) -> list[str]:
-    """The modules that are mapped, and so reported, apart. Numbered copies and deep ones join their parents."""
-    return [top, *re.findall(rf"^module \\({top}(?:\.[a-z_]+){{1,{UNIT_DEPTH}}}) ", verilog, re.MULTILINE)]
+    """The modules that are mapped, and so reported, apart. Deeper ones join their parents."""
+    return [top, *re.findall(rf"^module \\({top}(?:\.\w+){{1,{UNIT_DEPTH}}}) ", verilog, re.MULTILINE)]

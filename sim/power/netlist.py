@@ -43,7 +43,8 @@ class Netlist:
 
     def __init__(self, folder: Path, top: str, library: Library) -> None:
         self.folder, self.top, self.library = folder, top, library
-        module = json.loads((folder / "netlist.json").read_bytes())["modules"][top]
+        modules = json.loads((folder / "netlist.json").read_bytes())["modules"]
+        module = modules[top]
         self.net_names = {name: _nets(wire["bits"]) for name, wire in module["netnames"].items()}
         self.net_count = 1 + max(max(nets, default=1) for nets in self.net_names.values())
         self.inputs: dict[str, list[int]] = {}  # what the ports and the RAMs give to the gates
@@ -58,7 +59,7 @@ class Netlist:
             if cell["type"] in library:
                 by_type[cell["type"]][name] = cell["connections"]
             elif cell["connections"]:
-                self._add_ram(name, cell)
+                self._add_ram(name, cell | {"parameters": modules[cell["type"]]["parameter_default_values"]})
         self.instances = [self._instances(library.cell(kind), cells) for kind, cells in by_type.items()]
         self.flip_flops = [each for each in self.instances if each.cell.next_state]
         self.clock_gates = [each for each in self.instances if each.cell.enable]

@@ -37,7 +37,7 @@ module ram_counter #(parameter BITS = 8) (input clk, input write_enable, input r
     accesses <= accesses + write_enable + read_enable;
     if ({CORE}.irq && !written) begin
       file = $fopen("rams", "a");
-      $fdisplay(file, "%m %0d", accesses * BITS);
+      $fdisplay(file, "%m %0d %0d", accesses, BITS);
       $fclose(file);
       written <= 1;
     end
@@ -69,15 +69,16 @@ bind {core} recorder recorder(.*);
 
 def check_ram_counts(folder: Path, counts: Counts, target: Target) -> None:
     """Hold the simulator's bytes of each buffer against the enables that RAM_COUNTER saw."""
-    bits: Counter[str] = Counter()
-    for path, accessed in re.findall(r"^(.*) (\d+)$", (folder / "rams").read_text(), re.MULTILINE):
-        bits[next((name for part, name in RAM_COUNTS.items() if part in path), path)] += int(accessed)
-    for name, total in bits.items():
-        # A sum is priced as four bytes, however narrow the target makes it.
-        seen = total * SUM_BYTES // target.accumulator_bits if name == "sum_buffer_bytes" else total // 8
-        counted = int(getattr(counts, name).sum()) if name in RAM_COUNTS.values() else 0
-        if seen != counted:
-            raise SpikedetError(f"The Verilog's RAMs show {seen:,} for {name}, where the simulator has {counted:,}.")
+    seen: Counter[str] = Counter()
+    for path, accesses, bits in re.findall(r"^(.*) (\d+) (\d+)$", (folder / "rams").read_text(), re.MULTILINE):
+        name = next((name for part, name in RAM_COUNTS.items() if part in path), path)
+        # A word is priced in whole bytes, and a sum as four of them however narrow the target makes it.
+        word_bytes = target.neurons * SUM_BYTES if name == "sum_buffer_bytes" else -(-int(bits) // 8)
+        seen[name] += int(accesses) * word_bytes
+    counted = Counter({name: int(getattr(counts, name).sum()) for name in RAM_COUNTS.values()})
+    if wrong := [name for name in seen | counted if seen[name] != counted[name]]:
+        faults = (f"{seen[name]:,} for {name}, where the simulator has {counted[name]:,}" for name in wrong)
+        raise SpikedetError(f"The Verilog's RAMs show {'; and '.join(faults)}.")
 
 
 class Recorder:

@@ -38,12 +38,12 @@ def _verilog(netlist: Netlist) -> tuple[str, str]:
     verilog, modules = (netlist.folder / "netlist.v").read_text(encoding="utf-8"), {}
     for kind, ram in {ram["type"]: ram for ram in netlist.rams.values()}.items():
         widths = {port: len(nets) for port, nets in ram["connections"].items()}
-        data_bits, address_bits = widths["read_data"], widths["read_address"]
-        name = f"spikedet_ram_{2**address_bits}x{data_bits}"
+        sizes = {name: int(bits, 2) for name, bits in ram["parameters"].items()}
+        name = f"spikedet_ram_{sizes['WORDS']}x{sizes['DATA_BITS']}_{sizes['ADDRESS_BITS']}"
         verilog = verilog.replace(f"\\{kind} ", name)
         ports = ", ".join(f"{ram['port_directions'][port]} [{width - 1}:0] {port}" for port, width in widths.items())
         wires = ", ".join(f".{port}({port})" for port in widths)
-        parameters = f".DATA_BITS({data_bits}), .ADDRESS_BITS({address_bits})"
+        parameters = ", ".join(f".{parameter}({size})" for parameter, size in sizes.items())
         modules[name] = f"module {name}({ports});\n  spikedet_ram #({parameters}) ram({wires});\nendmodule\n\n"
     return verilog, "".join(modules.values()) + RAM_VERILOG
 

@@ -4,6 +4,7 @@ Gates have no delay, so each net changes at most once in a cycle, while the cloc
 its internal energy, in the state that the cell is in, and ½CV² for its capacitance.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +29,7 @@ class Switching:
 
 
 class Meter:
-    """Cells are in the order of `Netlist.instances`. A unit is a module's path, and the top's is empty."""
+    """Cells are in the order of `Netlist.instances`. A unit is a module's path, or that of numbered copies."""
 
     def __init__(self, netlist: Netlist, modules: list[str]) -> None:
         self.netlist = netlist
@@ -114,4 +115,4 @@ def _of_output(energies: list[InternalEnergy], edge: Edge, changed: dict[str, Bi
 def _unit(cell: str, paths: set[str]) -> str:
     while cell not in paths:
         cell = cell.rpartition(".")[0]
-    return cell
+    return re.sub(r"\d+\b", "", cell)

@@ -15,6 +15,7 @@ from spikedet.sim.power.switching import KINDS
 from spikedet.support.text import printable
 
 LEFT_OUT = ("wires and their buffers", "the clock tree", "glitches", "the RAMs' area and leakage")
+LEAST_LISTED_SHARE = 0.005
 STANDARD_ERRORS = 1.96  # for 95% confidence
 
 
@@ -123,6 +124,7 @@ def render(power: Power) -> Group:
         "name": "all",
         "flip_flops": sum(unit["flip_flops"] for unit in figures["units"]),
     }
+    listed = [unit for unit in figures["units"] if unit["logic_mj"] >= LEAST_LISTED_SHARE * logic]
     units = (
         [
             unit["name"],
@@ -131,7 +133,7 @@ def render(power: Power) -> Group:
             f"{unit['flip_flops']:,}",
             f"{unit['area_um2']:,.0f}",
         ]
-        for unit in (*figures["units"], whole)
+        for unit in (*listed, whole)
     )
     headers = ["Unit", *(f"{kind.capitalize()} µJ" for kind in KINDS), "Share", "Flip-flops", "µm²"]
     rows = [
@@ -143,7 +145,7 @@ def render(power: Power) -> Group:
     ]
     return Group(
         Text(lead, "bold"),
-        table("By unit, each without those inside it", headers, units),
+        table("By unit, each without those inside it (--json has the smallest too)", headers, units),
         table("In all", [""] * 3, rows, (0, 2)),
         Text(f"\nThe gates did just what the Verilog did in all {power.samples:,} sampled cycles."),
         Text(f"Left out: {'; '.join(LEFT_OUT)}. Timing is not checked."),
