@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from spikedet.hw import layouts
 from spikedet.hw.neuron_bank import NeuronBank
 from spikedet.hw.pe import ProcessingElement, drain_latency, finish_latency, peek_latency
-from spikedet.hw.pipeline import Countdown, delay_with_reset, log2, split
+from spikedet.hw.pipeline import Countdown, delay_with_reset, log2, split, wire
 from spikedet.hw.shortcut_reader import ShortcutReader
 from spikedet.hw.spike_buffer import read_latency
 from spikedet.hw.stage import Stage
@@ -84,7 +84,8 @@ class Engine(wiring.Component):
         m.d.sync += pe.peek.eq(start | pe.peek & ~lines.last)
         number = lines.running("number", range(isa.HEADER.itemsize), 0, 1)
         arrived = Stage.first(m, "headers", self.target, pe.peek, number=number).at(peek_latency(self.target))
-        stored = split(pe.line, 8 * isa.HEADER.itemsize)
+        quiet = wire(m, Mux(arrived.valid, pe.line, 0), "header_line")  # weights would switch at every register
+        stored = split(quiet, 8 * isa.HEADER.itemsize)
         for output, header in enumerate(bank.headers):
             line, place = divmod(output, in_line)
             kept = Signal.like(header, name=f"header{output}", reset_less=True)

@@ -49,8 +49,8 @@ class Pacer(wiring.Component):
         ]
 
         coming = lengths.o.payload
-        left = Signal.like(coming.cycles)
-        words = Signal.like(coming.words, reset_less=True)
+        left = Signal.like(coming.cycles, name="left")
+        words = Signal.like(coming.words, name="words", reset_less=True)
         m.d.comb += [lengths.o.ready.eq(left[1:] == 0), self.ending.eq(left == 1)]
         with m.If(lengths.o.ready & lengths.o.valid):
             m.d.comb += self.opens.eq(coming.slices)
@@ -71,7 +71,7 @@ class Pacer(wiring.Component):
         counted = by_byte.cut("by_piece", counts=[total(counts) for counts in by_byte.counts])
         opening = Signal(init=1)
         complete = Signal()
-        words = Signal(range(MAX_WORDS + 1), reset_less=True)
+        words = Signal(range(MAX_WORDS + 1), name="counted_words", reset_less=True)
         most = MAX_WORDS * self.target.word_bytes
         spikes = [Signal(range(most + 1), name=f"spikes{index}", reset_less=True) for index in range(SLICES)]
         m.d.sync += complete.eq(counted.valid & counted.last)
