@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
-from amaranth import ClockSignal, Instance
+from amaranth import ClockSignal, Instance, Signal, Value
 
 from spikedet.support.errors import SpikedetError
 
-VCO_MHZ = 600  # the middle of its range, 400 to 800
-MIN_COMPARISON_MHZ = 3.125
+# The limits are those of LiteX's ECP5PLL. Trellis's ecppll lets the phase detector go down to 3.125 MHz.
+VCO_MHZ = (400, 800)
+MIN_PHASE_DETECTOR_MHZ = 10
 PHASE_STEPS = 8  # in a period of the VCO
 
 # Read data stands from 5.4 ns after one of the SDRAM's edges until 2.5 ns after the next. With this lead, our edge
@@ -21,15 +21,26 @@ SDRAM_LEAD_NS = 3.75
 
 @dataclass(frozen=True)
 class Pll:
+    """The loop closes through an output of its own, so the system's clock can be any fraction of the VCO's."""
+
     input_mhz: float
     input_divisor: int
-    multiplier: int
+    feedback_divisor: int
+    output_divisor: int
 
     @classmethod
     def between(cls, input_mhz: float, output_mhz: float) -> Pll:
-        divisors = range(1, int(input_mhz / MIN_COMPARISON_MHZ) + 1)
-        choices = [cls(input_mhz, divisor, round(output_mhz * divisor / input_mhz)) for divisor in divisors]
-        best = min(choices, key=lambda choice: round(abs(choice.output_mhz - output_mhz), 6))
+        """Of the settings that give the clock, takes the one whose VCO is nearest to the middle of its range."""
+        choices = [
+            cls(input_mhz, divisor, feedback, max(round(input_mhz * feedback / divisor / output_mhz), 1))
+            for divisor in range(1, int(input_mhz / MIN_PHASE_DETECTOR_MHZ) + 1)
+            for feedback in range(
+                math.ceil(VCO_MHZ[0] * divisor / input_mhz), int(VCO_MHZ[1] * divisor / input_mhz) + 1
+            )
+        ]
+        best = min(
+            choices, key=lambda pll: (round(abs(pll.output_mhz - output_mhz), 3), abs(2 * pll.vco_mhz - sum(VCO_MHZ)))
+        )
         if not math.isclose(best.output_mhz, output_mhz, abs_tol=0.001):
             raise SpikedetError(
                 f"The PLL cannot make {output_mhz:g} MHz from {input_mhz:g}. Set clock_mhz = {best.output_mhz:.3f}."
@@ -37,15 +48,27 @@ class Pll:
         return best
 
     @property
-    def output_mhz(self) -> float:
-        return self.input_mhz * self.multiplier / self.input_divisor
+    def vco_mhz(self) -> float:
+        return self.input_mhz / self.input_divisor * self.feedback_divisor
 
-    def instance(self, reference: Any, locked: Any) -> Instance:
+    @property
+    def output_mhz(self) -> float:
+        return self.vco_mhz / self.output_divisor
+
+    def instance(self, reference: Value, locked: Signal) -> Instance:
         """Drives the domains `sync` and `sdram`. The loop filter and the first phase are those that ecppll chooses."""
-        divisor = round(VCO_MHZ / self.output_mhz)
-        lag = round(PHASE_STEPS * divisor * (1 - SDRAM_LEAD_NS * self.output_mhz / 1000))
+        lag = round(PHASE_STEPS * self.output_divisor * (1 - SDRAM_LEAD_NS * self.output_mhz / 1000))
         coarse, fine = divmod(lag, PHASE_STEPS)
-        first_phase = (divisor - 1) // 2
+        first_phase, feedback = (self.feedback_divisor - 1) // 2, Signal()
+        outputs = {
+            "CLKOP": (feedback, self.feedback_divisor, first_phase, 0),
+            "CLKOS": (ClockSignal("sync"), self.output_divisor, first_phase, 0),
+            "CLKOS2": (ClockSignal("sdram"), self.output_divisor, first_phase + coarse, fine),
+        }
+        settings: dict[str, object] = {}
+        for name, (clock, divisor, coarse_phase, fine_phase) in outputs.items():
+            settings |= {f"o_{name}": clock, f"p_{name}_ENABLE": "ENABLED", f"p_{name}_DIV": divisor}
+            settings |= {f"p_{name}_CPHASE": coarse_phase, f"p_{name}_FPHASE": fine_phase}
         return Instance(
             "EHXPLLL",
             a_ICP_CURRENT="12",
@@ -53,21 +76,12 @@ class Pll:
             a_MFG_ENABLE_FILTEROPAMP="1",
             a_MFG_GMCREF_SEL="2",
             p_CLKI_DIV=self.input_divisor,
-            p_CLKFB_DIV=self.multiplier,
+            p_CLKFB_DIV=1,
             p_FEEDBK_PATH="CLKOP",
-            p_CLKOP_ENABLE="ENABLED",
-            p_CLKOP_DIV=divisor,
-            p_CLKOP_CPHASE=first_phase,
-            p_CLKOP_FPHASE=0,
-            p_CLKOS_ENABLE="ENABLED",
-            p_CLKOS_DIV=divisor,
-            p_CLKOS_CPHASE=first_phase + coarse,
-            p_CLKOS_FPHASE=fine,
             i_RST=0,
             i_STDBY=0,
             i_CLKI=reference,
-            i_CLKFB=ClockSignal("sync"),
-            o_CLKOP=ClockSignal("sync"),
-            o_CLKOS=ClockSignal("sdram"),
+            i_CLKFB=feedback,
             o_LOCK=locked,
+            **settings,
         )

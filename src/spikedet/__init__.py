@@ -10,6 +10,7 @@ from spikedet.support.errors import SpikedetError
 
 if TYPE_CHECKING:
     from spikedet.api.bitstream import bitstream
+    from spikedet.api.compare import compare
     from spikedet.api.compile import compile
     from spikedet.api.demo import demo
     from spikedet.api.energy import energy
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from spikedet.api.explore import explore
     from spikedet.api.export import export
     from spikedet.api.inspect import inspect
+    from spikedet.api.power import power
     from spikedet.api.run import run
     from spikedet.api.simulate_events import simulate_events
     from spikedet.api.synth import synth
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "SpikedetError",
     "bitstream",
+    "compare",
     "compile",
     "demo",
     "energy",
@@ -33,6 +36,7 @@ __all__ = [
     "explore",
     "export",
     "inspect",
+    "power",
     "run",
     "simulate_events",
     "synth",

@@ -9,7 +9,7 @@ from pathlib import Path
 from spikedet.sw.data.label_files import MASK_FOLDERS, LabelFinder
 from spikedet.sw.data.layout import IMAGES_WORD, by_folder, named_like, split_of
 
-NOT_PHOTOGRAPHS = re.compile(rf"({'|'.join(MASK_FOLDERS)}|segmentationobject|labels|annotations)(?![a-z])", re.I)
+NOT_PHOTOGRAPHS = re.compile(rf"({'|'.join(MASK_FOLDERS)}|segmentationobject)(?![a-z])", re.I)
 BACKGROUNDS = re.compile("negative|background", re.IGNORECASE)
 SSDD_EXTRAS = re.compile(r"JPEGImages(_test_(in|off)shore|.*_GT.*)")
 SSDD_SPLITS = ("JPEGImages_train", "JPEGImages_test")
@@ -25,7 +25,7 @@ def photographs(root: Path, files: Sequence[Path]) -> list[Path]:
                 beside.setdefault(top.parent, []).extend(held)
     labelled = {home: {file.stem for file in held if finder.find(file)} for home, held in beside.items()}
     left_out = {folder for folder, held in folders.items() if _is_extra(root, folder, held, labelled, finder)}
-    return [file for file in files if file.parent not in left_out]
+    return [file for file in files if not left_out or file.parent not in left_out]
 
 
 def _from(root: Path, folder: Path) -> list[Path]:

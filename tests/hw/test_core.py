@@ -10,6 +10,7 @@ from spikedet.hw.verilog import block_verilog, module_name
 from spikedet.sim.ports import encode_inputs
 from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.spec import isa, registers
+from spikedet.spec.image import instruction_bytes, instruction_image, port_block, raw_image
 from spikedet.spec.isa import INSTRUCTION_BYTES, Op
 from spikedet.spec.program import Program
 from spikedet.spec.registers import Status
@@ -59,7 +60,7 @@ async def check_results(system, frame):
     for tensor, values in read_outputs(frame.program, image).items():
         assert np.array_equal(values, frame.tensors[tensor])
     schedule = frame.program.schedule
-    constants = schedule.instructions.size + schedule.weights.size
+    constants = len(raw_image(frame.program))
     assert np.array_equal(image[:constants], frame.image[:constants])
     assert await system.read(registers.ACCUMULATES) == frame.accumulates
     assert await system.read(registers.INSTRUCTIONS) == len(schedule.instructions)
@@ -111,6 +112,47 @@ def test_a_program_runs_alike_at_any_base_and_counters_start_afresh(on_core, sho
     on_core(relocate, short)
 
 
+async def double_buffer(dut, frame):
+    """The program's own blocks hold noise, so only the moved inputs can give the right outputs."""
+    system = await System.power_up(dut, TINY, 0.1)
+    network, base, image = frame.program.network, 0x2_0000, frame.image.copy()
+    inputs, outputs = (port_block(frame.program, ports) for ports in (network.inputs, network.outputs))
+    system.memory.bytes.write(0x1000, image[inputs.start : inputs.stop].tobytes())
+    image[inputs.start : inputs.stop] ^= 0xFF
+    await system.write(registers.INPUTS, 0x1000)
+    await system.write(registers.OUTPUTS, 0xF000_0000)
+    await system.start(image, base)
+    system.rules.allowed = range(2**32)
+    await system.write(registers.INPUTS, 0)  # for the next frame
+    await system.write(registers.OUTPUTS, 0)
+    assert await system.finish() == Status.DONE
+    assert system.memory.bytes.read(base + outputs.start, len(outputs)) == image[outputs.start : outputs.stop].tobytes()
+    image[outputs.start : outputs.stop] = np.frombuffer(system.memory.bytes.read(0xF000_0000, len(outputs)), np.uint8)
+    for tensor, values in read_outputs(frame.program, image).items():
+        assert np.array_equal(values, frame.tensors[tensor])
+    await run_and_check(system, frame)
+
+
+def test_registers_move_the_inputs_and_the_outputs(on_core, short):
+    on_core(double_buffer, short)
+
+
+async def abort(dut, frame):
+    system = await System.power_up(dut, TINY, 0.1)
+    for busy in (dut.m_axi_rvalid, dut.trace_count):
+        await system.start(frame.image, 0x4000)
+        while not int(busy.value):
+            await RisingEdge(dut.clk)
+        await system.write(registers.CONTROL, 2)
+        assert await system.finish() == Status.ABORTED
+        assert await system.read(registers.INSTRUCTIONS) < len(frame.program.schedule.instructions)
+    await run_and_check(system, frame)
+
+
+def test_an_abort_leaves_the_bus_clean_and_the_core_ready(on_core, short):
+    on_core(abort, short)
+
+
 async def reset_in_mid_frame(dut, frame):
     system = await System.power_up(dut, TINY, 0.1)
     for busy, busy_cycles in ((dut.m_axi_rvalid, 70), (dut.trace_count, 9), (dut.m_axi_wvalid, 5)):
@@ -128,8 +170,10 @@ def test_reset_while_loading_firing_or_storing_leaves_the_core_ready(on_core, sh
 
 
 def with_instruction(frame, index, instruction):
-    image = frame.image.copy()
-    image[index * INSTRUCTION_BYTES :][:INSTRUCTION_BYTES] = instruction
+    image, instructions = frame.image.copy(), frame.program.schedule.instructions.copy()
+    instructions[index] = instruction
+    code = np.frombuffer(instruction_image(instructions, TINY), np.uint8)
+    image[: len(code)] = code
     return image
 
 
@@ -157,7 +201,7 @@ def test_stops_at_a_bad_instruction(on_core, short):
 
 async def bus_errors(dut, frame):
     system = await System.power_up(dut, TINY, 0.1)
-    base, code = 0x4000, frame.program.schedule.instructions.size
+    base, code = 0x4000, instruction_bytes(len(frame.program.schedule.instructions), TINY)
     weights = range(base + code, base + code + 4)
     for unreadable, unwritable in [(range(base + 68, base + 72), ()), (weights, ()), ((), range(2**32))]:
         system.memory.unreadable, system.memory.unwritable = unreadable, unwritable

@@ -8,11 +8,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from spikedet.report import headline
+from spikedet.report.accuracy import Accuracy
 from spikedet.report.formatting import CYCLE_USES, ENERGIES, digits, share, si
 from spikedet.report.results import Frame, Summary
 from spikedet.support.text import printable
+from spikedet.sw.tasks.scores import Scores
 
 FINDINGS_LISTED = 12
+CLASSES_LISTED = 20
 
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> Group:
@@ -28,11 +31,19 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], lef
 
 
 def render(summary: Summary, *, layers: bool = True, frames: bool = True) -> Group:
-    parts: list[RenderableType] = [_layers(summary)] if layers else []
+    parts: list[RenderableType] = [Text(headline.verdict(summary), "bold")]
+    parts += [_layers(summary)] if layers else []
     if frames:
         parts += _findings(summary.first_frames[0]) if summary.count == 1 else _frames(summary)
         parts += [Text(f" {summary.advice} Or save them with --outputs.")] if summary.advice else []
     return Group(*parts, *_totals(summary))
+
+
+def classes(scores: Scores) -> Group:
+    accuracy = Accuracy(scores)
+    rows, others = accuracy.classes, ", ".join(f"{name}: {value}" for name, value in accuracy.other_figures.items())
+    listed = table("Accuracy, out of 100", accuracy.headings, rows[:CLASSES_LISTED])
+    return Group(listed, *_more(len(rows[CLASSES_LISTED:])), Text(f" {others}.\n"))
 
 
 def _layers(summary: Summary) -> Group:
@@ -89,7 +100,7 @@ def _totals(summary: Summary) -> Iterator[RenderableType]:
     yield table(f"Counted by {counter}, for {headline.scope(summary)}", [""] * 3, headline.counted(summary), (0, 2))
     uses = ([use, f"{n:,.0f}", share(n, mean["cycles"]), CYCLE_USES[use]] for use, n in mean["cycles_by_use"].items())
     yield table("Where the cycles go (counted by the simulator)", [""] * 4, uses, (0, 3))
-    energies = ([name, f"{digits(mj)} mJ", ENERGIES[name]] for name, mj in mean["energy_mj"].items())
+    energies = ([name, f"{digits(mean['energy_mj'][name])} mJ", meaning] for name, meaning in ENERGIES.items())
     yield table("Energy (modelled: counts × a table of prices)", [""] * 3, energies, (0, 2))
     total = mean["energy_mj"]["total"]
     parts = (f"{name.replace('_', ' ')} {share(mj, total)}" for name, mj in mean["energy_parts_mj"].items())

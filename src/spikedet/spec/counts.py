@@ -36,6 +36,7 @@ class Counts:
     weight_buffer_bytes: Column
     sum_buffer_bytes: Column
     queue_bytes: Column  # of the dispatcher's queues
+    dma_bytes: Column  # of the codec's RAMs, the queue of plain stores and the buffer of instructions
 
     @property
     def cycles(self) -> Column:
