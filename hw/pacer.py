@@ -13,7 +13,7 @@ from spikedet.hw import layouts
 from spikedet.hw.pipeline import count_ones, folds, maximum, select, split, total, tree, wire
 from spikedet.hw.queue import Queue
 from spikedet.hw.stage import Stage
-from spikedet.spec.passes import MAX_WORDS, SLICES
+from spikedet.spec.passes import LENGTH_BYTES, MAX_WORDS, SLICES
 from spikedet.spec.target import Target
 
 
@@ -41,7 +41,8 @@ class Pacer(wiring.Component):
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
         measured = self._measure(m, self._add_up(m))
-        length = data.StructLayout({"cycles": len(measured.cycles), "slices": SLICES, "words": len(measured.words)})
+        fields = {"cycles": len(measured.cycles), "slices": SLICES}
+        length = data.StructLayout(fields | {"words": 8 * LENGTH_BYTES - sum(fields.values())})
         m.submodules.lengths = lengths = Queue(length, self.depth)
         m.d.comb += [
             lengths.i.valid.eq(measured.valid),
@@ -50,7 +51,7 @@ class Pacer(wiring.Component):
 
         coming = lengths.o.payload
         left = Signal.like(coming.cycles, name="left")
-        words = Signal.like(coming.words, name="words", reset_less=True)
+        words = Signal.like(measured.words, name="words", reset_less=True)
         m.d.comb += [lengths.o.ready.eq(left[1:] == 0), self.ending.eq(left == 1)]
         with m.If(lengths.o.ready & lengths.o.valid):
             m.d.comb += self.opens.eq(coming.slices)

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.build import Platform
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
 from spikedet.hw.pipeline import log2, wire
 from spikedet.hw.queue import Queue
 from spikedet.hw.stage import Stage
-from spikedet.spec.passes import octet_bits
+from spikedet.spec.passes import octet_bits, piece_bytes
 from spikedet.spec.target import Target
 
 
 def piece(target: Target) -> data.StructLayout:
     """One byte from each octet of a word. `first` marks the slice's first piece in a position."""
-    return data.StructLayout({"spikes": target.word_bytes, "octet": octet_bits(target), "first": 1})
+    octet = 8 * piece_bytes(target) - target.word_bytes - 1
+    return data.StructLayout({"spikes": target.word_bytes, "octet": octet, "first": 1})
 
 
 class Picker(wiring.Component):
@@ -31,7 +32,7 @@ class Picker(wiring.Component):
         self.target, self.depth = target, depth
         super().__init__(
             {
-                "pieces": In(stream.Signature(piece(target), always_ready=True)),
+                "pieces": In(wiring.Signature({"valid": Out(1), "payload": Out(piece(target))})),
                 "packed": In(1),
                 "open": In(1),
                 "wants": Out(1),
@@ -43,11 +44,11 @@ class Picker(wiring.Component):
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
         m.submodules.queue = queue = Queue(piece(self.target), self.depth)
-        wiring.connect(m, wiring.flipped(self.pieces), queue.i)
+        m.d.comb += [queue.i.valid.eq(self.pieces.valid), queue.i.payload.eq(self.pieces.payload)]
         head = queue.o.payload
 
-        spikes = Signal.like(head.spikes, reset_less=True)
-        octet = Signal.like(head.octet, reset_less=True)
+        spikes = Signal.like(head.spikes, name="spikes", reset_less=True)
+        octet = Signal(octet_bits(self.target), reset_less=True)
         holding = Signal()
         untouched = Signal(reset_less=True)
         rest = wire(m, spikes & (spikes - 1)[: len(spikes)], "rest")

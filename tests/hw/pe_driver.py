@@ -1,85 +1,108 @@
 """Drives the Verilog of the PE and of the pipelined neuron, and reports what comes out."""
 
+from collections import deque
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from cocotb.triggers import FallingEdge
 
 from spikedet.hw import layouts
-from spikedet.hw.pipelined_neuron import PipelinedNeuron
+from spikedet.hw.dispatcher import lead
+from spikedet.hw.pe import drain_latency
+from spikedet.hw.pipelined_neuron import PipelinedNeuron, neuron_latency
 from spikedet.hw.verilog import block_verilog, convert, module_name
 from tests.hw.kit import cycle, reset, simulate, stalls
 
 
 class Pass(NamedTuple):
-    weights: np.ndarray  # the weight buffer from its start, as rows of `columns`
-    words: np.ndarray  # positions × words × columns
-    lines: list  # of each word of a position
+    lines: np.ndarray  # the weight buffer from its start
+    words: np.ndarray  # positions × words × bytes; word w of a position has the turn w
+    ports: int
     width: int
-    firing_cycles: int = 1
+    least_cycles: int
+    packed_source: bool = False
+    packed_weights: bool = False
     word_beats: int = 0  # if lanewise
 
 
 class Outcome(NamedTuple):
     sums: np.ndarray  # positions × width
-    cycles: int  # from the first word to the last sums
+    cycles: list  # from each position's end to the next one's
     accumulates: int
 
 
 def run_pe(folder, target, passes, stall_share=0.0):
-    """An outcome for each pass. Its cycles leave out the pipeline's latency, which is measured on one silent word."""
-    silent = Pass(np.zeros((0, target.columns), np.int8), np.zeros((1, 1, target.columns), np.uint8), [0], 1)
-    verilog = block_verilog("pe", target)
-    empty, *outcomes = simulate(folder, verilog, module_name("pe"), drive_pe, target, [silent, *passes], stall_share)
-    return [outcome._replace(cycles=outcome.cycles - empty.cycles + 1) for outcome in outcomes]
+    return simulate(folder, block_verilog("pe", target), module_name("pe"), drive_pe, target, passes, stall_share)
 
 
 async def drive_pe(dut, target, passes, stall_share):
-    await reset(dut, weights_valid=0, word_valid=0, reserve=0, peek=0)
+    await reset(dut, weights_valid=0, word_valid=0, places_reserve=0, start=0, peek=0, drain_valid=0)
     return [await drive_pass(dut, target, each, stalls(stall_share)) for each in passes]
 
 
 async def drive_pass(dut, target, work, gaps):
-    for address, beat in enumerate(work.weights.astype(np.int8).reshape(-1, target.bus_bytes)):
+    for address, beat in enumerate(work.lines.astype(np.uint8).reshape(-1, target.bus_bytes)):
         await cycle(dut, weights_valid=1, weights_address=address, weights_data=int.from_bytes(beat, "little"))
-    counts = {"width": work.width, "firing_cycles": work.firing_cycles, "word_beats": max(work.word_beats, 1)}
-    pace = layouts.PACE.const({"lanewise": bool(work.word_beats)} | {name: n - 1 for name, n in counts.items()})
-    for _ in range(3):
-        await cycle(dut, weights_valid=0, pace=pace.as_bits())
+    fields = {"lanewise": bool(work.word_beats), "port_bits": work.ports.bit_length() - 1}
+    fields |= {"packed_source": work.packed_source, "packed_weights": work.packed_weights}
+    fields |= {"width": work.width - 1, "least_cycles": work.least_cycles - 1}
+    for start in (0, 1, 0, 0, 0, 0, 0, 0):
+        await cycle(dut, weights_valid=0, op=layouts.PACE.const(fields).as_bits(), start=start)
 
-    values = [getattr(dut, f"word_values_{column}") for column in range(target.columns)]
-    results = [getattr(dut, f"sums_{column}") for column in range(work.width)]
-    words = work.words.reshape(-1, target.columns).tolist()
-    sums, reserved, sent, cycles, accumulates = [], 0, 0, 0, 0
-    while len(sums) < len(work.words):
-        sending = sent < reserved and not next(gaps)
-        if sending:
-            for port, value in zip(values, words[sent], strict=True):
-                port.value = value
-            dut.word_line.value = work.lines[sent % len(work.lines)]
-            dut.word_last.value = (sent + 1) % len(work.lines) == 0
-        await FallingEdge(dut.clk)  # to see this cycle's `room`
-        reserving = reserved < len(words) and bool(dut.room.value) and not next(gaps)
-        await cycle(dut, word_valid=sending, reserve=reserving)
-        reserved, sent = reserved + reserving, sent + sending
-        cycles += sent > 0
+    chunks, offered = len(range(0, work.width, target.neurons)), offers(dut, target, work, gaps)
+    sums, ends, asked, accumulates = [], [], {}, 0
+    for now in count():
+        await FallingEdge(dut.clk)  # to see this cycle's `room` and `finishing`
+        ends += [now] * int(dut.drain_finishing.value)
+        if draining := bool(ends) and now - ends[-1] < chunks:
+            asked[now + drain_latency(target)] = dut.drain_chunk.value = now - ends[-1]
+        await cycle(dut, drain_valid=draining, **next(offered))
         accumulates += int(dut.accumulates.value)
-        if dut.sums_valid.value:
-            sums.append([result.value.to_signed() for result in results])
-    return Outcome(np.array(sums), cycles, accumulates)
+        if now in asked:
+            used = min(target.neurons, work.width - asked[now] * target.neurons)
+            sums += [getattr(dut, f"drain_sums_{neuron}").value.to_signed() for neuron in range(used)]
+        if len(sums) == len(work.words) * work.width:
+            return Outcome(np.reshape(sums, (-1, work.width)), np.diff(ends).tolist(), accumulates)
 
 
-def run_neuron(folder, bits, cases):
+def offers(dut, target, work, gaps):
+    """Each cycle's inputs. Like the walker, it paces lanewise words itself, and reserves a place for the others."""
+    coming = deque([{"word_valid": 0}] * lead(target))
+
+    def offer(reserve, **word):
+        coming.append({"word_valid": bool(word)} | word)
+        return coming.popleft() | {"places_reserve": reserve}
+
+    for position in work.words:
+        for index, word in enumerate(position):
+            while next(gaps) or not dut.places_room.value:
+                yield offer(0)
+            shown = {"word_data": int.from_bytes(word, "little"), "word_turn": index % 8}
+            shown["word_index"] = index * (1 if work.word_beats else target.word_bytes // 8)
+            for beat in range(work.word_beats or 1):
+                last = index == len(position) - 1 and beat >= work.word_beats - 1
+                yield offer(not work.word_beats, word_beat=beat, word_last=last, **shown)
+        for _ in range(work.word_beats and work.least_cycles - len(position) * work.word_beats):
+            yield offer(0)
+    while True:
+        yield offer(0)
+
+
+def run_neuron(folder, target, cases):
     """The spikes for each membrane and shift, one in each cycle. A case is a ceiling with its pairs of those."""
-    return simulate(folder, convert(PipelinedNeuron(bits), "neuron"), "neuron", drive_neuron, cases)
+    return simulate(
+        folder, convert(PipelinedNeuron(target), "neuron"), "neuron", drive_neuron, cases, neuron_latency(target)
+    )
 
 
-async def drive_neuron(dut, cases):
+async def drive_neuron(dut, cases, latency):
+    await reset(dut, valid=1)
     results = []
     for ceiling, pairs in cases:
         spikes = []
-        for membrane, shift in [*pairs, *[(0, 0)] * PipelinedNeuron.LATENCY]:
+        for membrane, shift in [*pairs, *[(0, 0)] * latency]:
             await cycle(dut, membrane=int(membrane), shift=int(shift), ceiling=ceiling)
             spikes.append(int(dut.spikes.value))
-        results.append(spikes[PipelinedNeuron.LATENCY :])
+        results.append(spikes[latency:])
     return results

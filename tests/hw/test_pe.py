@@ -6,67 +6,88 @@ import pytest
 from spikedet.spec.neuron import fire
 from spikedet.spec.target import Target
 from tests.hw.pe_driver import Pass, run_neuron, run_pe
+from tests.machine import unpack
 
-TARGETS = {"default": Target(), "eight ports": Target(lanes=64, columns=8), "two ports": Target(lanes=16, columns=8)}
+TARGETS = {
+    "eight ports": Target(lanes=64, columns=8, neurons=4, pipelined=1),
+    "two ports": Target(lanes=16, columns=8),
+}
 WORDS = 3
 
 
-def edge_passes(target):
-    """Each kind of weight against silence, all ones, lone spikes, one busy port and random trains, both ways."""
-    rng = np.random.default_rng(0)
-    columns, shape = target.columns, (WORDS, target.columns)
-    one_port = np.arange(columns) % target.ports == target.ports - 1
+def edge_words(target, rng):
+    """Silence, all ones, lone spikes, one busy slice and random trains, and more words than the queues hold."""
+    shape = (WORDS, target.word_bytes)
     positions = [
         np.zeros(shape),
         np.full(shape, 255),
         np.zeros(shape),
-        np.eye(1, WORDS * columns).reshape(shape),
-        128 * np.eye(1, WORDS * columns, WORDS * columns - 1).reshape(shape),
-        255 * np.broadcast_to(one_port, shape),
-        np.where(one_port, 0xF0, 0x01) * (rng.random(shape) < 0.5),
-        *rng.integers(256, size=(2, *shape)),
-        *rng.integers(16, size=(14, *shape)) * (rng.random((14, *shape)) < 0.1),  # more words than the queue holds
+        np.eye(1, WORDS * shape[1]).reshape(shape),
+        128 * np.eye(1, WORDS * shape[1], WORDS * shape[1] - 1).reshape(shape),
+        255 * (slices(target) == 7),
+        rng.integers(256, size=shape),
+        *rng.integers(256, size=(24, *shape)) * (rng.random((24, *shape)) < 0.05),
     ]
-    words = np.array(positions, np.uint8)
-    lines = [index * columns // target.ports for index in range(WORDS)]
-    size = (WORDS * columns, columns)
-    random = rng.integers(-128, 128, size)
-    lanewise, ports = np.repeat(random[:WORDS], target.ports, 0), target.lanewise_ports
-    return [
-        Pass(np.full(size, -128), words[:3], lines, columns),
-        Pass(np.full(size, 127), words[:3], lines, columns),
-        Pass(random, words, lines, columns),
-        Pass(random, words[6:], lines, columns - 1, firing_cycles=7),
-        Pass(random, words[2:6], lines, 1),
-        Pass(lanewise, words, [0, 1, 2], columns, word_beats=8 // ports),
-        Pass(lanewise, words[:10] & 63, [0, 1, 2], columns, firing_cycles=11, word_beats=-(-6 // ports)),
-        Pass(lanewise, (words & 15) * (np.arange(columns) < 3), [0, 1, 2], 3, firing_cycles=5, word_beats=4 // ports),
-    ]
+    return np.array(positions, np.uint8)
 
 
-def by_arithmetic(target, work):
-    words, spikes = work.words.astype(np.int64), np.bitwise_count(work.words).astype(np.int64)
-    if work.word_beats:
-        sums = (words * work.weights[:: target.ports]).sum(axis=1)
-        accumulates, beats = spikes.sum(), np.full(words.shape[:2], work.word_beats)
-    else:
-        sums = words.reshape(len(words), -1) @ work.weights
-        by_port = words.reshape(*words.shape[:2], -1, target.ports)
-        low, high = (np.bitwise_count(by_port & steps).sum(axis=2, dtype=int).max(axis=2) for steps in (0x0F, 0xF0))
-        accumulates, beats = spikes.sum() * work.width, np.maximum(low, 1) + high
-    return sums[:, : work.width].tolist(), accumulates, np.maximum(beats.sum(axis=1), work.firing_cycles).sum()
+def slices(target):
+    word, byte = np.ogrid[:WORDS, : target.word_bytes]
+    return (byte + byte // 8 + word) % 8
+
+
+def dense_pass(target, words, weights, ports, packed_weights=False):
+    """`weights` has a row for each value of a position, so twice as many rows as bytes mean a packed source."""
+    packing, width = len(weights) // words[0].size, weights.shape[1]
+    lines = np.zeros((len(weights) // ports, target.ports, target.columns), np.int64)
+    for (value, output), weight in np.ndenumerate(weights):
+        byte, high = divmod(value, packing)
+        place = byte // 8 * 8 + slices(target).flat[byte]
+        tile = output // target.columns * ports + place % ports
+        lines[place // ports * packing + high, tile, output % target.columns] = weight
+    if packed_weights:
+        halves = lines[..., ::2] % 16 + lines[..., 1::2] % 16 * 16
+        lines = np.concatenate([halves[::2], halves[1::2]], axis=2)
+    least = max(WORDS, len(range(0, width, target.neurons)))
+    work = Pass(lines, words, ports, width, least, packing == 2, packed_weights)
+    spikes = np.bitwise_count(words).astype(int)
+    busiest = np.max([(spikes * (slices(target) % ports == port)).sum((1, 2)) for port in range(ports)], axis=0)
+    sums = unpack(words.reshape(len(words), -1), packing == 2) @ weights
+    return work, sums, np.maximum(busiest, least)[1:].tolist(), spikes.sum() * width
+
+
+def lanewise_pass(target, words, weights, packed):
+    ports, width = target.lanewise_ports, weights.shape[1]
+    words = words * (np.arange(target.word_bytes) < width >> packed)
+    rows = np.pad(weights, [(0, 0), (0, target.word_bytes - width)])
+    beats = (8 >> packed) // ports
+    least = max(WORDS * beats, len(range(0, width, target.neurons)))
+    lines = rows.reshape(WORDS, -1, target.columns).repeat(ports, axis=1)
+    values = unpack(words.reshape(-1, target.word_bytes), packed)[:, :width].reshape(len(words), WORDS, width)
+    work = Pass(lines, words.astype(np.uint8), ports, width, least, packed, word_beats=beats)
+    return work, (values * weights).sum(1), [least] * (len(words) - 1), np.bitwise_count(values).sum()
 
 
 @pytest.mark.parametrize("stall_share", [0, 0.5])
 @pytest.mark.parametrize("name", TARGETS)
 def test_sums_accumulates_and_cycles(tmp_path, name, stall_share):
-    target = TARGETS[name]
-    passes = edge_passes(target)
-    for work, outcome in zip(passes, run_pe(tmp_path, target, passes, stall_share), strict=True):
-        sums, accumulates, cycles = by_arithmetic(target, work)
-        assert outcome.sums.tolist() == sums
+    target, rng = TARGETS[name], np.random.default_rng(0)
+    words, columns, most = edge_words(target, rng), target.columns, target.ports
+    values = words[0].size
+    cases = [
+        dense_pass(target, words[:3], np.full((values, columns), -128), most),
+        dense_pass(target, words[:3], np.full((values, columns), 127), most),
+        dense_pass(target, words, rng.integers(-128, 128, (values, columns - 1)), most),
+        dense_pass(target, words[2:], rng.integers(-128, 128, (2 * values, target.lanes // 2)), 2),
+        dense_pass(target, words[2:9], rng.integers(-8, 8, (values, target.lanes)), 1, packed_weights=True),
+        lanewise_pass(target, words[:8], rng.integers(-128, 128, (WORDS, target.word_bytes)), packed=False),
+        lanewise_pass(target, words[:8], rng.integers(-128, 128, (WORDS, 6)), packed=True),
+    ]
+    outcomes = run_pe(tmp_path, target, [work for work, *_ in cases], stall_share)
+    for (_, sums, cycles, accumulates), outcome in zip(cases, outcomes, strict=True):
+        assert outcome.sums.tolist() == sums.tolist()
         assert outcome.accumulates == accumulates
-        assert outcome.cycles >= cycles if stall_share else outcome.cycles == cycles
+        assert (np.array(outcome.cycles) >= cycles).all() if stall_share else outcome.cycles == cycles
 
 
 def test_the_pipelined_neuron_gives_one_result_a_cycle(tmp_path):
@@ -80,4 +101,4 @@ def test_the_pipelined_neuron_gives_one_result_a_cycle(tmp_path):
             pairs += [(membrane, shift) for membrane in edges if membrane < 2**31]
         cases.append((ceiling, pairs))
     expected = [[fire(membrane, shift, ceiling) for membrane, shift in pairs] for ceiling, pairs in cases]
-    assert run_neuron(tmp_path, 32, cases) == expected
+    assert run_neuron(tmp_path, Target(pipelined=1), cases) == expected

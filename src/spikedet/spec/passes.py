@@ -72,7 +72,7 @@ def fixed_cycles(target: Target, compute: Mapping[str, Number]) -> Number:
 
 def octet_bits(target: Target) -> int:
     """Returns the bits that number the octets of a position."""
-    return (MAX_WORDS * target.word_bytes // SLICES - 1).bit_length()
+    return (MAX_WORDS * max(target.word_bytes, 32) // SLICES - 1).bit_length()
 
 
 def piece_bytes(target: Target) -> int:

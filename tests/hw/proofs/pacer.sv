@@ -1,7 +1,7 @@
 // Positions start in the order in which they came. Each opens just the slices that have spikes in it, and lasts as many
 // cycles as its busiest port has spikes, or `least_cycles` if that is more. Their words never outnumber a queue's places.
 module proof(input clk, rst, valid, last, places_reserve, input [63:0] pieces);
-  localparam DEPTH = 4, LENGTH = 26, BEFORE = 2 * `PIPELINED, AFTER = 4 * `PIPELINED;
+  localparam DEPTH = 4, LENGTH = 32, BEFORE = 2 * `PIPELINED, AFTER = 4 * `PIPELINED;
   (* anyconst *) reg [11:0] least_cycles;
   wire [1:0] port_bits = `SHAPE;
   wire [`PACE_BITS - 1:0] op = port_bits << `PORT_BITS | least_cycles << `LEAST_CYCLES;
@@ -36,7 +36,7 @@ module proof(input clk, rst, valid, last, places_reserve, input [63:0] pieces);
     cycles = loads[10:0] > least ? loads[10:0] : least;
   end
   reg [4 * (LENGTH + 1) - 1:0] measuring;
-  wire [5 * (LENGTH + 1) - 1:0] measured = {measuring, complete, word_count, slices, cycles};
+  wire [5 * (LENGTH + 1) - 1:0] measured = {measuring, complete, 6'b0, word_count, slices, cycles};
   wire [LENGTH:0] arriving = measured[(LENGTH + 1) * AFTER +: LENGTH + 1];
   reg [DEPTH * LENGTH - 1:0] list;
   reg [2:0] count, outstanding;

@@ -10,7 +10,7 @@ module proof(input clk, rst, pieces_valid, open, granted, input [`PIECE_BITS - 1
   wire [PIECE - 1:0] head, word0, word1, word2, word3;
   wire [1:0] pushed, pulled;
   wire [$clog2(BITS) - 3:0] previous;
-  circuit picker(.\packed (packed_source), .pieces_ready(), .*);
+  circuit picker(.\packed (packed_source), .*);
 
   reg was_reset = 0, begun;  // whether the front piece has lost a spike
   reg [DEPTH * PIECE - 1:0] list;
