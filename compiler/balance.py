@@ -14,6 +14,8 @@ from spikedet.compiler.evaluate import FeatureMap, column, evaluate
 from spikedet.compiler.graph import Graph, Indices, Node
 from spikedet.compiler.quantise.layers import Stored
 from spikedet.spec.network import Layer, Network, Port, Tensor, Term
+from spikedet.spec.packing import packings
+from spikedet.spec.passes import SLICES, slice_of
 from spikedet.spec.target import Target
 
 MOST_FRAMES = 8
@@ -29,7 +31,7 @@ def balance(network: Network, graph: Graph, stored: Mapping[Node, Stored], frame
     work = Counter[Tensor]()
     for layer in network.layers:
         for term in layer.terms:
-            if term.source in families and not term.depthwise and term.channels % target.ports == 0:
+            if term.source in families and not term.depthwise:
                 work[term.source] += term.tap_weights.size // term.channels * layer.size[0] * layer.size[1]
     if not work:
         return network
@@ -39,7 +41,11 @@ def balance(network: Network, graph: Graph, stored: Mapping[Node, Stored], frame
         if tensor in work:
             family = families[tensor]
             together[family] = together.get(family, 0) + spikes @ spikes.T * (work[tensor] / spikes.shape[1])
-    orders = {family: _spread_out(moments, target) for family, moments in together.items()}
+    packing = packings(network, target)
+    orders = {
+        family: _spread_out(moments, target, max(map(packing.__getitem__, family)))
+        for family, moments in together.items()
+    }
     by_tensor = {tensor: order for family, order in orders.items() for tensor in family}
     return replace(network, layers=tuple(_reordered(layer, by_tensor) for layer in network.layers))
 
@@ -94,17 +100,20 @@ def _samples(
                 yield tensor, np.bitwise_count(levels).astype(np.float32)
 
 
-def _spread_out(together: NDArray, target: Target) -> Indices:
-    """Return the old channel at each new place. The busiest go first, each to the port where it clashes least."""
+def _spread_out(together: NDArray, target: Target, packing: int) -> Indices:
+    """Return the old channel at each new place. The busiest go first, each to the slice where it clashes least."""
     places = np.arange(len(together))
-    slot_of = places // target.columns * target.ports + places % target.ports
-    free = [list(places[slot_of == slot]) for slot in range(slot_of.max() + 1)]
-    clashes = np.zeros((len(free), len(together)))
+    slices = slice_of(target, places // packing)
+    free = [list(places[slices == each]) for each in range(SLICES)]
+    # Two slices clash in so many of the array's shapes as they share a port in.
+    apart = np.subtract.outer(np.arange(SLICES), np.arange(SLICES))
+    sharing = sum(apart % ports == 0 for ports in (2, 4, 8))
+    clashes = np.zeros((SLICES, len(together)))
     order = np.empty_like(places)
     for channel in np.argsort(-together.diagonal(), kind="stable"):
-        slot = clashes[:, channel].argmin()
-        order[free[slot].pop()] = channel
-        clashes[slot] += together[channel] if free[slot] else np.inf
+        best = np.where(list(map(bool, free)), sharing @ clashes[:, channel], np.inf).argmin()
+        order[free[best].pop()] = channel
+        clashes[best] += together[channel]
     return order
 
 

@@ -24,6 +24,7 @@ from spikedet.compiler.read.importer import import_model, node_name
 from spikedet.compiler.read.tail import build_tail
 from spikedet.compiler.report import Report
 from spikedet.compiler.spiking.unroll import unroll
+from spikedet.compiler.upsampling import read_through_upsampling
 from spikedet.compiler.verify import verify_graph, verify_network, verify_regular
 from spikedet.spec.host import Host
 from spikedet.spec.network import Network, Pair
@@ -82,6 +83,8 @@ def lower(
         verify_network(quantised.network, accumulator_bits, after="quantising")
         network = balance(quantised.network, graph, quantised.stored, calibration.frames)
         verify_network(network, accumulator_bits, after="balancing")
+        network = read_through_upsampling(network)
+        verify_network(network, accumulator_bits, after="reading through upsampling")
         network = replace(network, tail=tail, tail_operators=tuple(node.op_type for node in imported.tail))
     except SpikedetError as error:
         raise SpikedetError(f"Cannot compile {path}: {error}") from error

@@ -20,7 +20,9 @@ def read_through_upsampling(network: Network) -> Network:
             small, factor = writers[0].terms[0].source, writers[0].step
             kept = (layer for layer in layers if layer not in writers)
             layers = tuple(
-                each for layer in kept for each in (_phases(layer, tensor, small, factor) if layer in readers else [layer])
+                each
+                for layer in kept
+                for each in (_phases(layer, tensor, small, factor) if layer in readers else [layer])
             )
     return replace(network, layers=layers)
 

@@ -12,7 +12,7 @@ from spikedet.spec import isa, passes
 from spikedet.spec.isa import Combine
 from spikedet.spec.network import Layer, Term
 from spikedet.spec.packing import stored_bytes
-from spikedet.spec.passes import PACKED_STEPS, ROW_TURN, SLICES
+from spikedet.spec.passes import PACKED_STEPS, SLICES
 from spikedet.spec.program import Scan
 from spikedet.spec.target import Target
 
@@ -191,11 +191,10 @@ def _lines(piece: Piece) -> bytes:
 
 
 def _places(piece: Piece) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Returns the row and the port of each value that the scan reads, in its order. `spec.passes` has the rule."""
+    """Returns the row and the port of each value that the scan reads, in its order."""
     taps = piece.scan.taps
     i, j, byte, high = np.ogrid[: taps[0], : taps[1], : piece.run_bytes, : piece.packing]
-    word, within = np.divmod(byte, piece.target.word_bytes)
-    slices = (within + within // SLICES + word + ROW_TURN * i + j) % SLICES
+    slices = passes.slice_of(piece.target, byte, i, j)
     octet = (i * taps[1] + j) * -(-piece.run_bytes // SLICES) + byte // SLICES
     row = (octet * SLICES + slices) // piece.ports * piece.packing + high
     return row.ravel(), np.broadcast_to(slices % piece.ports, row.shape).ravel()

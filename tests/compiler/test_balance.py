@@ -4,6 +4,7 @@ import pytest
 from spikedet.compiler import lower as lowering
 from spikedet.compiler.schedule import schedule
 from spikedet.sim.simulator import Simulator
+from spikedet.spec.passes import slice_of
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
 from tests.onnx_graphs import Sketch, pixels
@@ -11,12 +12,12 @@ from tests.onnx_graphs import Sketch, pixels
 
 @pytest.fixture
 def lopsided():
-    """Every fourth channel fires and the others hardly ever do, which in this order would all go to one port."""
+    """A quarter of the channels fire and the others hardly ever do. In this order they would all go to one port."""
     sketch = Sketch(pixels((3, 12, 12)))
-    thresholds = np.where(np.arange(32) % 4, -6.0, 6.0).reshape(-1, 1, 1)
+    thresholds = np.where(slice_of(Target(), np.arange(32) // 2) % 4, -6.0, 6.0).reshape(-1, 1, 1)
     first = sketch.neuron(sketch.op("Add", sketch.conv(sketch.input, 32), thresholds))
     second = sketch.neuron(sketch.op("Add", sketch.conv(first, 32, group=32, spread=0.5), first))
-    return sketch.finish(sketch.conv(second, 32), sketch.conv(first, 5))
+    return sketch.finish(sketch.conv(second, 32, kernel=1), sketch.conv(first, 5, kernel=1))
 
 
 def run(sketch, folder):
@@ -30,5 +31,5 @@ def test_the_order_of_channels_changes_only_the_cycles(lopsided, tmp_path, monke
     plain = run(lopsided, tmp_path)
     np.testing.assert_equal(balanced.outputs, plain.outputs)
     np.testing.assert_equal(balanced.counts.ac_ops, plain.counts.ac_ops)
-    dense_readers = slice(2, None)
-    assert balanced.counts.cycles[dense_readers].sum() < plain.counts.cycles[dense_readers].sum() / 2
+    busy = [(each.counts.cycles - each.counts.memory_cycles)[2:].sum() for each in (balanced, plain)]
+    assert busy[0] < busy[1] / 2

@@ -63,7 +63,8 @@ async def drive_pass(dut, target, work, gaps):
             used = min(target.neurons, work.width - asked[now] * target.neurons)
             sums += [getattr(dut, f"drain_sums_{neuron}").value.to_signed() for neuron in range(used)]
         if len(sums) == len(work.words) * work.width:
-            return Outcome(np.reshape(sums, (-1, work.width)), np.diff(ends).tolist(), accumulates)
+            break
+    return Outcome(np.reshape(sums, (-1, work.width)), np.diff(ends).tolist(), accumulates)
 
 
 def offers(dut, target, work, gaps):

@@ -35,6 +35,12 @@ DENSE_CYCLES = (17, 45)
 LANEWISE_CYCLES = (14, 32)
 
 
+def slice_of(target: Target, byte: Number, i: Number | int = 0, j: Number | int = 0) -> Number:
+    """Returns the slice of a byte in the run of tap (i, j)."""
+    word, within = byte // target.word_bytes, byte % target.word_bytes
+    return (within + within // SLICES + word + ROW_TURN * i + j) % SLICES
+
+
 def header_lines(target: Target, width: Number) -> Number:
     return -(-width * isa.HEADER.itemsize // target.lanes)
 
