@@ -2,7 +2,7 @@
 
     python benchmarks/dispatch.py IMAGES lean.spk dense.spk
 
-Only the dense and grouped convolutions count, with no firing or memory time. A figure is how many times fewer cycles
+Only the dense and grouped convolutions count, with no firing or memory time, at every eleventh position. A figure is how many times fewer cycles
 they take than on an ideal dense array with as many lanes.
 """
 
@@ -19,74 +19,69 @@ from rich.table import Table
 from spikedet.runtime.loop import frames_of
 from spikedet.sim.simulator import Simulator
 from spikedet.spec.host import Host
+from spikedet.spec.passes import PACKED_STEPS, slice_of
 from spikedet.spec.program_file import load_program
-from spikedet.spec.target import NIBBLE_STEPS
+from spikedet.spec.target import Target
 from spikedet.sw.sources.opening import open_inputs
 
-LANES = 128
+TARGET = Target()
+SAMPLE = 11  # it divides no common width, so the samples fall on every column
 
 
-def by_port(values, columns):
-    """Rows × columns × words × bytes of a port × ports."""
-    padded = np.pad(values, [(0, 0), (0, 0), (0, -values.shape[2] % columns)])
-    ports = LANES // columns
-    return padded.reshape(*values.shape[:2], -1, columns // ports, ports)
+def spikes_in_words(layer, term, values):
+    """Positions × kernel rows × runs × words × bytes. Padding is silent, and whole pixels join into longer runs."""
+    counts = np.bitwise_count(values)
+    if term.source.window <= PACKED_STEPS and counts.shape[2] % 2 == 0:
+        counts = counts[..., ::2] + counts[..., 1::2]
+    y, x = np.unravel_index(np.arange(0, layer.size[0] * layer.size[1], SAMPLE), layer.size)
+    rows, columns = (
+        term.origin[a] + at[:, None] * term.stride[a] + np.arange(term.kernel[a]) * term.dilation[a]
+        for a, at in enumerate((y, x))
+    )
+    rows, columns = (
+        np.where((at >= 0) & (at < side), at, side) for at, side in zip((rows, columns), counts.shape, strict=False)
+    )
+    runs = np.pad(counts, [(0, 1), (0, 1), (0, 0)])[rows[:, :, None], columns[:, None]]
+    if values.shape[2] == term.source.channels and counts.shape[2] % TARGET.word_bytes:
+        runs = runs.reshape(*runs.shape[:2], 1, -1)
+    runs = np.pad(runs, [(0, 0)] * 3 + [(0, -runs.shape[3] % TARGET.word_bytes)])
+    return runs.reshape(*runs.shape[:3], -1, TARGET.word_bytes).astype(np.int32)
 
 
-def spikes(words):
-    return np.bitwise_count(words).sum(3, dtype=np.int32)
+def by_port(words, ports, turning=True):
+    """Positions × words × ports."""
+    i, j, word, byte = np.indices(words.shape[1:])
+    slices = slice_of(TARGET, word * TARGET.word_bytes + byte, i, j) if turning else byte
+    loads = [(words * (slices % ports == port)).sum(-1).reshape(len(words), -1) for port in range(ports)]
+    return np.stack(loads, axis=-1)
 
 
-def under_taps(term, size, per_pixel):
-    """For each position, the sum of `per_pixel` under its taps. Padding counts as the nearest pixel."""
-    total = 0
-    for tap in np.ndindex(*term.kernel):
-        rows, columns = (
-            np.clip(term.origin[a] + tap[a] * term.dilation[a] + np.arange(size[a]) * term.stride[a], 0, side - 1)
-            for a, side in enumerate(per_pixel.shape[:2])
-        )
-        total = total + per_pixel[rows][:, columns]
-    return total
+def waiting_by_position(words, ports, turning=True):
+    loads = by_port(words, ports, turning)
+    return np.maximum(loads.sum(1).max(1), loads.shape[1])
 
 
-def busiest_ports(words, port_steps):
-    """The beats for each run of so many steps, from the lowest."""
-    return [spikes(words >> step & 2**port_steps - 1).max(-1) for step in range(0, 8, port_steps)]
+def waiting_by_word(words, ports):
+    return np.maximum(by_port(words, ports).max(2), 1).sum(1)
 
 
-def banks(words, gather):
-    low, high = busiest_ports(words, NIBBLE_STEPS)
-    return gather((np.maximum(low, 1) + high).sum(2))
+def scanning_for_free(words, ports):
+    return by_port(words, ports).sum(1).max(1)
 
 
-def banks_skipping(words, gather, port_steps):
-    """As `banks`, but only a wholly silent word takes an empty beat."""
-    return gather(np.maximum(sum(busiest_ports(words, port_steps)), 1).sum(2))
+def copies(words, ports):
+    loads = by_port(words, 1)
+    return np.maximum(-(-loads.sum((1, 2)) // ports), loads.shape[1])
 
 
-def banks_waiting_by_position(words, gather):
-    return np.maximum(gather(spikes(words).sum(2)).max(-1), gather(np.full(words.shape[:2], words.shape[2])))
-
-
-def copies(words, gather):
-    return gather(np.maximum(-(-spikes(words).sum(-1) // words.shape[-1]), 1).sum(2))
-
-
-def doubling(words, gather):
-    steps = range(int(words.max()).bit_length() or 1)
-    return gather(sum(np.maximum(spikes(words & 1 << step).max(-1), 1) for step in steps).sum(2))
-
-
-SCHEMES = {
-    "32 columns × 4 banks, ports shift by 0 to 3 (the core)": (32, banks),
-    "32 × 4, ports shift by 0 to 7": (32, partial(banks_skipping, port_steps=8)),
-    "32 × 4, ports shift by 0 or 1": (32, partial(banks_skipping, port_steps=2)),
-    "32 × 4, one shifter for each column": (32, partial(banks_skipping, port_steps=1)),
-    "32 × 4, no shifter: scan each step, then double": (32, doubling),
-    "16 columns × 8 banks": (16, banks),
-    "64 columns × 2 banks": (64, banks),
-    "32 × 4, shifts of 0 to 7, ports wait for each other once a position": (32, banks_waiting_by_position),
-    "32 × 4, shifts of 0 to 7, a copy of the weights for each port": (32, copies),
+SCHEMES = {  # the numbers of ports to choose from, and a position's cycles
+    "The core": ((1, 2, 4, 8), waiting_by_position),
+    "Tiles of 32 lanes, so at most 4 ports": ((1, 2, 4), waiting_by_position),
+    "One shape, 32 outputs on 4 ports": ((4,), waiting_by_position),
+    "A channel always goes to the same port": ((1, 2, 4, 8), partial(waiting_by_position, turning=False)),
+    "The ports wait for each other at every word": ((1, 2, 4, 8), waiting_by_word),
+    "Silent words are never even read": ((1, 2, 4, 8), scanning_for_free),
+    "Each port has a copy of all the weights": ((1, 2, 4, 8), copies),
 }
 
 
@@ -99,21 +94,23 @@ def measure(path, images, frames):
         tensors = simulator.run({port.name: frame}, trace=True).tensors
         for layer in program.network.layers:
             for term in layer.terms:
-                if term.synaptic and not term.depthwise and term.source != port.tensor:
+                if term.synaptic and not term.depthwise and term.source.value_bytes == 1:
                     totals.update(term_cycles(layer, term, tensors[term.source].astype(np.uint8)))
     return totals
 
 
 def term_cycles(layer, term, source):
-    def gather(per_pixel):
-        return under_taps(term, layer.size, per_pixel)
-
-    totals = Counter(macs=term.tap_weights.size * layer.size[0] * layer.size[1])
-    outputs = layer.channels // term.groups
+    positions, outputs = layer.size[0] * layer.size[1], layer.channels // term.groups
+    totals = Counter(macs=term.tap_weights.size * positions)
     for values in np.split(source[..., term.first_channel : term.first_channel + term.channels], term.groups, axis=2):
-        totals["accumulates"] += outputs * int(gather(np.bitwise_count(values).sum(2)).sum())
-        for name, (columns, scheme) in SCHEMES.items():
-            totals[name] += -(-outputs // columns) * int(scheme(by_port(values, columns), gather).sum())
+        words = spikes_in_words(layer, term, values)
+        totals["accumulates"] += outputs * words.sum() * positions / len(words)
+        for name, (shapes, scheme) in SCHEMES.items():
+            left = outputs
+            while left > 0:
+                ports = next((ports for ports in shapes if TARGET.lanes // ports <= left), shapes[-1])
+                totals[name] += scheme(words, ports).mean() * positions
+                left -= TARGET.lanes // ports
     return totals
 
 
@@ -124,10 +121,10 @@ def main():
     parser.add_argument("--frames", type=int, default=8)
     arguments = parser.parse_args()
     results = [measure(path, arguments.images, arguments.frames) for path in arguments.programs]
-    table = Table("After the first layer", *(path.stem for path in arguments.programs))
+    table = Table("Scheme", *(path.stem for path in arguments.programs))
     table.add_row("Spikes per synapse", *(f"{each['accumulates'] / each['macs']:.3f}" for each in results))
     for name in SCHEMES:
-        table.add_row(name, *(f"{each['macs'] / LANES / each[name]:.2f}" for each in results))
+        table.add_row(name, *(f"{each['macs'] / TARGET.lanes / each[name]:.2f}" for each in results))
     Console(width=120, markup=False).print(table)
 
 

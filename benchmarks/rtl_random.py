@@ -1,8 +1,9 @@
 """Seeded random networks on random targets, each held to the simulator in every fired value, issue time and counter.
 
-    python -m benchmarks.rtl_random [--networks 200] [--skip TARGETS]
+    python -m benchmarks.rtl_random [--networks 500] [--skip TARGETS]
 
-It stops at the first difference. Each network runs a random frame, and every other one a silent or a full one too.
+It stops at the first difference. Half of the networks are lean.
+Each network runs a random frame, and every other one a silent or a full one too.
 """
 
 import argparse
@@ -14,12 +15,21 @@ from tests.networks import random_inputs, random_target
 
 LANES = (16, 16, 16, 32, 32, 32, 64, 64, 128, 128, 256, 512, 1024)  # a target for each; wide ones are slow to build
 LATENCIES = (1, 2, 7, 32, 100)
-SHOWN = ("lanes", "columns", "neurons", "bus_bytes", "burst_beats", "accumulator_bits", "spike_buffer_bytes")
+SHOWN = (
+    "lanes",
+    "columns",
+    "neurons",
+    "pipelined",
+    "bus_bytes",
+    "burst_beats",
+    "accumulator_bits",
+    "spike_buffer_bytes",
+)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--networks", type=int, default=200)
+    parser.add_argument("--networks", type=int, default=500)
     parser.add_argument("--skip", type=int, default=0, help="leave out the first targets, to go on with a run")
     options = parser.parse_args()
     networks, cycles = 0, []
@@ -31,7 +41,9 @@ def main():
         print(", ".join(f"{key} {getattr(target, key)}" for key in SHOWN), end=": seeds", flush=True)
         for seed in range(index, options.networks, len(LANES)):
             print("", seed, end="", flush=True)
-            program = random_program(seed, target.model_copy(update={"dram_latency": LATENCIES[seed % len(LATENCIES)]}))
+            program = random_program(
+                seed, target.model_copy(update={"dram_latency": LATENCIES[seed % len(LATENCIES)]}), lean=seed % 2
+            )
             networks += 1
             rtl = RtlSimulator(program, seed=seed)
             for kind in ("random", *[(), ("silent",), (), ("full",)][seed // len(LANES) % 4]):

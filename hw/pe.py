@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from amaranth import Cat, Module, Mux
+from amaranth import Cat, Const, Module, Mux
 from amaranth.build import Platform
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -14,7 +14,7 @@ from spikedet.hw.dispatcher import Dispatcher, pick_latency
 from spikedet.hw.pipeline import count_ones, delay_with_reset, log2, select, total
 from spikedet.hw.router import Router, router_latency
 from spikedet.hw.stage import Stage, latency
-from spikedet.hw.tile import Tile, tile_latency
+from spikedet.hw.tile import EMPTY_SUM, Tile, tile_latency
 from spikedet.spec.target import Target
 
 
@@ -100,11 +100,13 @@ class ProcessingElement(wiring.Component):
             for index in range(len(tiles))
         ]
         asked = Stage.first(m, "drain", target, drain.valid).then("asked", chosen=chosen, part=drain.chunk[:part_bits])
+        empty = select(self.op.port_bits, [Const(-EMPTY_SUM * ports, bits) for ports in layouts.shapes(target)])
         pairs = []
         for neuron in range(target.neurons):
             lanes = [select(asked.part, tile.sums[neuron :: target.neurons]) for tile in tiles]
             shares = [Mux(chosen, lane, 0)[:bits] for chosen, lane in zip(asked.chosen, lanes, strict=True)]
-            pairs.append([total(shares[first : first + 2])[:bits] for first in range(0, len(shares), 2)])
+            groups = [shares[first : first + 2] for first in range(0, len(shares), 2)]
+            pairs.append([total(group)[:bits] for group in [[*groups[0], empty], *groups[1:]]])
         paired = asked.cut("paired", pairs=pairs)
         summed = paired.then("summed", sums=[total(each)[:bits] for each in paired.pairs])
         assert summed.cycle == drain_latency(target)

@@ -14,6 +14,9 @@ from spikedet.hw.stage import Stage, latency
 from spikedet.spec.passes import PACKED_STEPS
 from spikedet.spec.target import Target
 
+# Sums start here and not at zero, round which every bit would switch.
+EMPTY_SUM = 0x5500
+
 
 def tile_latency(target: Target) -> int:
     """Returns the cycles from a beat to its additions."""
@@ -21,8 +24,8 @@ def tile_latency(target: Target) -> int:
 
 
 class Tile(wiring.Component):
-    """`row` is the line that was fetched last, from a cycle after its beat. `sums` are a position's, from the cycle
-    after the additions of its `last` beat until the next position's. Nothing is clocked without a beat.
+    """`row` is the line that was fetched last, from a cycle after its beat. `sums` are a position's plus EMPTY_SUM,
+    from the cycle after the additions of its `last` beat until the next position's. Nothing is clocked without a beat.
     """
 
     def __init__(self, target: Target, index: int) -> None:
@@ -52,15 +55,26 @@ class Tile(wiring.Component):
         assert shifted.cycle == tile_latency(self.target)
 
         for column, (addend, result) in enumerate(zip(shifted.addends, self.sums, strict=True)):
-            accumulator = Signal.like(result, name=f"accumulator{column}", reset_less=True)
             finished = Signal.like(result, name=f"finished{column}", reset_less=True)
-            total = wire(m, (accumulator + addend)[: len(result)], f"total{column}")
+            total = self._accumulate(m, shifted, addend, column)
             m.d.comb += result.eq(finished)
-            with m.If(shifted.valid):
-                m.d.sync += accumulator.eq(Mux(shifted.last, 0, total))
             with m.If(shifted.valid & shifted.last):
                 m.d.sync += finished.eq(total)
         return m
+
+    def _accumulate(self, m: Module, beat: Stage, addend: Value, column: int) -> Value:
+        """Returns the sum with this addend. Its bits above the addend's rarely change, so they are rarely clocked."""
+        low = Signal(len(addend), name=f"low{column}", reset_less=True)
+        high = Signal(self.target.pass_sum_bits - len(low), name=f"high{column}", reset_less=True)
+        added = wire(m, low + addend.as_unsigned(), f"added{column}")
+        carry, negative = added[-1], addend[-1]
+        change = wire(m, Cat(carry ^ negative, negative & ~carry).as_signed(), f"change{column}")
+        total = wire(m, Cat(added[:-1], (high + change)[: len(high)]), f"total{column}")
+        with m.If(beat.valid):
+            m.d.sync += low.eq(Mux(beat.last, EMPTY_SUM, total[: len(low)]))
+        with m.If(wire(m, beat.valid & (beat.last | change[0]), f"clock_high{column}")):
+            m.d.sync += high.eq(Mux(beat.last, 0, total[len(low) :]))
+        return total
 
     def _keep_weights(self, m: Module) -> None:
         """The bank is several RAMs side by side, so that a row of packed weights reads only half of them."""

@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from spikedet.spec import isa
 from spikedet.spec.target import Target
@@ -35,10 +35,10 @@ DENSE_CYCLES = (17, 45)
 LANEWISE_CYCLES = (14, 32)
 
 
-def slice_of(target: Target, byte: Number, i: Number | int = 0, j: Number | int = 0) -> Number:
-    """Returns the slice of a byte in the run of tap (i, j)."""
-    word, within = byte // target.word_bytes, byte % target.word_bytes
-    return (within + within // SLICES + word + ROW_TURN * i + j) % SLICES
+def slice_of(target: Target, byte: ArrayLike, i: ArrayLike = 0, j: ArrayLike = 0) -> NDArray[np.int64]:
+    """Returns the slice of each byte in the run of tap (i, j)."""
+    word, within = np.divmod(byte, target.word_bytes)
+    return (within + within // SLICES + word + ROW_TURN * np.asarray(i) + j) % SLICES
 
 
 def header_lines(target: Target, width: Number) -> Number:
