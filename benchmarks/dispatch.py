@@ -2,8 +2,8 @@
 
     python benchmarks/dispatch.py IMAGES lean.spk dense.spk
 
-Only the dense and grouped convolutions count, with no firing or memory time, at every eleventh position. A figure is how many times fewer cycles
-they take than on an ideal dense array with as many lanes.
+Only the dense and grouped convolutions count, with no firing or memory time, at every eleventh position.
+A figure is how many times fewer cycles they take than on an ideal dense array with as many lanes.
 """
 
 import argparse
