@@ -13,7 +13,7 @@ from spikedet.hw import layouts
 from spikedet.hw.pipeline import count_ones, folds, maximum, select, split, total, tree, wire
 from spikedet.hw.queue import Queue
 from spikedet.hw.stage import Stage
-from spikedet.spec.passes import MAX_WORDS, SLICES
+from spikedet.spec.passes import LENGTH_BYTES, MAX_WORDS, SLICES
 from spikedet.spec.target import Target
 
 
@@ -41,7 +41,8 @@ class Pacer(wiring.Component):
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
         measured = self._measure(m, self._add_up(m))
-        length = data.StructLayout({"cycles": len(measured.cycles), "slices": SLICES, "words": len(measured.words)})
+        fields = {"cycles": len(measured.cycles), "slices": SLICES}
+        length = data.StructLayout(fields | {"words": 8 * LENGTH_BYTES - sum(fields.values())})
         m.submodules.lengths = lengths = Queue(length, self.depth)
         m.d.comb += [
             lengths.i.valid.eq(measured.valid),
@@ -49,8 +50,8 @@ class Pacer(wiring.Component):
         ]
 
         coming = lengths.o.payload
-        left = Signal.like(coming.cycles)
-        words = Signal.like(coming.words, reset_less=True)
+        left = Signal.like(coming.cycles, name="left")
+        words = Signal.like(measured.words, name="words", reset_less=True)
         m.d.comb += [lengths.o.ready.eq(left[1:] == 0), self.ending.eq(left == 1)]
         with m.If(lengths.o.ready & lengths.o.valid):
             m.d.comb += self.opens.eq(coming.slices)
@@ -71,7 +72,7 @@ class Pacer(wiring.Component):
         counted = by_byte.cut("by_piece", counts=[total(counts) for counts in by_byte.counts])
         opening = Signal(init=1)
         complete = Signal()
-        words = Signal(range(MAX_WORDS + 1), reset_less=True)
+        words = Signal(range(MAX_WORDS + 1), name="counted_words", reset_less=True)
         most = MAX_WORDS * self.target.word_bytes
         spikes = [Signal(range(most + 1), name=f"spikes{index}", reset_less=True) for index in range(SLICES)]
         m.d.sync += complete.eq(counted.valid & counted.last)
