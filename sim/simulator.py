@@ -85,6 +85,11 @@ class Simulator:
         for coverage, place in self._activity.uneven[complete]:
             plan_coverage(self._plan, self._simd, coverage, self._memory[complete], 8 * place)
 
+    @property
+    def state(self) -> Mapping[str, Floats]:
+        """What the last frame left, as inputs of the next."""
+        return self._decoder.state
+
     def reset(self) -> None:
         """Put a program that has state back at rest, for a new input."""
         self._decoder.state = ports.rest_state(self._network)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import spikedet
+from spikedet.runtime.model_files import open_program
 from spikedet.sim.energy import load_prices
 from spikedet.sim.power import probe
 from spikedet.sim.power.gates import GateLevelCore
@@ -17,7 +18,7 @@ from spikedet.sim.power.liberty import Library
 from spikedet.sim.power.liberty_syntax import parse_function
 from spikedet.spec.program_file import save_program
 from spikedet.support.errors import SpikedetError
-from tests.hw.programs import TINY, random_program
+from tests.hw.programs import TINY, program_for, random_program
 from tests.networks import random_inputs
 from tests.sim.power.cells import library_text
 
@@ -69,6 +70,16 @@ def test_the_command_measures_fits_and_exports(command, case, liberty):
     # Each MAC of the dense array clocks a sum of 23 bits, at 10 fJ a bit.
     fitted = load_prices("round.toml")
     assert 0.23 < fitted.dense_mac.pj + fitted.dense_nonzero_mac.pj < 5
+
+
+def test_a_program_keeps_its_state_from_frame_to_frame(liberty):
+    stored = Path(__file__).parents[1] / "stored/0.2.0"
+    program, frames = open_program(stored / "state.spk"), np.load(stored / "state.npz")["frames"][:4]
+    program = replace(program_for(program.network, TINY), host=program.host)
+    result = spikedet.power(program, frames, liberty=liberty, samples=64)
+    afresh = [spikedet.run(program, frame[None]).summary.mean["ac_ops"] for frame in frames]
+    assert result.to_json()["ac_ops"] == spikedet.run(program, frames).summary.mean["ac_ops"] != np.mean(afresh)
+    assert sum(unit["logic_mj"] for unit in result.records("units")) == pytest.approx(result.logic_mj)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -15,6 +15,7 @@ from spikedet.sim.power import sign_off
 from spikedet.sim.power.fit import Run, fit_prices
 from spikedet.sim.power.gates import MAX_SAMPLES, MIN_SAMPLES, SAMPLES, GateLevelCore
 from spikedet.sim.power.liberty import Library
+from spikedet.sim.simulator import Simulator
 from spikedet.spec.program import Program
 from spikedet.support import guard
 from spikedet.support.errors import SpikedetError
@@ -69,10 +70,14 @@ def power(
         model.check_takes(opened, host)
         core = GateLevelCore(model.program.target, library, clock_gating=clock_gating, progress=progress)
         result, runs = Power(core, model.prices), list[Run]()
+        simulator = Simulator(model.program)  # It carries a program's state from one time step to the next.
         for item in opened.items(model.shape):
             progress("Measuring", result.frames, total)
             for tile in item.tiles:
-                named = {model.program.network.inputs[0].name: tile.frame}
+                if tile.time_step == 0:
+                    simulator.reset()
+                named = {model.program.network.inputs[0].name: tile.frame, **simulator.state}
+                simulator.run(named)
                 result.add(measured := core.run(model.program, named, samples, seed=result.tiles))
                 runs += [(core, measured)] if output and len(runs) < MAX_FITTED_TILES else []
             result.frames += 1

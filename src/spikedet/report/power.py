@@ -12,14 +12,15 @@ from spikedet.report.terminal import table
 from spikedet.sim.energy import MJ_PER_PJ, Cost, Prices
 from spikedet.sim.power.gates import Activity, GateLevelCore, Measurement
 from spikedet.sim.power.switching import KINDS
+from spikedet.support.display import Displayed, Tables
 from spikedet.support.text import printable
 
 LEFT_OUT = ("wires and their buffers", "the clock tree", "glitches", "the RAMs' area and leakage")
 STANDARD_ERRORS = 1.96  # for 95% confidence
 
 
-@dataclass(eq=False)
-class Power:
+@dataclass(eq=False, repr=False)
+class Power(Displayed):
     """Running totals. Its figures are for the mean frame, which is all the tiles of one input."""
 
     core: GateLevelCore
@@ -69,6 +70,17 @@ class Power:
     def area_um2(self) -> float:
         return float(self.core.meter.area_um2.sum())
 
+    def _line(self) -> str:
+        library, gating = self.core.netlist.library, "with" if self.core.clock_gating else "without"
+        frames = "A frame" if self.frames == 1 else f"The mean of {self.frames:,} frames"
+        return (
+            f"{frames} takes {digits(self.logic_mj)} mJ in the core's gates, in {printable(library.name)} at"
+            f" {library.volts:g} V, {gating} clock gating."
+        )
+
+    def _tables(self) -> Tables:
+        return {"units": lambda: self.to_json()["units"]}
+
     def to_json(self) -> dict[str, Any]:
         core, meter, counts = self.core, self.core.meter, self._cost.counts
         energies = meter.by_unit(self._by_cell) * MJ_PER_PJ / self.frames
@@ -114,11 +126,6 @@ class Power:
 def render(power: Power) -> Group:
     figures = power.to_json()
     logic, each = figures["logic_mj"], figures["pe_pj_per_accumulate"]
-    frames = "A frame" if power.frames == 1 else f"The mean of {power.frames:,} frames"
-    lead = (
-        f"{frames} takes {digits(logic)} mJ in the core's gates, in {printable(figures['library'])} at"
-        f" {figures['volts']:g} V, {'with' if figures['clock_gating'] else 'without'} clock gating."
-    )
     whole: dict[str, Any] = figures | {
         "name": "all",
         "flip_flops": sum(unit["flip_flops"] for unit in figures["units"]),
@@ -142,7 +149,7 @@ def render(power: Power) -> Group:
         ["Leakage", f"{digits(figures['leakage_mw'])} mW", "in none of the energies above"],
     ]
     return Group(
-        Text(lead, "bold"),
+        Text(power._line(), "bold"),
         table("By unit, each without those inside it", headers, units),
         table("In all", [""] * 3, rows, (0, 2)),
         Text(f"\nThe gates did just what the Verilog did in all {power.samples:,} sampled cycles."),
