@@ -19,14 +19,14 @@ LIBERTY = "data/liberty/nangate45_typ.lib.gz"
 FITTED_TARGETS = {
     "default": Target(),
     "small": load_target("small"),
-    "large": load_target("large"),
+    "64 lanes, pipelined": Target(lanes=64, pipelined=1, sram_kib=140),
     "16 lanes": Target(lanes=16, sram_kib=40),
-    "64 lanes, 16 neurons": Target(lanes=64, columns=16, neurons=16, sram_kib=140),
+    "256 lanes": Target(lanes=256, sram_kib=550, dram_bytes_per_cycle=16),
 }
 HELD_OUT_TARGETS = {
-    "64 lanes": Target(lanes=64, sram_kib=140),
-    "128 lanes, 64 columns": Target(columns=64),
-    "256 lanes": Target(lanes=256, sram_kib=550, dram_bytes_per_cycle=16),
+    "64 lanes, 32 columns": Target(lanes=64, columns=32, sram_kib=140),
+    "ulx3s-85f": load_target("ulx3s-85f"),
+    "large": load_target("large"),
 }
 
 

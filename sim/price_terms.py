@@ -23,46 +23,58 @@ class Buffer(NamedTuple):
     ram_bytes: Callable[[Target], float]  # the size of one of its RAMs, which sets the price
 
 
+def _sums(counts: Counts) -> Any:
+    """A sum that leaves the array is either fired, or written to the sum buffer and read once."""
+    return counts.neurons + counts.sum_buffer_bytes / (2 * SUM_BYTES)
+
+
+def _computing(counts: Counts) -> Any:
+    return counts.cycles - counts.memory_cycles
+
+
+def _microseconds(counts: Counts, target: Target) -> Any:
+    return counts.cycles / target.clock_mhz
+
+
 PE_TERMS = {
-    "accumulate": Term("An accumulate, in the PE", lambda counts, _: counts.ac_ops, "adders"),
-    "pe_byte": Term("A byte of the spike buffer, in the PE", lambda counts, _: counts.spike_buffer_bytes),
-    "pe_cycle": Term("A cycle of the PE", lambda counts, _: counts.cycles, "clocks"),
-    "pe_lane_cycle": Term("A cycle of the PE, for each lane", lambda counts, t: counts.cycles * t.lanes, "clocks"),
-    "pe_column_cycle": Term(
-        "A cycle of the PE, for each column", lambda counts, t: counts.cycles * t.columns, "clocks"
-    ),
+    "accumulate": Term("An accumulate, in the PE", lambda c, t: c.ac_ops, "adders"),
+    "pipelined_accumulate": Term("What a pipelined PE takes more", lambda c, t: c.ac_ops * t.pipelined, "adders"),
+    "pe_weight": Term("A byte of the weight buffer, in the PE", lambda c, t: c.weight_buffer_bytes),
+    "pe_queue": Term("A byte of the queues, in the PE", lambda c, t: c.queue_bytes),
+    "pe_byte": Term("A byte of the spike buffer, in the PE", lambda c, t: c.spike_buffer_bytes),
+    "pe_sum": Term("A sum that leaves the PE", lambda c, t: _sums(c)),
+    "pe_port_sum": Term("The same, for each port", lambda c, t: _sums(c) * t.ports),
+    "pe_cycle": Term("A cycle of the PE", lambda c, t: c.cycles, "clocks"),
+    "pe_lane_cycle": Term("A cycle of computing, for each lane", lambda c, t: _computing(c) * t.lanes, "clocks"),
 }
 
 PERIPHERY_TERMS = {
-    # A sum is either fired, or written to the sum buffer and read once.
-    "neuron_update": Term(
-        "An addition in the neuron bank",
-        lambda counts, _: counts.neurons + counts.sum_buffer_bytes / (2 * SUM_BYTES),
-        "neurons",
-    ),
-    "buffer_byte": Term("A byte of the spike buffer, outside the PE", lambda counts, _: counts.spike_buffer_bytes),
-    "spike": Term("A spike on its way to the PE", lambda counts, t: counts.ac_ops / t.columns),
-    "bus_byte": Term("A byte of DRAM traffic, in the core", lambda counts, _: counts.dram_bytes),
-    "cycle": Term("A cycle outside the PE", lambda counts, _: counts.cycles, "clocks"),
-    "column_cycle": Term("The same, for each column", lambda counts, t: counts.cycles * t.columns, "clocks"),
-    "neuron_cycle": Term("The same, for each neuron", lambda counts, t: counts.cycles * t.neurons, "clocks"),
+    "neuron_update": Term("An addition in the neuron bank", lambda c, t: _sums(c), "neurons"),
+    "pipelined_update": Term("What a pipelined bank takes more", lambda c, t: _sums(c) * t.pipelined, "neurons"),
+    "buffer_byte": Term("A byte of the spike buffer, outside the PE", lambda c, t: c.spike_buffer_bytes),
+    "pipelined_byte": Term("What a pipelined buffer takes more", lambda c, t: c.spike_buffer_bytes * t.pipelined),
+    "bus_byte": Term("A byte of DRAM traffic, in the core", lambda c, t: c.dram_bytes),
+    "cycle": Term("A cycle outside the PE", lambda c, t: c.cycles, "clocks"),
+    "lane_cycle": Term("A cycle of computing, for each lane", lambda c, t: _computing(c) * t.lanes, "clocks"),
 }
 
 # A picojoule in each microsecond is a microwatt.
 LEAKAGE_TERMS = {
-    "leakage": Term("A microsecond of leakage", lambda counts, t: counts.cycles / t.clock_mhz),
-    "lane_leakage": Term("The same, for each lane", lambda counts, t: counts.cycles / t.clock_mhz * t.lanes),
-    "column_leakage": Term("The same, for each column", lambda counts, t: counts.cycles / t.clock_mhz * t.columns),
+    "leakage": Term("A microsecond of leakage", _microseconds),
+    "lane_leakage": Term("The same, for each lane", lambda c, t: _microseconds(c, t) * t.lanes),
+    "pipelined_leakage": Term(
+        "What a pipelined lane leaks more", lambda c, t: _microseconds(c, t) * t.lanes * t.pipelined
+    ),
 }
 
 DENSE_INT8_TERMS = {
-    "dense_mac": Term("A MAC of the dense int8 array", lambda counts, _: counts.dense_macs),
-    "dense_nonzero_mac": Term("What it takes more if its input is not zero", lambda counts, _: counts.nonzero_macs),
+    "dense_mac": Term("A MAC of the dense int8 array", lambda c, t: c.dense_macs),
+    "dense_nonzero_mac": Term("What it takes more if its input is not zero", lambda c, t: c.nonzero_macs),
 }
 
 SPARSE_INT8_TERMS = {
-    "sparse_scan": Term("The sparse int8 array's search, for each dense MAC", lambda counts, _: counts.dense_macs),
-    "sparse_mac": Term("A MAC that it does not skip", lambda counts, _: counts.nonzero_macs),
+    "sparse_scan": Term("The sparse int8 array's search, for each dense MAC", lambda c, t: c.dense_macs),
+    "sparse_mac": Term("A MAC that it does not skip", lambda c, t: c.nonzero_macs),
 }
 
 FITTED_TERMS = PE_TERMS | PERIPHERY_TERMS | LEAKAGE_TERMS | DENSE_INT8_TERMS | SPARSE_INT8_TERMS

@@ -7,6 +7,7 @@ import numpy as np
 from amaranth.lib import wiring
 from numpy.typing import ArrayLike, NDArray
 
+from spikedet.hw.tile import EMPTY_SUM
 from spikedet.hw.verilog import convert
 from spikedet.sim.ports import Values
 from spikedet.sim.power.int8_arrays import WORD_VALUES, DenseArray, SparseArray
@@ -102,12 +103,13 @@ def measure_dense(
 ) -> ArrayEnergy:
     values, weights = operands.values, operands.weights[:, :DENSE_SIDE]
     bench = Bench(DenseArray(DENSE_SIDE, DENSE_SIDE), library, clock_gating, progress)
+    bench.step(last=[1] * RUNS)
     for index in range(RUN_VALUES):
         bench.step(values=values[..., index].T, weights=weights[..., index].T, last=[index == RUN_VALUES - 1] * RUNS)
     bench.step()
     _check(bench.read("sums", DENSE_SIDE, DENSE_SIDE, signed=True), np.einsum("rpk,rok->por", values, weights), library)
     macs = np.full(RUNS, values[0].size * DENSE_SIDE)
-    return ArrayEnergy(macs, np.count_nonzero(values, axis=(1, 2)) * DENSE_SIDE, bench.energy()[1:].sum(axis=0))
+    return ArrayEnergy(macs, np.count_nonzero(values, axis=(1, 2)) * DENSE_SIDE, bench.energy()[2:].sum(axis=0))
 
 
 def measure_sparse(
@@ -120,6 +122,8 @@ def measure_sparse(
     bench = Bench(SparseArray(SPARSE_PORTS, columns), library, clock_gating, progress)
     taken, finished, busy = np.zeros(RUNS, int), np.zeros(RUNS, bool), []
     rows = np.zeros((SPARSE_PORTS, columns, RUNS), int)
+    for last in (1, 0, 0, 0):  # An empty sum leaves the array as any finished one does.
+        bench.step(last=[last] * RUNS)
     for _ in range(RUN_VALUES):
         bench.step(word=stream[runs, np.minimum(taken, words)].T, last=taken == words - 1, weights=rows)
         busy.append((taken > 0) & ~finished)
@@ -132,9 +136,9 @@ def measure_sparse(
         taken += bench.read("ready")
     _check(bench.read("sums", columns, signed=True), np.einsum("rk,rok->or", values, weights), library)
     macs = np.full(RUNS, RUN_VALUES * columns)
-    return ArrayEnergy(macs, np.count_nonzero(values, axis=1) * columns, (bench.energy() * busy).sum(axis=0))
+    return ArrayEnergy(macs, np.count_nonzero(values, axis=1) * columns, (bench.energy()[-len(busy) :] * busy).sum(axis=0))
 
 
 def _check(sums: Integers, expected: Integers, library: Library) -> None:
-    if (sums != expected).any():
+    if (sums != expected + EMPTY_SUM).any():
         raise SpikedetError(f"An int8 array's gates give wrong sums. Check the cells' functions in {library.path}.")

@@ -8,10 +8,12 @@ from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from spikedet.hw.pipeline import tree
+from spikedet.hw.pipeline import tree, wire
+from spikedet.hw.tile import EMPTY_SUM
 from spikedet.spec.target import PASS_SUM_BITS
 
 WORD_VALUES = 32
+LOW_BITS = 9  # of a sum, which are clocked with every addition; more cost the lean networks more
 
 
 class DenseArray(wiring.Component):
@@ -97,12 +99,19 @@ def _product(weight: Value, value: Value) -> Value:
 
 
 def _accumulate(m: Module, name: str, addend: Value, enable: Value | int, last: Value) -> Signal:
-    """A finished sum stands until the next, as the core's do, so that the neurons can take their time."""
-    running = Signal(signed(PASS_SUM_BITS), name=f"running{name}", reset_less=True)
-    total, finished = (Signal.like(running, name=f"{kind}{name}") for kind in ("total", "finished"))
-    m.d.comb += total.eq(running + addend)
+    """As in the core, a sum starts at EMPTY_SUM, its upper bits are clocked only when they change, and a finished
+    sum stands until the next.
+    """
+    total = Signal(signed(PASS_SUM_BITS), name=f"total{name}")
+    finished = Signal.like(total, name=f"finished{name}", reset_less=True)
+    low = Signal(LOW_BITS, name=f"low{name}", reset_less=True)
+    high = Signal(PASS_SUM_BITS - LOW_BITS, name=f"high{name}", reset_less=True)
+    restarted = Mux(last, EMPTY_SUM, total)
+    m.d.comb += total.eq(Cat(low, high) + addend)
     with m.If(enable):
-        m.d.sync += running.eq(Mux(last, 0, total))
+        m.d.sync += low.eq(restarted)
+    with m.If(wire(m, enable & (last | (total[LOW_BITS:] != high)), f"clock_high{name}")):
+        m.d.sync += high.eq(restarted[LOW_BITS:])
     with m.If(last):
         m.d.sync += finished.eq(total)
     return finished
