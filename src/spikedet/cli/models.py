@@ -1,82 +1,11 @@
 """The verbs that make models and programs."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from cyclopts import Parameter
+from typing import Annotated
 
 import spikedet
 from spikedet.cli import options
-from spikedet.cli.screen import scores_text, show, show_next, show_written, working
-from spikedet.support.errors import SpikedetError
-
-
-def train(
-    data: Path,
-    /,
-    *,
-    output: options.Folder,
-    model: Literal["t", "n", "s", "m", "l", "x"] | None = None,
-    epochs: int | None = None,
-    preset: str | None = None,
-    spike_budget: float | None = None,
-    front_end: Literal["counts", "sda", "sda-continuous", "sda-mtf"] | None = None,
-    weights: Path | None = None,
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
-    devices: int = 1,
-    nodes: int = 1,
-    changes: Annotated[list[str] | None, Parameter("--set", metavar="KEY=VALUE")] = None,
-    json: options.Json = None,
-) -> None:
-    """Train a detector on your data. The same command again resumes.
-
-    Args:
-        data: A data.yaml, a COCO JSON file or a dataset folder.
-        output: The folder for checkpoints, curves and model.onnx.
-        model: SpikeDet's scale; t is narrower than n.
-        epochs: In place of the preset's.
-        preset: laptop (the default on a CPU), ships, or the paper's coco (on a GPU), ssdd, nwpu and gen1.
-        spike_budget: The spikes for each synapse that training should reach.
-        front_end: For event recordings: counts, unless stated.
-        weights: A checkpoint to fine-tune.
-        device: What to train on.
-        devices: GPUs or processes on this machine.
-        nodes: Machines.
-        changes: Any other key of the recipe, such as batch=8. May be repeated.
-        json: The history of the epochs.
-    """
-    from spikedet.sw.training.recipes import Recipe
-
-    keys = options.stated(model=model, epochs=epochs, spike_budget=spike_budget, front_end=front_end)
-    for key, _, value in (change.partition("=") for change in changes or ()):
-        if key not in Recipe.model_fields or not value or key in keys:
-            raise SpikedetError(f"--set takes KEY=VALUE, each key once. The keys are {', '.join(Recipe.model_fields)}.")
-        keys[key] = int(value) if value.isdecimal() else value
-    with working() as progress:
-        trained = spikedet.train(
-            data,
-            output,
-            preset=preset,
-            weights=weights,
-            device=device,
-            devices=devices,
-            nodes=nodes,
-            json=json,
-            progress=progress,
-            on_epoch=lambda epoch: show(_epoch_line(epoch)),
-            **keys,
-        )
-    show_written(trained.checkpoint, trained.onnx, json)
-    show_next("compile", trained.onnx, "-o", "model.spk")
-
-
-def _epoch_line(epoch: Any) -> str:
-    parts = [f"{name} {loss:.3f}" for name, loss in epoch.losses.items()]
-    if epoch.spikes_per_synapse is not None:
-        parts.append(f"{epoch.spikes_per_synapse:.3f} spikes a synapse")
-    if epoch.map50 is not None:
-        parts.append(scores_text(epoch))
-    return f"Epoch {epoch.epoch} ({epoch.seconds:.0f} s): {', '.join(parts)}"
+from spikedet.cli.screen import show, show_next, show_written, working
 
 
 def export(
@@ -99,6 +28,7 @@ def compile(
     target: options.TargetName = "default",
     calibrate: Path | None = None,
     window: int = 8,
+    dt: float | None = None,
     size: options.Size = None,
     integer_onnx: Annotated[Path | None, options.writes(".onnx")] = None,
     image: Annotated[Path | None, options.writes(".bin")] = None,
@@ -110,15 +40,14 @@ def compile(
     """Turn an ONNX model into a program for the accelerator.
 
     Args:
-        model: A .onnx file or a checkpoint: a spiking network, a quantised one, or a ReLU network with --calibrate.
+        model: A .onnx or .nir file, or a checkpoint: a spiking or quantised network, or a ReLU one with --calibrate.
         output: The program.
         calibrate: A folder of typical images or recordings, a dataset, or a .npy of frames.
         window: Time steps for each converted activation, from 2 to 8. Under 8, it clips longer spike trains too.
+        dt: For a .nir graph, the length of a time step in seconds. Unless stated, it is 1e-4.
         integer_onnx: The compiled network in standard ONNX, which onnxruntime runs to the same outputs.
         image: The program as raw memory, such as model.bin, with the C header model.h beside it.
     """
-    from spikedet.report.formatting import si
-
     with working() as progress:
         compiled = spikedet.compile(
             model,
@@ -130,17 +59,13 @@ def compile(
             json=json,
             size=size,
             window=window,
+            dt=dt,
             task=task,
             names=names,
             progress=progress,
             **options.keywords(sources),
         )
-    facts = compiled.to_json()
-    show(
-        *compiled.conversion.lines(),
-        f"{len(facts['layers'])} layers, {si(facts['dense_macs'])} dense MACs, "
-        f"{facts['instructions']:,} instructions, {si(facts['memory_bytes'], 'B')} of external memory.",
-    )
+    show(*str(compiled).splitlines())
     show_written(output, integer_onnx, image, json)
 
 

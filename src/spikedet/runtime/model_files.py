@@ -23,12 +23,17 @@ if TYPE_CHECKING:
     from spikedet.sw.events.recording import Stated, Summary
 
 PROGRAM, ONNX, CHECKPOINT = ".spk", ".onnx", ".safetensors"
+NIR = ".nir"
 
 
 def model_kind(model: File) -> str:
     path, choices = Path(model), "a .spk program, a .onnx model or a .safetensors checkpoint"
     if not path.is_file():
         raise SpikedetError(f"There is no file {path}. Give {choices}.")
+    if path.suffix.lower() == NIR:
+        raise SpikedetError(
+            f"{path} is a NIR graph, which runs as a program. First: spikedet compile {path} -o model.spk"
+        )
     if path.suffix.lower() not in (PROGRAM, ONNX, CHECKPOINT):
         raise SpikedetError(f"{path} is not {choices}.")
     return path.suffix.lower()
@@ -41,7 +46,7 @@ def has_suffix(model: object, *suffixes: str) -> bool:
 def open_program(program: File | Program) -> Program:
     from spikedet.spec.program_file import load_program  # This brings NumPy, which `verilog` does without.
 
-    if has_suffix(program, ONNX):
+    if has_suffix(program, ONNX, NIR):
         raise SpikedetError(f"{program} is a model, not a program. First: spikedet compile {program} -o model.spk")
     return load_program(Path(program), _schedule) if isinstance(program, File) else program
 
@@ -69,16 +74,26 @@ def target_of(target: Target | File) -> Target:
 
 
 @contextmanager
-def as_onnx(model: File | Module, size: tuple[int, int] | None, network: Module | None = None) -> Iterator[Path]:
-    """Yield a model's own file, or a temporary export of a checkpoint or a module."""
+def as_onnx(
+    model: File | Module,
+    size: tuple[int, int] | None,
+    network: Module | None = None,
+    frame_shape: tuple[int, ...] | None = None,
+) -> Iterator[Path]:
+    """Yield a model's own file, or a temporary export of a checkpoint or a module, which may go by `frame_shape`."""
     if isinstance(model, File) and not has_suffix(model, CHECKPOINT):
         yield Path(model)
         return
     need_pytorch("A checkpoint or a module")
     from spikedet.sw.training.export import export
+    from spikedet.sw.training.foreign import export_for, image_shape, keeps_state
 
     with tempfile.TemporaryDirectory() as folder:
-        yield export(model, Path(folder) / "model.onnx", size=size, network=network)
+        file = Path(folder) / "model.onnx"
+        if isinstance(model, File) or not (keeps_state(model) or (frame_shape and not size)):
+            yield export(model, file, size=size, network=network)
+        else:
+            yield export_for(model, frame_shape or image_shape(model, size), file)
 
 
 def files_behind(inputs: Iterable[object]) -> Iterator[File]:
