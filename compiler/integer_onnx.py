@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
 from spikedet.compiler.onnx_run import make_model
+from spikedet.spec.lif import NO_LEAK, THRESHOLD_BIT, Carry
 from spikedet.spec.network import Layer, Network, Port, Tensor, Term
 
 OPSET = 11
@@ -60,6 +61,7 @@ class _Writer:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.values: dict[Tensor, str] = {}
+        self.kept = ""  # These are the membranes that the last layer has left, if it is a time step of LIF neurons.
 
     def op(self, op_type: str, *inputs: str, output: str = "", **attributes: Any) -> str:
         output = output or f"{self.prefix}{len(self.nodes)}"
@@ -143,12 +145,22 @@ class _Writer:
         for term in layer.terms:
             total = self.op("Add", total, self.term(term, layer))
         total = self.spread(total, layer)
+        if self.kept:
+            total = self.op("Add", total, self.kept)
         if layer.gate:
             spikes = self.channels(layer.gate.source, layer.gate.first_channel, layer.channels)
             total = self.op("Mul", total, self.op("Cast", spikes, to=TensorProto.DOUBLE))
             total = self.op("Add", total, self.per_channel(layer.gate.offset))
         level = self.op("Floor", self.op("Mul", total, self.per_channel(np.exp2(-layer.shifts.astype(float)))))
-        return self.clamp(self.op("Cast", level, to=TensorProto.FLOAT), layer.output.ceiling)
+        spikes = self.clamp(self.op("Cast", level, to=TensorProto.FLOAT), layer.output.ceiling)
+        self.kept = self.keep(layer.carry, total, spikes) if layer.carry else ""
+        return spikes
+
+    def keep(self, carry: Carry, total: str, spikes: str) -> str:
+        fired = self.op("Cast", self.clamp(spikes, 1) if carry.hard else spikes, to=TensorProto.DOUBLE)
+        lost = self.op("Mul", fired, total if carry.hard else self.constant(2**THRESHOLD_BIT, np.float64))
+        left = self.op("Sub", total, lost)
+        return self.op("Floor", self.op("Mul", left, self.constant(carry.leak / NO_LEAK, np.float64)))
 
     def term(self, term: Term, layer: Layer) -> str:
         weights = self.constant(term.tap_weights.astype(np.int16) + 128, np.uint8)

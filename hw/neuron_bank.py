@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
 from spikedet.hw.layouts import STEPS
+from spikedet.hw.membrane import keep_membranes
 from spikedet.hw.pe import drain_latency
 from spikedet.hw.pipeline import Countdown, count_ones, delay_with_reset, log2, maximum, select, split, total, wire
 from spikedet.hw.pipelined_neuron import FINE_BITS, PipelinedNeuron, neuron_latency
@@ -18,13 +19,14 @@ from spikedet.hw.ram import Ram
 from spikedet.hw.spike_buffer import WRITE_LATENCY
 from spikedet.hw.stage import Stage
 from spikedet.spec.isa import Combine
+from spikedet.spec.lif import THRESHOLD_BIT
 from spikedet.spec.passes import PACKED_STEPS
 from spikedet.spec.target import SUM_BYTES, Target
 
 
 class NeuronBank(wiring.Component):
     """Takes a position's sums `neurons` outputs at a time. Such a chunk takes one beat, and one more for each further
-    step of a gate or byte of an output. A shortcut's values come on `word` with the chunk's sums.
+    step of a gate, bit of a leak or byte of an output. A shortcut's values come on `word` with the chunk's sums.
 
     `done` follows the last position's last beat by a fixed time, when all that was fired is in the spike buffer.
     """
@@ -65,13 +67,23 @@ class NeuronBank(wiring.Component):
         )
         m.d.comb += [
             ram.read_enable.eq(early.valid & early.opens & (op.combine != Combine.START)),
-            ram.read_address.eq(self._slot(m, early, len(ram.read_address))),
-            ram.write_enable.eq(joined.valid & joined.closes & ~op.fire),
-            ram.write_address.eq(self._slot(m, joined, len(ram.write_address))),
-            ram.write_data.eq(Cat(joined.totals)),
+            ram.read_address.eq(self._slot(m, early.valid & early.closes, len(ram.read_address))),
         ]
+        self._keep(m, joined, ram)
         self._write(m, self._fire(m, joined))
         return m
+
+    def _keep(self, m: Module, joined: Stage, ram: Ram) -> None:
+        """Writes the sum buffer: unfinished sums, or the membranes that LIF neurons have left after firing."""
+        op, writes, sums = self.op, joined.valid & joined.closes & ~self.op.fire, Cat(joined.totals)
+        if self.target.accumulator_bits >= THRESHOLD_BIT + 2:
+            kept = keep_membranes(m, self.target, joined, op.reset, op.leak, op.ceiling)
+            writes, sums = writes | kept.valid & kept.closes, Mux(op.reset.any(), Cat(kept.membranes), sums)
+        m.d.comb += [
+            ram.write_enable.eq(writes),
+            ram.write_address.eq(self._slot(m, writes, len(ram.write_address))),
+            ram.write_data.eq(sums),
+        ]
 
     def _count_beats(self, m: Module) -> Stage:
         op, neurons = self.op, self.target.neurons
@@ -108,12 +120,12 @@ class NeuronBank(wiring.Component):
         neurons = self.target.neurons
         return [select(beat.chunk, [each[field] for each in self.headers[n::neurons]]) for n in range(neurons)]
 
-    def _slot(self, m: Module, beat: Stage, bits: int) -> Value:
+    def _slot(self, m: Module, advance: Value, bits: int) -> Value:
         """Returns the chunk's place in the sum buffer."""
         slot = Signal(bits, reset_less=True)
         with m.If(self.start):
             m.d.sync += slot.eq(0)
-        with m.Elif(beat.valid & beat.closes):
+        with m.Elif(advance):
             m.d.sync += slot.eq(slot + 1)
         return slot
 
@@ -135,7 +147,10 @@ class NeuronBank(wiring.Component):
             ],
             fine=[summed.left[n][:FINE_BITS] for n in neurons],
             other_fine=[summed.shift[n][:FINE_BITS] for n in neurons],
-            counts=[(summed.byte == 0) & (~gating | select(summed.step, list(sums[n][:STEPS]))) for n in neurons],
+            counts=[
+                Mux(gating, (summed.byte == 0) & select(summed.step, list(sums[n][:STEPS])), summed.opens)
+                for n in neurons
+            ],
         )
         larger = [maximum(coarse.sums[n][:STEPS], coarse.others[n][:STEPS]) for n in neurons]
         operands = [Mux(gating, coarse.others[n], Mux(maximising, larger[n], coarse.sums[n])) for n in neurons]

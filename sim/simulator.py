@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from spikedet.sim import ports
-from spikedet.sim.kernels.plan import Plan
+from spikedet.sim.kernels.plan import Plan, allocate
 from spikedet.sim.kernels.simd import SimdKernels, available
 from spikedet.sim.ports import Floats, Values
 from spikedet.sim.timing.costs import Costs
@@ -24,8 +24,9 @@ from spikedet.sim.values.taps import plan_coverage
 from spikedet.sim.values.tensors import TensorMemory
 from spikedet.spec.bounds import check_bounds
 from spikedet.spec.counts import Column, Counts
-from spikedet.spec.network import Network, Tensor
+from spikedet.spec.network import Network, Tensor, neuron_steps
 from spikedet.spec.program import Program
+from spikedet.support.alignment import round_up
 from spikedet.support.cores import usable_cores
 
 MAX_DEFAULT_THREADS = 8
@@ -75,9 +76,16 @@ class Simulator:
     def _plan_layers(self, free: int) -> None:
         layers, inputs = self._network.layers, {port.tensor for port in self._network.inputs}
         last_writers = {layer.output: layer for layer in layers}
+        kept = {
+            first.output: allocate((*first.size, round_up(first.channels, self._simd.lanes)), np.int32)
+            for first, *later in neuron_steps(layers)
+            if later
+        }
         for layer, start in zip(layers, self._activity.layer_starts, strict=True):
             passes = passes_of(layer, self._simd, inputs)
-            LayerPlanner(self._plan, self._memory, self._simd, layer, passes, free).add(8 * start)
+            LayerPlanner(self._plan, self._memory, self._simd, layer, passes, free).add(
+                8 * start, kept.get(layer.output)
+            )
             if last_writers[layer.output] is layer:
                 self._plan_counting(layer.output)
                 self._tensors.plan_copy(layer.output)

@@ -90,7 +90,7 @@ class Machine:
         bias, left, right, shortcut_shift = (headers[name].astype(np.int64) for name in isa.HEADER.names[:4])
         y, x = (axis.ravel() for axis in np.mgrid[: op.rows, : op.row_length])
         sums = self.accumulate(op, y, x)
-        if op.combine != Combine.START or not op.fire:
+        if op.combine != Combine.START or not op.fire or op.reset:
             unfinished = self.sums[: len(y) * op.width].reshape(len(y), -1)
             assert len(y) <= self.target.sum_positions(op.width)
         if op.combine == Combine.START:
@@ -110,6 +110,9 @@ class Machine:
             unfinished[:] = total
             return
         values = np.clip(total >> right, 0, op.ceiling)
+        if op.reset:
+            left = np.where(values > 0, 0, total) if op.reset == 1 else total - values * 2**20
+            unfinished[:] = left * op.leak // 2**op.gate_beats if op.leak else left
         values = values[:, ::2] + 16 * values[:, 1::2] if op.packed_output else values
         first = op.output + y * op.output_step_y + x * op.output_step_x
         for byte in range(op.value_bytes):

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from spikedet.sim.ports import encode
+from spikedet.spec.lif import Carry
 from spikedet.spec.network import MAX_LEFT_SHIFT, MAX_RIGHT_SHIFT, Gate, Layer, Network, Port, Tensor, Term
 from spikedet.spec.target import Target
 from tests.reference import layer_sums, place
@@ -84,6 +85,38 @@ def random_network(seed, accumulator_bits=32, tensors=5, lean=False):
     written = dict.fromkeys(layer.output for layer in layers)
     outputs = tuple(builder.port(tensor) for tensor in written if tensor not in read or builder.chance(0.2))
     return Network(tuple(port for port in inputs if port.tensor in read), layers, outputs)
+
+
+def random_lif_network(seed):
+    """Two or three populations of LIF neurons, each over the same few time steps. The last one is the output."""
+    builder = _LeanBuilder(np.random.default_rng([seed, 5]), 32)
+    port, steps = builder.add_input(), builder.between(2, 5)
+    source, source_steps = port.tensor, 1
+    for _ in range(builder.between(2, 3)):
+        stride = builder.pick((1, 1), (1, 1), (2, 2))
+        size = (-(-source.height // source_steps // stride[0]), -(-source.width // stride[1]))
+        channels = builder.pick(3, 6, 16, 20, 48)
+        output = Tensor(f"lif{len(builder.layers)}", size[0] * steps, size[1], channels, builder.pick(1, 1, 4, 255))
+        zeros = np.zeros(channels, np.int64)
+        blank = Layer(output.name, output, size, (), zeros, np.full(channels, 20, np.uint8), step=(steps, 1))
+        terms = [builder.term(blank, source, stride, builder.pick("dense", "dense", "grouped", "depthwise"))]
+        terms += [builder.term(blank, source, stride, "shortcut")] if builder.chance(0.3) else []
+        bias = builder.rng.integers(-(2**18), 2**20, channels)
+        for step in range(steps):
+            carry = Carry(builder.pick(256, 128, 192, 230, 64, 1, 255), hard=bool(builder.chance(0.5)))
+            read = tuple(_at_step(term, step % source_steps, source_steps) for term in terms)
+            layer = replace(blank, terms=read, bias=bias, origin=(step, 0), carry=carry if step < steps - 1 else None)
+            builder.layers.append(layer)
+        source, source_steps = output, steps
+    return Network((port,), tuple(builder.layers), (builder.port(source),))
+
+
+def _at_step(term, step, steps):
+    """The term on one step's rows of its source, with weights whose sums lie about the threshold."""
+    reach = np.abs(term.tap_weights.astype(int)).sum(axis=(1, 2, 3)) * term.source.ceiling
+    shifts = np.clip(24 - np.log2(reach + 1), 0, 23).astype(np.uint8)
+    walk = {name: (getattr(term, name)[0] * steps, getattr(term, name)[1]) for name in ("stride", "dilation")}
+    return replace(term, shifts=shifts, origin=(term.origin[0] * steps + step, term.origin[1]), **walk)
 
 
 class _Builder:

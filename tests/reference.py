@@ -6,12 +6,16 @@ import numpy as np
 def interpret(network, inputs):
     """Every tensor, and the accumulates of each layer, from the input tensors (height × width × channels)."""
     tensors = {tensor: np.asarray(values, np.int64) for tensor, values in inputs.items()}
-    accumulates = []
+    accumulates, kept = [], 0
     for layer in network.layers:
         shape = (layer.output.height, layer.output.width, layer.output.channels)
         output = tensors.setdefault(layer.output, np.zeros(shape, np.int64))
         sums, count = layer_sums(layer, tensors)
-        place(layer, output)[:] = np.clip(sums >> layer.shifts.astype(np.int64), 0, layer.output.ceiling)
+        sums += kept
+        place(layer, output)[:] = fired = np.clip(sums >> layer.shifts.astype(np.int64), 0, layer.output.ceiling)
+        if carry := layer.carry:
+            sums = np.where(fired > 0, 0, sums) if carry.hard else sums - fired * 2**20
+        kept = sums * carry.leak // 256 if carry else 0
         accumulates.append(count)
     return tensors, accumulates
 

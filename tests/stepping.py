@@ -124,7 +124,9 @@ def compute(target, fields, source, counted):
         array_cycles += max(*by_port, scanning)
         counted["queue_bytes"] += 0 if op.lanewise else 2 * passes.LENGTH_BYTES
         counted["neuron_updates"] += op.width * op.gate_beats
-        counted["sum_buffer_bytes"] += 4 * target.neurons * chunks * ((op.combine != Combine.START) + (not op.fire))
+        counted["sum_buffer_bytes"] += (
+            4 * target.neurons * chunks * ((op.combine != Combine.START) + (not op.fire or op.reset > 0))
+        )
         counted["spike_buffer_bytes"] += op.has_shortcut * op.width >> op.packed_shortcut
         counted["spike_buffer_bytes"] += op.fire * op.width * op.value_bytes >> op.packed_output
     counted["array_cycles"] += array_cycles

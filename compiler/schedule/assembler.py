@@ -63,7 +63,7 @@ class Assembler:
     def compute(self, writer: Writer, group: Group, part: Rectangle, output: View, sources: SourceViews) -> None:
         for each in computes(writer, group, part, output, sources, self.target):
             lines = self._load_weights(each.block, writer.index)
-            work = (writer.index, self.scans.setdefault(each.scan, len(self.scans)), *each.first, -1)
+            work = (each.layer, self.scans.setdefault(each.scan, len(self.scans)), *each.first, -1)
             fields, reads = each.fields | {"weights": lines.start}, [*each.reads, _in_weight_space(lines)]
             self._add(Step(Op.COMPUTE, fields, work, reads, each.writes, each.guessed_cycles))
 

@@ -135,7 +135,7 @@ class Bands:
 def banded(stages: Sequence[Stage], leaves: Callable[[Tensor], bool], memory: MemoryMap) -> Iterator[Bands]:
     """Yields the segments that end with the last stage and are worth a thought. `leaves` tells their results."""
     last, room = stages[-1], memory.target.spike_buffer_bytes
-    counts, fitted = _band_counts(last.tensor.height), 0
+    counts, fitted = _band_counts(last.tensor.height // last.row_unit), 0
     for count in counts:
         # In one band, a chain of single stages with resident tensors does all that a segment could.
         all_fit = True
@@ -169,6 +169,10 @@ def _grow(stages: Sequence[Stage], count: int, leaves: Callable[[Tensor], bool],
         else:
             even = -(-stage.tensor.height * np.arange(count + 1) // count)
             demands[stage.tensor] = Demand.of(even, even[:-1], -back, -back)
+        if (unit := stage.row_unit) > 1:
+            asked = demands[stage.tensor]
+            done, oldest = -(-asked.done // unit) * unit, asked.oldest // unit * unit
+            demands[stage.tensor] = Demand.of(done, oldest, asked.first, asked.last)
         for source, done, oldest in _reads(stage, demands[stage.tensor].done):
             if known := demands.get(source):
                 done, oldest = np.maximum(done, known.done), np.minimum(oldest, known.oldest)

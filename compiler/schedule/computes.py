@@ -29,6 +29,7 @@ class Compute(NamedTuple):
     reads: list[range]  # addresses in the spike buffer
     writes: list[range]
     guessed_cycles: int
+    layer: int  # in Network.layers
 
 
 def computes(
@@ -74,7 +75,8 @@ def _compute(
     layer, scan, source, (rows, columns) = writer.layer, each.scan, views[0], positions
     first_y = scan.origin[0] + rows.start * scan.stride[0]
     inside_y = max(first_y, 0)
-    output_rows = range(*(layer.origin[0] + row * layer.step[0] + end for end, row in enumerate((rows[0], rows[-1]))))
+    top = layer.origin[0] + each.time_step
+    output_rows = range(*(top + row * layer.step[0] + end for end, row in enumerate((rows[0], rows[-1]))))
     output_byte = (layer.origin[1] + columns.start * layer.step[1]) * layer.output.pixel_bytes
     output_byte += layer.first_channel + group.outputs.start
     down = len(rows) > 1  # a step that is never taken need not fit its field
@@ -104,6 +106,7 @@ def _compute(
         reads=[span for scan, view in read for span in view.spans(Footprint.of(scan).under(positions)[0])],
         writes=output.spans(output_rows) if fields["fire"] else [],
         guessed_cycles=passes.fixed_cycles(target, fields) + int(len(rows) * len(columns) * position_cycles),
+        layer=writer.index + each.time_step,
     )
 
 

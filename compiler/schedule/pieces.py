@@ -24,6 +24,7 @@ class Pass:
     block: bytes  # headers and weights, as whole lines of the weight buffer
     weight_rows: int  # of each port
     fields: dict[str, int]  # those of its COMPUTEs that are the same wherever it runs
+    time_step: int = 0  # Its layer comes this many after its writer's first, and writes this many rows lower.
 
     @property
     def scans(self) -> tuple[Scan, ...]:
@@ -120,14 +121,14 @@ class Piece:
 
 
 def build_pass(
-    layer: Layer, piece: Piece, combine: Combine, shortcut: Piece | None, output_packing: int | None
+    layer: Layer, piece: Piece, combine: Combine, shortcut: Piece | None, output_packing: int | None, opens: bool
 ) -> Pass:
-    """Only the pass that fires has an `output_packing`."""
+    """Only the pass that fires has an `output_packing`. The one that `opens` its layer adds the bias."""
     target, scan, source, fire = piece.target, piece.scan, piece.term.source, output_packing is not None
     outputs, pixel_bytes = slice(piece.outputs.start, piece.outputs.stop), source.pixel_bytes // piece.packing
     headers = np.zeros(len(piece.outputs), isa.HEADER)
     headers["left"] = piece.term.shifts[outputs] + 8 * piece.byte
-    if combine == Combine.START:
+    if opens:
         headers["bias"] = layer.bias[outputs]
     elif combine == Combine.GATE and layer.gate:
         headers["bias"] = layer.gate.offset[outputs]
@@ -137,7 +138,7 @@ def build_pass(
         headers["right"] = layer.shifts[outputs]
     block = headers.tobytes().ljust(passes.header_lines(target, len(headers)) * target.lanes, b"\0")
 
-    fields = dict.fromkeys(("shortcut", "shortcut_step_y"), 0) | {
+    fields = dict.fromkeys(("shortcut", "shortcut_step_y", "reset", "leak"), 0) | {
         "op": isa.Op.COMPUTE,
         "combine": combine,
         "lanewise": scan.lanewise,
@@ -168,6 +169,8 @@ def build_pass(
         "packed_shortcut": shortcut.packing == 2 if shortcut else 0,
         "shortcut_step_x": shortcut.term.source.pixel_bytes // shortcut.packing if shortcut else 0,
     }
+    if fire and layer.carry:
+        fields |= {"reset": layer.carry.reset, "leak": layer.carry.leak_field, "gate_beats": layer.carry.beats}
     fields["least_cycles"] = passes.least_cycles(target, fields)
     return Pass(scan, shortcut.scan if shortcut else None, block + _lines(piece), piece.weight_rows, fields)
 

@@ -30,21 +30,27 @@ class Group:
     most_positions: Pair  # that one COMPUTE can walk
 
 
-def cut_layer(layer: Layer, target: Target, packing: Mapping[Tensor, int], room: int) -> tuple[Group, ...]:
-    """`room` is the spike buffer's space for what one position reads."""
-    cutter = _Cutter(layer, target, packing, room)
-    edges = {0, layer.channels}
-    for term in layer.terms:
+def cut_layer(steps: Sequence[Layer], target: Target, packing: Mapping[Tensor, int], room: int) -> tuple[Group, ...]:
+    """Cuts a layer, or the time steps of LIF neurons. A group then has the passes of all steps, so that the membranes
+    stay in the sum buffer. `room` is the spike buffer's space for what one position reads.
+    """
+    cutters = [_Cutter(layer, target, packing, room, len(steps) > 1) for layer in steps]
+    layer, edges = steps[0], {0, steps[0].channels}
+    for term in (term for step in steps for term in step.terms):
         if not term.depthwise:  # all outputs of a pass see the same spikes, so they must be of one convolution group
             edges.update(range(0, layer.channels, layer.channels // term.groups))
     spans = [range(start, stop) for start, stop in pairwise(sorted(edges))]
-    widest = cutter.widest(max(spans, key=len))
-    return tuple(cutter.group(outputs) for span in spans for outputs in cutter.divide(span, widest))
+    widest = min(cutter.widest(max(spans, key=len)) for cutter in cutters)
+    groups = []
+    for outputs in (outputs for span in spans for outputs in cutters[0].divide(span, widest)):
+        passes = tuple(each for step, cutter in enumerate(cutters) for each in cutter.passes(outputs, step))
+        groups.append(Group(outputs, passes, cutters[0].most_positions(passes)))
+    return tuple(groups)
 
 
 class _Cutter:
-    def __init__(self, layer: Layer, target: Target, packing: Mapping[Tensor, int], room: int) -> None:
-        self.layer, self.target, self.packing, self.room = layer, target, packing, room
+    def __init__(self, layer: Layer, target: Target, packing: Mapping[Tensor, int], room: int, stepped: bool) -> None:
+        self.layer, self.target, self.packing, self.room, self.stepped = layer, target, packing, room, stepped
         self.terms = sorted(layer.terms, key=lambda term: term.depthwise)
         self.shortcut = next(filter(self._joins_a_dense_pass, self.terms), None)
         if self.shortcut:
@@ -57,7 +63,7 @@ class _Cutter:
         source, first = term.source, self.terms[0]
         in_place = (term.kernel, term.stride, term.origin) == ((1, 1), (1, 1), (0, 0))
         covers = source.height >= self.layer.size[0] and source.width >= self.layer.size[1]
-        one_beat = source.value_bytes == 1 and self.layer.output.value_bytes == 1
+        one_beat = source.value_bytes == 1 and self.layer.output.value_bytes == 1 and not self.stepped
         widest_pixel = max(each.source.pixel_bytes for each in self.terms)
         fits = widest_pixel + alignment_slack(self.target) <= self.room // 2 - self.target.columns
         plain = term.depthwise and bool((term.weights == 1).all())
@@ -75,7 +81,7 @@ class _Cutter:
             lines = [piece.lines for piece in pieces]
             weights_fit = max(lines) <= target.weight_lines // 2 and sum(lines) <= target.weight_lines
             sums_fit = LEAST_SUM_POSITIONS * SUM_BYTES * len(span[:width]) <= target.sum_buffer_bytes
-            if weights_fit and (sums_fit or len(pieces) == 1):
+            if weights_fit and (sums_fit or (len(pieces) == 1 and not self.stepped)):
                 break
             width //= 2
         return width
@@ -88,9 +94,10 @@ class _Cutter:
             yield span[: min(widest, filling)]
             span = span[min(widest, filling) :]
 
-    def group(self, outputs: range) -> Group:
+    def passes(self, outputs: range, time_step: int) -> list[Pass]:
         layer, pieces = self.layer, self._pieces(outputs, weigh=True)
-        combines = [Combine.START] + [Combine.MAXIMUM if layer.maximum else Combine.ADD] * (len(pieces) - 1)
+        combines = [Combine.ADD if time_step else Combine.START]
+        combines += [Combine.MAXIMUM if layer.maximum else Combine.ADD] * (len(pieces) - 1)
         if layer.gate:
             combines[-1] = Combine.GATE
         shortcut = self._whole(self.shortcut, outputs, 0) if self.shortcut else None
@@ -101,12 +108,13 @@ class _Cutter:
                 combine,
                 shortcut if piece is pieces[0] else None,
                 self.packing[layer.output] if piece is pieces[-1] else None,
+                opens=piece is pieces[0],
             )
             for piece, combine in zip(pieces, combines, strict=True)
         ]
-        return Group(outputs, tuple(passes), self._most_positions(passes))
+        return [replace(each, time_step=time_step) for each in passes] if time_step else passes
 
-    def _most_positions(self, passes: Sequence[Pass]) -> Pair:
+    def most_positions(self, passes: Sequence[Pass]) -> Pair:
         """Where a step does not fit its field, a COMPUTE takes one row or one column, and the step is set to 0."""
         strides = [(scan.stride[0], scan.source) for each in passes for scan in each.scans]
         down = all(self._row_step_fits(*pair) for pair in [*strides, (self.layer.step[0], self.layer.output)])

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from spikedet.compiler.schedule.split_layers import Group, alignment_slack, cut_layer, reach
-from spikedet.spec.network import Layer, Network, Pair, Tensor
+from spikedet.spec.network import Layer, Network, Pair, Tensor, accumulator_bits, neuron_steps
 from spikedet.spec.packing import packings
 from spikedet.spec.program import Scan
 from spikedet.spec.target import Target
@@ -44,6 +44,7 @@ class Writer:
     index: int  # in Network.layers
     layer: Layer
     groups: tuple[Group, ...]
+    time_steps: int = 1  # It also stands for the later steps of LIF neurons, so it writes this many rows at a time.
 
     @cached_property
     def inputs(self) -> tuple[tuple[Footprint, ...], ...]:
@@ -72,6 +73,11 @@ class Stage:
     tensor: Tensor
     writers: tuple[Writer, ...]
 
+    @property
+    def row_unit(self) -> int:
+        """Bands and tiles start and end at multiples of this many rows."""
+        return self.writers[0].time_steps
+
     @cached_property
     def sources(self) -> tuple[Tensor, ...]:
         return tuple(dict.fromkeys(footprint.source for writer in self.writers for footprint in writer.footprints))
@@ -88,9 +94,11 @@ class Stage:
 
 def find_stages(network: Network, target: Target) -> list[Stage]:
     packing = packings(network, target)
+    runs = list(neuron_steps(network.layers))
+    numbered = zip(accumulate(map(len, runs), initial=0), runs, strict=False)
     stages = [
-        Stage(tensor, tuple(_writer(index, layer, target, packing) for index, layer in layers))
-        for tensor, layers in groupby(enumerate(network.layers), key=lambda entry: entry[1].output)
+        Stage(tensor, tuple(_writer(index, steps, target, packing) for index, steps in writers))
+        for tensor, writers in groupby(numbered, key=lambda entry: entry[1][0].output)
     ]
     return _depth_first(stages, [port.tensor for port in network.inputs])
 
@@ -122,18 +130,21 @@ def _depth_first(stages: list[Stage], inputs: list[Tensor]) -> list[Stage]:
     return ordered
 
 
-def _writer(index: int, layer: Layer, target: Target, packing: Mapping[Tensor, int]) -> Writer:
-    if (bits := layer.accumulator_bits()) > target.accumulator_bits:
+def _writer(index: int, steps: Sequence[Layer], target: Target, packing: Mapping[Tensor, int]) -> Writer:
+    layer = steps[0]
+    if (bits := accumulator_bits(steps)) > target.accumulator_bits:
         raise SpikedetError(
             f"{layer.name} needs {bits} accumulator bits; this target has {target.accumulator_bits}. "
             "Compile the ONNX model for this target, which coarsens the weights, or choose a wider one."
         )
-    room = target.spike_buffer_bytes - layer.output.pixel_bytes - alignment_slack(target) - target.columns
-    sources = [term.source for term in layer.terms] + ([layer.gate.source] if layer.gate else [])
+    room = (
+        target.spike_buffer_bytes - len(steps) * (layer.output.pixel_bytes + alignment_slack(target)) - target.columns
+    )
+    sources = [term.source for step in steps for term in step.terms] + ([layer.gate.source] if layer.gate else [])
     missing = max(source.pixel_bytes for source in sources) + alignment_slack(target) - room
     if missing > 0:
         raise SpikedetError(
             f"{layer.name} needs {target.spike_buffer_bytes + missing} bytes for one pixel of its input and one of its "
             f"output; this target's spike buffer has {target.spike_buffer_bytes}. Raise sram_kib or spike_buffer_bytes."
         )
-    return Writer(index, layer, cut_layer(layer, target, packing, room))
+    return Writer(index, layer, cut_layer(steps, target, packing, room), len(steps))

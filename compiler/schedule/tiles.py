@@ -99,7 +99,8 @@ class Tiles:
 def tilings(stage: Stage, memory: MemoryMap) -> Iterator[Tiles]:
     """For each of a range of widths, the tallest tiles that fit."""
     for width in _shrinking(stage.tensor.width):
-        fitting = (tiles for h in _shrinking(stage.tensor.height) if (tiles := Tiles(stage, (h, width), memory)).fits())
+        heights = (count * stage.row_unit for count in _shrinking(stage.tensor.height // stage.row_unit))
+        fitting = (tiles for h in heights if (tiles := Tiles(stage, (h, width), memory)).fits())
         if tallest := next(fitting, None):
             yield tallest
 

@@ -31,7 +31,9 @@ def _computing(target: Target, computes: Columns) -> Columns:
     shortcuts = computes["has_shortcut"] * width >> computes["packed_shortcut"]
     # A lanewise word reads a row of each tile at work. The sum buffer's word holds a sum for each neuron.
     tile_rows = lanewise * passes.words(target, computes) * target.lanewise_ports * -(-width // target.columns)
-    sum_words = passes.chunks(target, width) * ((computes["combine"] != Combine.START) + (1 - fire))
+    sum_words = passes.chunks(target, width) * (
+        (computes["combine"] != Combine.START) + (1 - fire) + (computes["reset"] > 0)
+    )
     header_bytes = passes.header_lines(target, width) * target.lanes
     return {
         "spike_buffer_bytes": _scanned_bytes(computes) + positions * (fired + shortcuts),

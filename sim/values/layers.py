@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.kernels import firing, lanewise, patches, sparsity, sums
+from spikedet.sim.kernels import firing, lanewise, membranes, patches, sparsity, sums
 from spikedet.sim.kernels.patches import Digit
 from spikedet.sim.kernels.plan import LINE_BYTES, Call, Plan
 from spikedet.sim.kernels.simd import LANE_BYTES, SimdKernels
@@ -14,6 +14,7 @@ from spikedet.sim.kernels.sums import TileShape
 from spikedet.sim.values.passes import Pass, Reading, is_shortcut, span, stays_inside
 from spikedet.sim.values.tiling import digits_of, is_sparse, slide_of, tile_of
 from spikedet.sim.values.weights import Packed, every_step, pack_dense, pack_lanewise, per_output, step_groups
+from spikedet.spec.lif import Reset
 from spikedet.spec.network import MAX_LEFT_SHIFT, Gate, Layer, Pair, Tensor, Term
 from spikedet.support.alignment import round_up
 
@@ -47,8 +48,11 @@ class LayerPlanner:
         self._patch = round_up(self._sums.start + self._positions * self._sum_step, LINE_BYTES)
         self._scratch_bytes = self._patch + self._positions * self._sum_step
 
-    def add(self, tally: int) -> None:
-        """Plan the layer. Its spikes and non-zero values will be counted at `tally`, as `Activity` lays them out."""
+    def add(self, tally: int, kept: NDArray[np.int32] | None = None) -> None:
+        """Plan the layer. Its spikes and non-zero values will be counted at `tally`, as `Activity` lays them out.
+
+        The time steps of LIF neurons share an array of `kept` membranes, with whole vectors of channels.
+        """
         layer = self._layer
         calls: list[Call] = []
         for each, tile in self._passes:
@@ -59,6 +63,8 @@ class LayerPlanner:
                 calls.append(self._shortcut(term, first=not calls))
         if layer.gate:
             calls.append(self._gate(layer.gate))
+        if kept is not None:
+            calls.append(self._carry(kept))
         calls += self._fire(tally)
         self._plan.add(calls, self._bands, self._scratch_bytes)
 
@@ -211,6 +217,17 @@ class LayerPlanner:
         source = self._pixels(gate.source, gate.first_channel, (0, 0), (1, 1))
         offsets = per_output(gate.offset, self._lanes)
         return self._plan.call(lanewise.gate, source=source, offsets=offsets, sums=self._sums, lanes=self._lanes)
+
+    def _carry(self, kept: NDArray[np.int32]) -> Call:
+        layer, carry = self._layer, self._layer.carry
+        return self._plan.call(
+            membranes.carry,
+            membranes=membranes.Membranes(kept, kept.shape[2], carry.leak if carry else 0, layer.output.ceiling),
+            sums=self._sums,
+            lanes=self._lanes,
+            adds=layer.origin[0] > 0,
+            reset=carry.reset if carry else Reset.NONE,
+        )
 
     def _fire(self, tally: int) -> Iterator[Call]:
         layer, output, width = self._layer, self._layer.output, self._layer.size[1]

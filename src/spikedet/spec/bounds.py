@@ -1,12 +1,13 @@
 """What the simulator's kernels take on trust. They check no address, so a program that breaks a rule must not run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from spikedet.spec import isa
 from spikedet.spec.isa import Op
-from spikedet.spec.network import MAX_CEILING, MAX_SIDE, Layer, Network, Tensor, Term
+from spikedet.spec.lif import MAX_SPIKES, NO_LEAK, THRESHOLD_BIT
+from spikedet.spec.network import MAX_CEILING, MAX_SIDE, Layer, Network, Tensor, Term, neuron_steps
 from spikedet.spec.packing import packings
 from spikedet.spec.program import Program, Scan
 from spikedet.support.errors import SpikedetError
@@ -40,6 +41,8 @@ def network_bounds(network: Network) -> Rules:
         yield f"port {port.name!r}", port.tensor in known
     for layer in network.layers:
         yield f"layer {layer.name!r}", _layer_fits(layer, known)
+    for steps in neuron_steps(network.layers):
+        yield f"the time steps of layer {steps[0].name!r}", _steps_fit(steps)
 
 
 def schedule_bounds(program: Program) -> Rules:
@@ -94,6 +97,21 @@ def _layer_fits(layer: Layer, known: set[Tensor]) -> bool:
                 and gate.offset.shape == per_output
             )
         )
+    )
+
+
+def _steps_fit(steps: Sequence[Layer]) -> bool:
+    if len(steps) == 1 or steps[-1].carry:
+        return steps[-1].carry is None
+    output = steps[0].output
+    shared = (output, output.channels, output.height, output.width, (len(steps), 1), None, False)
+    return output.ceiling <= MAX_SPIKES and all(
+        (each.output, each.channels, each.size[0] * len(steps), each.size[1], each.step, each.gate, each.maximum)
+        == shared
+        and each.origin == (step, 0)
+        and bool((each.shifts == THRESHOLD_BIT).all())
+        and (each.carry is None or 0 < each.carry.leak <= NO_LEAK)
+        for step, each in enumerate(steps)
     )
 
 

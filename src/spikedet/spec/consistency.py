@@ -7,7 +7,16 @@ import numpy as np
 
 from spikedet.spec import image, isa
 from spikedet.spec.bounds import Rules, network_bounds, schedule_bounds
-from spikedet.spec.network import MAX_LEFT_SHIFT, MAX_RIGHT_SHIFT, Layer, Network, Port, Tensor
+from spikedet.spec.network import (
+    MAX_LEFT_SHIFT,
+    MAX_RIGHT_SHIFT,
+    Layer,
+    Network,
+    Port,
+    Tensor,
+    accumulator_bits,
+    neuron_steps,
+)
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
 
@@ -36,9 +45,11 @@ def network_rules(network: Network, target: Target) -> Rules:
         sources = (reader.source for reader in (*layer.terms, layer.gate) if reader)
         free = not whole(layer.output) and not any(_overlap(layer, other) for other in writers[layer.output])
         yield f"the place of layer {layer.name!r}", free and all(map(whole, sources))
-        yield f"the arithmetic of layer {layer.name!r}", _layer_is_sound(layer, target)
+        yield f"the arithmetic of layer {layer.name!r}", _layer_is_sound(layer)
         written[layer.output] += math.prod(layer.size) * layer.channels
         writers[layer.output].append(layer)
+    for steps in neuron_steps(network.layers):
+        yield f"the arithmetic of layer {steps[0].name!r}", accumulator_bits(steps) <= target.accumulator_bits
     for tensor in written:
         yield f"what is written to {tensor.name!r}", whole(tensor)
 
@@ -84,13 +95,12 @@ def _port_is_sound(port: Port) -> bool:
     )
 
 
-def _layer_is_sound(layer: Layer, target: Target) -> bool:
+def _layer_is_sound(layer: Layer) -> bool:
     return bool(
         layer.shifts.max() <= MAX_RIGHT_SHIFT
         and all(int(term.shifts.max()) + 8 * (term.source.value_bytes - 1) <= MAX_LEFT_SHIFT for term in layer.terms)
         and (layer.gate is None or layer.gate.source.value_bytes == 1)
         and (not layer.maximum or _is_plain_maximum(layer))
-        and layer.accumulator_bits() <= target.accumulator_bits
         and 0 <= layer.dense_macs <= MAX_DENSE_MACS
     )
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from spikedet.spec.lif import LEAK_BITS
+
 INSTRUCTION_BYTES = 64
 CHECK_BITS = 16  # an instruction's last two bytes make the XOR of all its 16-bit words zero
 ADDRESS_BITS = 22  # within a buffer
@@ -119,7 +121,9 @@ COMPUTE = (
     Field("tap_x", PIXEL_STEP_BITS, "Bytes from one run to the next"),
     Field("row_bytes", ADDRESS_BITS, "Bytes from here on are padding, like those before 0"),
     Field("pad", 8, "A byte of padding"),
-    _count("gate_beats", 3, "GATE only: steps of the gating spike trains"),
+    _count("gate_beats", 3, "Steps of a GATE's spike trains, or bits of the leak"),
+    Field("reset", 2, "Fire, and keep the membranes in the sum buffer too: reset to zero (1) or by subtraction (2)"),
+    Field("leak", LEAK_BITS, "Kept membranes are multiplied by this ÷ 2^`gate_beats`, unless it is 0"),
     _count("value_bytes", 2, "Bytes in an output value"),
     Field("ceiling", 24, "The greatest output value"),
     Field("output", ADDRESS_BITS, "Buffer address of the first output"),

@@ -4,6 +4,7 @@ Every tensor holds unsigned integers from 0 to its ceiling. Spike trains are suc
 membrane value is stored with an offset, which its readers take out again through their bias. Every layer is
 
     u = bias + Σ (term << term.shifts)        or the maximum under one term's taps
+    u = u + what the layer before has kept    if that has a `carry`, as a time step of LIF neurons does
     u = u · gate + gate.offset                if it has a gate
     output = clamp(u >> shifts, 0, ceiling)   the bias or the offset holds the neuron's starting half
 
@@ -12,10 +13,13 @@ Arrays of values are laid out height × width × channels.
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from spikedet.spec.lif import THRESHOLD_BIT, Carry
 
 MAX_CEILING = 2**24 - 1  # three bytes, and exact in float32
 MAX_LEFT_SHIFT = 31  # of a term's top byte: its shift, plus 8 for each byte below that one
@@ -114,6 +118,7 @@ class Layer:
     origin: Pair = (0, 0)
     step: Pair = (1, 1)
     dense_macs: int = 0  # of the part of the source network that this layer stands for
+    carry: Carry | None = None  # The next layer is the next time step of the same neurons: see `neuron_steps`.
 
     @property
     def channels(self) -> int:
@@ -138,8 +143,30 @@ class Layer:
         return np.minimum(low, 0) * ceiling + offset, np.maximum(high, 0) * ceiling + offset
 
     def accumulator_bits(self) -> int:
-        low, high = self.sum_range()
-        return 1 + max(int(high.max()), -1 - int(low.min()), 0).bit_length()
+        return accumulator_bits([self])
+
+
+def neuron_steps(layers: Sequence[Layer]) -> Iterator[Sequence[Layer]]:
+    """Group layers into runs that a membrane ties together. Most are one layer.
+
+    The T layers of a longer run write the whole of one tensor between them: step t has its rows t, t + T and so on.
+    """
+    first = 0
+    for index, layer in enumerate(layers, 1):
+        if layer.carry is None or index == len(layers):
+            yield layers[first:index]
+            first = index
+
+
+def accumulator_bits(steps: Sequence[Layer]) -> int:
+    """Return the width that holds each step's finished sum, with what the step before has kept, for every input."""
+    bits, kept = 0, (0, 0)
+    for layer in steps:
+        low, high = (own + carried for own, carried in zip(layer.sum_range(), kept, strict=True))
+        bits = max(bits, 1 + max(int(high.max()), -1 - int(low.min()), 0).bit_length())
+        if layer.carry:
+            bits, kept = max(bits, THRESHOLD_BIT + 2), layer.carry.kept_range(low, high, layer.output.ceiling)
+    return bits
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from safetensors.numpy import save
 from spikedet.spec import isa
 from spikedet.spec.bounds import enforce
 from spikedet.spec.consistency import network_rules, schedule_rules
+from spikedet.spec.lif import Carry
 from spikedet.spec.network import Gate, Layer, Network, Port, Tensor, Term
 from spikedet.spec.program import WORK, CodedTensor, Placement, Program, Scan, Schedule
 from spikedet.spec.target import Target
@@ -30,7 +31,7 @@ FORMAT_VERSION = 2  # of the file and the network in it
 SCHEDULE_REVISION = 1  # raise it when an instruction, a weight block or a `Scan` changes its meaning but not its layout
 METADATA_KEY = "spikedet.program"
 SCHEDULE_RECORDS = (Schedule, Scan, Placement, CodedTensor)
-RECORDS = {kind.__name__: kind for kind in (Network, Layer, Term, Gate, Port, Tensor, *SCHEDULE_RECORDS)}
+RECORDS = {kind.__name__: kind for kind in (Network, Layer, Term, Gate, Carry, Port, Tensor, *SCHEDULE_RECORDS)}
 
 Arrays = dict[str, NDArray[Any]]
 Scheduler = Callable[[Network, Target], Schedule]
