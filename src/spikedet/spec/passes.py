@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from spikedet.spec import isa
 from spikedet.spec.target import Target
@@ -33,6 +33,12 @@ MAX_WORDS = 18  # of a dense position; the queues hold two positions and the wor
 # Filling and draining the pipeline, without and with `Target.pipelined`.
 DENSE_CYCLES = (17, 45)
 LANEWISE_CYCLES = (14, 32)
+
+
+def slice_of(target: Target, byte: ArrayLike, i: ArrayLike = 0, j: ArrayLike = 0) -> NDArray[np.int64]:
+    """Returns the slice of each byte in the run of tap (i, j)."""
+    word, within = np.divmod(byte, target.word_bytes)
+    return (within + within // SLICES + word + ROW_TURN * np.asarray(i) + j) % SLICES
 
 
 def header_lines(target: Target, width: Number) -> Number:
@@ -72,7 +78,7 @@ def fixed_cycles(target: Target, compute: Mapping[str, Number]) -> Number:
 
 def octet_bits(target: Target) -> int:
     """Returns the bits that number the octets of a position."""
-    return (MAX_WORDS * target.word_bytes // SLICES - 1).bit_length()
+    return (MAX_WORDS * max(target.word_bytes, 32) // SLICES - 1).bit_length()
 
 
 def piece_bytes(target: Target) -> int:
