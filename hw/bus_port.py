@@ -43,7 +43,9 @@ class Bursts(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         request, burst_bits = self.request, exact_log2(self.target.burst_beats)
-        cutting, advance, ends_row = Signal(), Signal(), Signal()
+        cutting = Signal()
+        advance = Signal()
+        ends_row = Signal()
         address, next_row = (Signal.like(request.address, name=n, reset_less=True) for n in ("address", "next_row"))
         row_end = Signal(max(len(request.beats), burst_bits) + 1, reset_less=True)  # tells a row's bursts apart
         rows_left = Signal.like(request.rows, reset_less=True)
@@ -163,7 +165,9 @@ class BusPort(wiring.Component):
 
     def _await_answers(self, m: Module, bursts: Bursts) -> None:
         bus = self.bus
-        waiting, asked, answered = Signal(), Signal(), Signal()
+        waiting = Signal()
+        asked = Signal()
+        answered = Signal()
         unanswered = Signal(layouts.row_bits(self.target) + 1)  # bursts, of which no request has more than beats
         finished = waiting & ~bursts.busy & ~asked & (unanswered == 0)
         m.d.sync += [

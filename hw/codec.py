@@ -74,7 +74,8 @@ class Encoder(wiring.Component):
     def _compress(self, m: Module, lanes: list[Ram], masks: Ram, counts: list[Signal]) -> None:
         header, plain = self.header, self.plain
         beat = Signal(range(self.target.chunk_beats), reset_less=True)
-        s1_valid, s1_last = Signal(), Signal(reset_less=True)
+        s1_valid = Signal()
+        s1_last = Signal(reset_less=True)
         s1_beat = Signal.like(beat, reset_less=True)
         s1_values = Signal(8 * len(lanes), reset_less=True)
         s1_present = Signal(len(lanes), reset_less=True)
@@ -102,7 +103,9 @@ class Encoder(wiring.Component):
         with m.If(s1_valid & (fullest & s1_present).any()):
             m.d.sync += header.values.eq(header.values + 1)
 
-        s2_closes, s2_last, s3_last = Signal(), Signal(), Signal()
+        s2_closes = Signal()
+        s2_last = Signal()
+        s3_last = Signal()
         s2_block = Signal(len(beat) - BLOCK_BITS, reset_less=True)
         s2_flag = Signal(reset_less=True)
         s2_masks = Signal(8 * len(lanes), reset_less=True)
@@ -139,7 +142,9 @@ class Encoder(wiring.Component):
             Signal(name=name, reset_less=True) for name in ("in_values", "is_header", "is_mask")
         )
         filled = Signal(len(lanes), reset_less=True)  # the lanes that have a value in this beat
-        taken, more, value_next = Signal(), Signal(), Signal()
+        taken = Signal()
+        more = Signal()
+        value_next = Signal()
         unspent = Signal(len(lanes))
         m.d.comb += [
             taken.eq(coded.valid & coded.ready),
@@ -199,7 +204,8 @@ class Decoder(wiring.Component):
 
     def _receive(self, m: Module, lanes: list[Ram], masks: Ram, mask_address: Signal) -> None:
         header, coded = self.header, self.coded
-        awaits_header, in_values = Signal(reset_less=True), Signal()
+        awaits_header = Signal(reset_less=True)
+        in_values = Signal()
         received = Signal.like(header.values, reset_less=True)
         m.d.comb += [
             in_values.eq(received != header.values),

@@ -35,7 +35,9 @@ class Control(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        run, running, was_running = self.run, Signal(), Signal()
+        run = self.run
+        running = Signal()
+        was_running = Signal()
         pages = {
             registers.BASE: run.pages.base,
             registers.INPUTS: run.pages.inputs,
@@ -86,7 +88,8 @@ class Control(wiring.Component):
                                 m.d.sync += page[low - PAGE_BITS : high - PAGE_BITS].eq(bus.wdata[low:high])
 
     def _read(self, m: Module, readable: dict[Register, ValueLike]) -> None:
-        bus, asked = self.bus, Signal()
+        bus = self.bus
+        asked = Signal()
         address = Signal(len(bus.araddr) - 2, reset_less=True)
         m.d.comb += bus.arready.eq(~asked & ~bus.rvalid)
         m.d.sync += asked.eq(bus.arvalid & bus.arready)

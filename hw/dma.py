@@ -82,7 +82,8 @@ class Dma(wiring.Component):
             self.read_beat.eq(port.received.valid),
             self.wrote_beat.eq(port.wrote),
         ]
-        coded, reading = Signal(reset_less=True), Signal()
+        coded = Signal(reset_less=True)
+        reading = Signal()
         destination = Signal(Destination, reset_less=True)
         self._take_command(m, port, walker, coded, destination)
         self._sequence(m, port, walker, encoder, decoder, coded, reading)
@@ -124,7 +125,8 @@ class Dma(wiring.Component):
         coded: Signal,
         reading: Signal,
     ) -> None:
-        request, last_chunk = port.request, Signal(reset_less=True)
+        request = port.request
+        last_chunk = Signal(reset_less=True)
         m.d.sync += [pulse.eq(0) for pulse in (port.start, self.command.done, decoder.expand)]
         m.d.comb += [decoder.clear.eq(port.start & coded & ~request.write), decoder.length.eq(walker.beats)]
 

@@ -105,9 +105,12 @@ class Sequencer(wiring.Component):
         op = begin.op
         m.d.comb += [self.compute.eq(buffer.instruction), buffer.restart.eq(run.start)]
 
-        transferring, fetching, first = Signal(), Signal(), Signal()
+        transferring = Signal()
+        fetching = Signal()
+        first = Signal()
         verdict = Signal(Status)  # why the core must stop, or RUNNING
-        needs_engine, needs_dma = Signal(), Signal()
+        needs_engine = Signal()
+        needs_dma = Signal()
         with m.If(self.compute_done):
             m.d.sync += self.computing.eq(0)
         with m.If(dma.done):

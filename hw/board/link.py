@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import ValueLike
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.crc.catalog import CRC32_ISO_HDLC
 from amaranth.lib.wiring import In, Out
@@ -36,14 +35,15 @@ class Link(wiring.Component):
             }
         )
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: object) -> Module:
         m = Module()
         memory, control = self.memory, self.control
         m.submodules.crc_in = crc_in = CRC32_ISO_HDLC().create()
         m.submodules.crc_out = crc_out = CRC32_ISO_HDLC().create()
         symbols = self._unescaped(m)
         symbol, sound = register(m, symbols.payload, "symbol"), register(m, crc_in.match_detected, "sound")
-        header, word = Signal(HEADER, reset_less=True), Signal(8 * WORD_BYTES, reset_less=True)
+        header = Signal(HEADER, reset_less=True)
+        word = Signal(8 * WORD_BYTES, reset_less=True)
         known, writes, checks = named_registers(
             m,
             known=header.operation.matches(*Operation),
@@ -51,7 +51,9 @@ class Link(wiring.Component):
             checks=header.operation == Operation.CHECK_MEMORY,
         )
         words_heard = Signal(reset_less=True)
-        greeted, last_word, index = Signal(), Signal(), Signal(range(HEADER.size // 8))
+        greeted = Signal()
+        last_word = Signal()
+        index = Signal(range(HEADER.size // 8))
         was_last = register(m, header.value == 0, "was_last")
         register_data, memory_data = registers(m, [control.rdata, memory.read_data], "answer")
 
@@ -60,17 +62,17 @@ class Link(wiring.Component):
         heard, spoken, digested, moved, in_header, advance = (Signal(name=name) for name in names)
         pulses = (heard, spoken, digested, moved, in_header, advance, memory.start, crc_out.start)
         m.d.sync += [pulse.eq(0) for pulse in pulses]
-        loads: list[tuple[Signal, Any]] = []
+        loads: list[tuple[Signal, ValueLike]] = []
 
-        def load(value: Any) -> None:
+        def load(value: ValueLike) -> None:
             loads.append((Signal(name="load"), value))
             m.d.comb += loads[-1][0].eq(1)
 
-        def move(pulse: Signal, possible: Any) -> None:
+        def move(pulse: Signal, possible: Value) -> None:
             with m.If(possible & ~moved):
                 m.d.sync += [pulse.eq(1), moved.eq(1)]
 
-        def after(count: int, pulse: Signal, possible: Any) -> Any:
+        def after(count: int, pulse: Signal, possible: Value) -> Value:
             """Move so many bytes, and enter the block with the last one."""
             move(pulse, possible)
             with m.If(moved):
@@ -82,7 +84,7 @@ class Link(wiring.Component):
                 m.d.sync += [index.eq(0), last_word.eq(1), words_heard.eq(0), crc_out.start.eq(1), memory.start.eq(0)]
                 m.next = "HEADER"
 
-        def reply(value: Any) -> None:
+        def reply(value: ValueLike) -> None:
             load(value)
             m.next = "SEND_WORD"
 
@@ -209,9 +211,10 @@ class Link(wiring.Component):
         ]
         return m
 
-    def _unescaped(self, m: Module) -> Any:
+    def _unescaped(self, m: Module) -> stream.Interface:
         m.submodules.symbols = queue = Queue(SYMBOL, link.QUEUE_BYTES)
-        byte, escaped = self.received.payload, Signal()
+        byte = self.received.payload
+        escaped = Signal()
         with m.If(self.received.valid):
             m.d.sync += escaped.eq(byte == link.ESCAPE)
         plain = Mux(escaped, Mux(byte == link.ESCAPED_END, link.END, link.ESCAPE), byte)

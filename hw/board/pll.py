@@ -59,7 +59,8 @@ class Pll:
         """Drives the domains `sync` and `sdram`. The loop filter and the first phase are those that ecppll chooses."""
         lag = round(PHASE_STEPS * self.output_divisor * (1 - SDRAM_LEAD_NS * self.output_mhz / 1000))
         coarse, fine = divmod(lag, PHASE_STEPS)
-        first_phase, feedback = (self.feedback_divisor - 1) // 2, Signal()
+        first_phase = (self.feedback_divisor - 1) // 2
+        feedback = Signal()
         outputs = {
             "CLKOP": (feedback, self.feedback_divisor, first_phase, 0),
             "CLKOS": (ClockSignal("sync"), self.output_divisor, first_phase, 0),

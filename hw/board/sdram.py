@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 from enum import IntEnum
-from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -54,7 +53,7 @@ def request_layout(chip: SdramChip) -> data.StructLayout:
     )
 
 
-def busy_for(m: Module, name: str, cycles: int, start: Any) -> Any:
+def busy_for(m: Module, name: str, cycles: int, start: Value) -> Value:
     """High in the given number of cycles after one with `start`."""
     left = Signal(max(cycles, 1), name=name)
     m.d.sync += left.eq(Mux(start, -1, left >> 1))
@@ -86,10 +85,11 @@ class Sdram(wiring.Component):
     def _cycles(self, nanoseconds: float) -> int:
         return math.ceil(nanoseconds * self.clock_mhz / 1000)
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: object) -> Module:
         m = Module()
         current = Signal(request_layout(self.chip), reset_less=True)
-        moving, strobe = Signal(), Signal()  # `strobe` takes the command pins for a READ or a WRITE
+        moving = Signal()
+        strobe = Signal()  # takes the command pins for a READ or a WRITE
         command, address = self._open_rows(m, current, moving, strobe)
         self._move_beats(m, current, moving, strobe)
 
@@ -104,11 +104,14 @@ class Sdram(wiring.Component):
         ]
         return m
 
-    def _open_rows(self, m: Module, current: Any, moving: Signal, strobe: Signal) -> tuple[Signal, Signal]:
+    def _open_rows(self, m: Module, current: data.View, moving: Signal, strobe: Signal) -> tuple[Signal, Signal]:
         """Hand each request on to `current` once its row is open; between requests, refresh. A row is used as soon as
         it is open and rests after use, which takes longer than tRAS, tRC and tRRD ask."""
         chip, request = self.chip, self.requests.payload
-        command, address, activating, refreshing = Signal(3), Signal(chip.row_bits), Signal(), Signal()
+        command = Signal(3)
+        address = Signal(chip.row_bits)
+        activating = Signal()
+        refreshing = Signal()
         refresh_due, warmed_up = self._refresh_clock(m, delay_with_reset(m, refreshing, "refreshed"))
 
         is_open = Signal(SDRAM_BANKS)
@@ -186,11 +189,13 @@ class Sdram(wiring.Component):
             m.d.sync += [current.eq(request), moving.eq(self.requests.ready)]
         return command, address
 
-    def _refresh_clock(self, m: Module, refreshed: Any) -> tuple[Signal, Any]:
+    def _refresh_clock(self, m: Module, refreshed: Value) -> tuple[Signal, Value]:
         """Whether a refresh is due, and whether the pause and the refreshes of power-up are over."""
         period = math.floor(self.chip.refi_ns * self.clock_mhz / 1000)
         silent = -(-self._cycles(self.chip.power_up_ns) // period)
-        phase, ticks, due = Signal(range(period)), Signal(range(silent + POWER_UP_REFRESHES + 1)), Signal()
+        phase = Signal(range(period))
+        ticks = Signal(range(silent + POWER_UP_REFRESHES + 1))
+        due = Signal()
         tick = delay_with_reset(m, phase == period - 2, "tick")
         powered = delay_with_reset(m, ticks >= silent, "powered")
         warmed_up = delay_with_reset(m, ticks == silent + POWER_UP_REFRESHES, "warmed_up")
@@ -199,7 +204,7 @@ class Sdram(wiring.Component):
             m.d.sync += ticks.eq(ticks + 1)
         return due, warmed_up
 
-    def _move_beats(self, m: Module, current: Any, moving: Signal, strobe: Signal) -> None:
+    def _move_beats(self, m: Module, current: data.View, moving: Signal, strobe: Signal) -> None:
         reading, last = strobe & ~current.write, current.beats_less_one == 0
         bursting = busy_for(m, "bursting", BURST_WORDS - 2, strobe)
         turning = busy_for(m, "turning", TURN_CYCLES - 2, reading)
@@ -215,7 +220,8 @@ class Sdram(wiring.Component):
             ]
 
         taken, beat = self.writes.ready, self.writes.payload
-        words, masks = Signal(8 * BEAT_BYTES, reset_less=True), Signal(BEAT_BYTES, init=2**BEAT_BYTES - 1)
+        words = Signal(8 * BEAT_BYTES, reset_less=True)
+        masks = Signal(BEAT_BYTES, init=2**BEAT_BYTES - 1)
         m.d.sync += [
             words.eq(Mux(taken, beat.data, words >> WORD_BITS)),
             masks.eq(Mux(taken, ~beat.strobes, Cat(masks[2:], ~self.awake, ~self.awake))),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from amaranth import ClockSignal, Instance, Module, ResetSignal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -24,7 +22,7 @@ def system_signature(board: Board) -> wiring.Signature:
     return wiring.Signature({"rx": In(1), "tx": Out(1), "awake": Out(1), "sdram": Out(sdram.pins(board.sdram))})
 
 
-def instantiate(m: Module, module: str, signature: wiring.Signature) -> Any:
+def instantiate(m: Module, module: str, signature: wiring.Signature) -> wiring.PureInterface:
     """The ports of a Verilog module that `spikedet.hw.verilog.convert` wrote."""
     ports = signature.create(path=(module,))
     connections = [
@@ -43,7 +41,7 @@ class System(wiring.Component):
         self.board, self.clock_mhz, self.baud = board, clock_mhz, baud
         super().__init__(system_signature(board))
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: object) -> Module:
         m = Module()
         board, clock_mhz = self.board, self.clock_mhz
         identity = link.IDENTITY.pack(link.VERSION, board.sdram.bytes >> 20, round(1000 * clock_mhz))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
@@ -27,13 +25,13 @@ class Uart(wiring.Component):
             }
         )
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: object) -> Module:
         m = Module()
         self._receive(m)
         self._send(m)
         return m
 
-    def _ticks(self, m: Module, name: str, running: Any, first_phase: int) -> Signal:
+    def _ticks(self, m: Module, name: str, running: Value, first_phase: int) -> Signal:
         phase, tick = Signal(PHASE_BITS, name=f"{name}_phase"), Signal(name=f"{name}_tick")
         with m.If(running):
             m.d.sync += Cat(phase, tick).eq(phase + self.step)
@@ -42,7 +40,9 @@ class Uart(wiring.Component):
         return tick
 
     def _receive(self, m: Module) -> None:
-        line, busy, bits = Signal(init=1), Signal(), Signal(FRAME_BITS - 1)
+        line = Signal(init=1)
+        busy = Signal()
+        bits = Signal(FRAME_BITS - 1)
         m.submodules.synchroniser = FFSynchronizer(self.rx, line, init=1)
         # Half a bit to the first sample, less the cycle in which we saw the edge.
         tick = self._ticks(m, "rx", busy, 2 ** (PHASE_BITS - 1) + self.step)
@@ -57,7 +57,8 @@ class Uart(wiring.Component):
                 m.d.sync += busy.eq(0)
 
     def _send(self, m: Module) -> None:
-        bits, left = Signal(FRAME_BITS - 1, init=2 ** (FRAME_BITS - 1) - 1), Signal(FRAME_BITS)
+        bits = Signal(FRAME_BITS - 1, init=2 ** (FRAME_BITS - 1) - 1)
+        left = Signal(FRAME_BITS)
         tick = self._ticks(m, "tx", left[0], self.step)
         m.d.comb += [self.tx.eq(bits[0]), self.to_send.ready.eq(~left[0])]
         with m.If(self.to_send.valid & self.to_send.ready):

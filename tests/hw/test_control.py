@@ -13,13 +13,13 @@ def test_a_start_is_taken_unless_the_core_runs_or_awaits_a_reset(status):
     bus = control.bus
 
     async def write_start(context):
-        context.set(control.status, status)
+        context.set(control.run.status, status)
         context.set(bus.awaddr, registers.CONTROL.offset)
         for signal in (bus.awvalid, bus.wvalid, bus.wdata, bus.wstrb):
             context.set(signal, 1)
         for _ in range(4):
             await context.tick()
-            starts.append(context.get(control.start))
+            starts.append(context.get(control.run.start))
 
     simulator = Simulator(control)
     simulator.add_clock(1e-8)

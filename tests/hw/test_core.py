@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from cocotb.triggers import ClockCycles, RisingEdge
 
+from spikedet.compiler.schedule import search
 from spikedet.hw.verilog import block_verilog, module_name
 from spikedet.sim.ports import encode_inputs
 from spikedet.sim.rtl.memory import memory_image, read_outputs
@@ -14,13 +15,14 @@ from spikedet.spec.image import instruction_bytes, instruction_image, port_block
 from spikedet.spec.isa import INSTRUCTION_BYTES, Op
 from spikedet.spec.program import Program
 from spikedet.spec.registers import Status
+from tests.compiler.test_schedule import residual_chain
 from tests.hw.kit import reset, simulate
-from tests.hw.programs import TINY, random_program
+from tests.hw.programs import TINY, program_for, random_program
 from tests.hw.system import System
 from tests.networks import random_inputs
 from tests.reference import interpret
 
-SHORT_SEED, LONG_SEED = 28, 5  # about 900 and 9,000 cycles
+SHORT_SEED = 28  # about 900 cycles
 
 
 class Frame(NamedTuple):
@@ -33,8 +35,7 @@ class Frame(NamedTuple):
         return list(isa.decode((isa.OPCODE,), self.program.schedule.instructions)["op"]).index(op)
 
 
-def make_frame(seed, tensors):
-    program = random_program(seed, tensors=tensors)
+def make_frame(program, seed):
     inputs = encode_inputs(program.network, random_inputs(program.network, seed))
     values, accumulates = interpret(program.network, inputs)
     return Frame(program, memory_image(program, inputs), values, sum(accumulates))
@@ -42,12 +43,17 @@ def make_frame(seed, tensors):
 
 @pytest.fixture(scope="module")
 def short():
-    return make_frame(SHORT_SEED, 1)
+    return make_frame(random_program(SHORT_SEED, tensors=1), SHORT_SEED)
 
 
 @pytest.fixture(scope="module")
 def long():
-    return make_frame(LONG_SEED, 3)
+    """Its first layer's spikes go through the codec to memory and back."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "MAX_FUSED_STAGES", 1)
+        program = program_for(residual_chain(7, 6, depth=2, channels=16), TINY)
+    assert program.schedule.coded
+    return make_frame(program, 0)
 
 
 @pytest.fixture

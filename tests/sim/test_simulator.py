@@ -9,6 +9,7 @@ import pytest
 from spikedet.compiler.schedule import schedule
 from spikedet.sim.ports import decode, encode_inputs
 from spikedet.sim.simulator import Simulator, default_threads
+from spikedet.sim.timing.worst_case import worst_case_cycles
 from spikedet.sim.values import layers
 from spikedet.spec.counts import Counts
 from spikedet.spec.network import Layer, Tensor, Term
@@ -95,6 +96,20 @@ def test_cycles_and_traffic_equal_those_of_stepping_through_the_instructions(see
         counted["imbalance_cycles"] = counted["array_cycles"] - counted["useful_cycles"] - counted["narrow_cycles"]
     for column in (field.name for field in fields(Counts) if field.name.endswith(("_cycles", "_bytes", "_updates"))):
         assert by_name(result.counts, column) == {name: counted[column] for name, counted in events.items()}, column
+
+
+@pytest.mark.parametrize(("seed", "kind"), FRAMES)
+def test_no_frame_takes_longer_than_the_worst_case(seed, kind):
+    program, result, *_ = simulated(seed, kind)
+    assert result.counts.cycles.sum() <= worst_case_cycles(program)
+
+
+def test_a_frame_full_of_spikes_takes_the_worst_case():
+    source, output, zeros = Tensor("x", 4, 9, 64, 255), Tensor("y", 4, 9, 32, 255), np.zeros(32, np.uint8)
+    term = Term(source, np.ones((32, 64, 1, 1), np.int8), zeros)
+    network = network_of(Layer("y", output, (4, 9), (term,), np.arange(32), zeros))
+    program = Program(network, Target(), schedule(network, Target()))
+    assert Simulator(program).run(random_inputs(network, 0, "full")).counts.cycles.sum() == worst_case_cycles(program)
 
 
 @pytest.mark.parametrize("seed", range(8))

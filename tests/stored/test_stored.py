@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import spikedet
-from spikedet.runtime.model_files import open_program
 from spikedet.sim.energy import load_prices
 from spikedet.sim.float_model import FloatModel
 from spikedet.sim.ports import OutputDecoder, encode_inputs
@@ -68,14 +67,14 @@ def test_the_export(recorded):
 @pytest.mark.parametrize("later_core", [False, True])
 def test_the_program(recorded, later_core, monkeypatch):
     monkeypatch.setattr(program_file, "SCHEDULE_REVISION", program_file.SCHEDULE_REVISION + later_core)
-    program = open_program("blocks.spk")
+    program = program_file.load_program("blocks.spk")
     assert_keeps(program.target, recorded["target"])
     assert_runs_as_recorded("blocks", program)
 
 
 def test_the_programs_instructions(recorded):
     """The simulator takes values from the network. If only this fails, raise `program_file.SCHEDULE_REVISION`."""
-    program = open_program("blocks.spk")
+    program = program_file.load_program("blocks.spk")
     inputs = encode_inputs(program.network, {program.network.inputs[0].name: np.load("blocks_frames.npy")[:1]})
     assert_recorded_outputs("blocks", OutputDecoder(program.network)(execute(program.schedule, program.target, inputs)))
 

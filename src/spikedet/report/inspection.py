@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from spikedet.report.listing import listing
+from spikedet.sim.timing.worst_case import worst_case_cycles
 from spikedet.spec.host import host_of
 from spikedet.spec.program import Program
 
@@ -27,4 +28,5 @@ class Inspection:
             "instructions": len(schedule.instructions),
             "weight_bytes": schedule.weights.nbytes,
             "memory_bytes": schedule.memory_bytes,
+            "worst_case_cycles": worst_case_cycles(self.program),
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from spikedet.sim.timing.worst_case import worst_case_cycles
 from spikedet.spec import isa
 from spikedet.spec.isa import Combine, Op
 from spikedet.spec.network import Layer, Tensor, Term
@@ -19,6 +20,8 @@ def listing(program: Program) -> Iterator[str]:
         f"memory  {schedule.memory_bytes:,} bytes, with {len(schedule.instructions):,} instructions "
         f"and {len(schedule.weights):,} bytes of weights"
     )
+    cycles = worst_case_cycles(program)
+    yield f"time    at most {cycles:,} cycles for any frame, or {cycles / program.target.clock_mhz / 1000:,.2f} ms"
     addresses = {placement.tensor: placement.address for placement in schedule.placements}
     for kind, ports in (("input", network.inputs), ("output", network.outputs)):
         for port in ports:

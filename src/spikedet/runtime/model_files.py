@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
     from spikedet.report.inspection import Inspection
-    from spikedet.spec.network import Network
-    from spikedet.spec.program import Program, Schedule
+    from spikedet.spec.program import Program
     from spikedet.sw.events.recording import Stated, Summary
 
 PROGRAM, ONNX, CHECKPOINT = ".spk", ".onnx", ".safetensors"
@@ -43,13 +42,7 @@ def open_program(program: File | Program) -> Program:
 
     if has_suffix(program, ONNX):
         raise SpikedetError(f"{program} is a model, not a program. First: spikedet compile {program} -o model.spk")
-    return load_program(Path(program), _schedule) if isinstance(program, File) else program
-
-
-def _schedule(network: Network, target: Target) -> Schedule:
-    from spikedet.compiler.schedule import schedule
-
-    return schedule(network, target)
+    return load_program(Path(program)) if isinstance(program, File) else program
 
 
 def describe_file(file: File | Program, stated: Stated) -> Inspection | Summary:

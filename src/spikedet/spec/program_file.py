@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import logging
+import pkgutil
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -28,12 +29,12 @@ from spikedet.support.files import replacing
 
 FORMAT_VERSION = 1  # of the file and the network in it
 SCHEDULE_REVISION = 1  # raise it when an instruction, a weight block or a `Scan` changes its meaning but not its layout
+SCHEDULER = "spikedet.compiler.schedule:schedule"  # by name, since it lies above this package
 METADATA_KEY = "spikedet.program"
 SCHEDULE_RECORDS = (Schedule, Scan, Placement, CodedTensor)
 RECORDS = {kind.__name__: kind for kind in (Network, Layer, Term, Gate, Port, Tensor, *SCHEDULE_RECORDS)}
 
 Arrays = dict[str, NDArray[Any]]
-Scheduler = Callable[[Network, Target], Schedule]
 
 
 def save_program(program: Program, path: Path | str) -> None:
@@ -44,8 +45,8 @@ def save_program(program: Program, path: Path | str) -> None:
         scratch.write_bytes(save(arrays, {METADATA_KEY: header}))
 
 
-def load_program(path: Path | str, reschedule: Scheduler | None = None) -> Program:
-    """`reschedule` serves a program for another release's instruction set, of which only the network still holds."""
+def load_program(path: Path | str) -> Program:
+    """Of a program for another release's instruction set only the network still holds, so it is scheduled again."""
     try:
         content, arrays = _read(Path(path))
         current, fields = content.get("instruction_set") == instruction_set(), content["Program"]
@@ -60,11 +61,9 @@ def load_program(path: Path | str, reschedule: Scheduler | None = None) -> Progr
             f"{path} is not a spikedet program, or is damaged or cut short. Make one with `spikedet compile`."
         ) from error
     enforce(network_rules(network, target), path)
-    if stored is None and reschedule:
-        logging.getLogger(__name__).warning("%s is for another release's core, so it is scheduled again.", path)
-        stored = reschedule(network, target)
     if stored is None:
-        raise SpikedetError(f"{path} is for another release's core. Compile it again.")
+        logging.getLogger(__name__).warning("%s is for another release's core, so it is scheduled again.", path)
+        stored = pkgutil.resolve_name(SCHEDULER)(network, target)
     program = Program(network, target, stored, host)
     enforce(schedule_rules(program), path)
     return program
