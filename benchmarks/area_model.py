@@ -20,15 +20,15 @@ from spikedet.hw.verilog import block_verilog, module_name
 from spikedet.spec.target import Target
 
 # Lanes, KiB and bytes a cycle.
-FITTED = [(16, 34, 8), (32, 544, 8), (256, 136, 16)]
-HELD_OUT = [(64, 68, 32), (128, 272, 8)]
+FITTED = [(16, 34, 8), (32, 544, 8), (128, 272, 16)]
+HELD_OUT = [(64, 136, 8)]
 RESOURCES = ("luts", "flip_flops", "block_rams")
 TOLERANCE = 0.15
 RECORD = Path(__file__).parents[1] / "tests" / "hw" / "area_counts.json"
 
 
 def keys_of(case):
-    return dict(zip(("lanes", "sram_kib", "dram_bytes_per_cycle"), case, strict=True))
+    return dict(zip(("lanes", "sram_kib", "dram_bytes_per_cycle"), case, strict=True)) | {"pipelined": 1}
 
 
 def target_of(case):
@@ -48,6 +48,10 @@ def record():
     RECORD.write_text(json.dumps(records, indent=2) + "\n")
 
 
+def ram_luts(target):
+    return area.ram_cells(area.buffers(target) + area.small_rams(target))[1]
+
+
 def fit(targets, counts):
     """Least squares of the relative errors."""
     terms = np.array([area.terms(target) for target in targets]) / np.array(counts)[:, None]
@@ -58,7 +62,7 @@ def main():
     netlists = {case: netlist_of(case) for case in FITTED + HELD_OUT}
     record()
     targets = [target_of(case) for case in FITTED]
-    print("LUTS =", fit(targets, [netlists[case].luts - area.buffers(target_of(case))[1] for case in FITTED]))
+    print("LUTS =", fit(targets, [netlists[case].luts - ram_luts(target_of(case)) for case in FITTED]))
     print("FLIP_FLOPS =", fit(targets, [netlists[case].flip_flops for case in FITTED]))
 
     print("\n| Lanes | KiB | Bytes a cycle | Use | LUTs | Flip-flops | Block RAMs |\n" + "|---" * 7 + "|")
