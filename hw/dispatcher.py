@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.build import Platform
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -68,13 +68,18 @@ class Dispatcher(wiring.Component):
         with m.If(dealt.valid):
             m.d.sync += begun.eq(Mux(dealt.last, 0, begun | spiking))
 
+        # Whether two slices that are so far apart share a port. Words come long before their first spike is sent.
+        sharing = [
+            select(self.op.port_bits, [Const(apart % ports == 0) for ports in layouts.shapes(target)])
+            for apart in range(SLICES)
+        ]
+        shared = dealt.cut("shape", shared=Cat(sharing)).shared
         pickers = [Picker(target, self.depth) for _ in range(SLICES)]
         for index, picker in enumerate(pickers):
             m.submodules[f"slice{index}"] = picker
             wiring.connect(m, picker.pick, wiring.flipped(self.picks[index]))
             # A port serves its slices in order, so it never leaves a value half sent.
-            rivals = [pickers[index % ports : index : ports] for ports in layouts.shapes(target)]
-            waiting = select(self.op.port_bits, [Cat(rival.wants for rival in each).any() for each in rivals])
+            waiting = Cat(rival.wants & shared[index - other] for other, rival in enumerate(pickers[:index])).any()
             m.d.comb += [
                 picker.pieces.valid.eq(dealt.valid & spiking[index]),
                 picker.pieces.payload.spikes.eq(dealt.pieces[index]),

@@ -50,14 +50,18 @@ class Pacer(wiring.Component):
         ]
 
         coming = lengths.o.payload
-        left = Signal.like(coming.cycles, name="left")
+        left = Signal.like(coming.cycles, name="left", reset_less=True)
         words = Signal.like(measured.words, name="words", reset_less=True)
-        m.d.comb += [lengths.o.ready.eq(left[1:] == 0), self.ending.eq(left == 1)]
-        with m.If(lengths.o.ready & lengths.o.valid):
+        free = Signal(init=1)  # no cycle of a position follows this one
+        m.d.comb += lengths.o.ready.eq(free)
+        with m.If(free & lengths.o.valid):
             m.d.comb += self.opens.eq(coming.slices)
             m.d.sync += [left.eq(coming.cycles), words.eq(coming.words)]
-        with m.Elif(left.any()):
-            m.d.sync += left.eq(left - 1)
+            m.d.sync += [free.eq(coming.cycles == 1), self.ending.eq(coming.cycles == 1)]
+        with m.Elif(free):
+            m.d.sync += self.ending.eq(0)
+        with m.Else():
+            m.d.sync += [left.eq(left - 1), free.eq(left == 2), self.ending.eq(left == 2)]
 
         reserved = Signal(range(self.depth))
         with m.If(self.places.reserve | self.ending):

@@ -52,14 +52,16 @@ class Picker(wiring.Component):
         holding = Signal()
         untouched = Signal(reset_less=True)
         rest = wire(m, spikes & (spikes - 1)[: len(spikes)], "rest")
-        finishing = wire(m, self.granted & ~_several(spikes), "finishing")
+        several = wire(m, _several(spikes), "several")
+        finishing = wire(m, self.granted & ~several, "finishing")
         m.d.comb += queue.o.ready.eq(finishing | ~holding)
         with m.If(queue.o.ready):
             m.d.sync += holding.eq(queue.o.valid)
-        with m.If(queue.o.ready & queue.o.valid):
-            m.d.sync += [spikes.eq(head.spikes), octet.eq(head.octet), untouched.eq(1)]
-        with m.Elif(self.granted):
-            m.d.sync += [spikes.eq(rest), untouched.eq(0)]
+        # The grant comes late, so it only says when to move on, and not to what.
+        goes_on = wire(m, holding & several, "goes_on")
+        with m.If(self.granted | ~holding & queue.o.valid):
+            m.d.sync += [spikes.eq(Mux(goes_on, rest, head.spikes)), octet.eq(Mux(goes_on, octet, head.octet))]
+            m.d.sync += untouched.eq(~goes_on)
         m.d.sync += self.wants.eq(self.open | Mux(finishing, queue.o.valid & ~head.first, self.wants))
 
         picked = Stage.first(m, "pick", self.target, self.granted)

@@ -100,7 +100,7 @@ def thermometer_mask(limit: Value, count: int) -> Value:
 class Countdown:
     """The counter of a loop. `last` comes straight from a register, and so does `all_last` of a nest of loops.
 
-    The count must stand for a cycle before `restart`. With `inner`, it advances when that loop wraps.
+    The count must stand from `restart` on. With `inner`, it advances when that loop wraps.
     """
 
     def __init__(
@@ -113,10 +113,15 @@ class Countdown:
         self.wraps = step & self.all_last
         self.rewind = restart | self.wraps
         left = self.running("left", len(count_less_one), count_less_one, -1)
-        single = register(m, count_less_one == 0, f"{name}_single")
-        next_last = Mux(self.rewind, single, Mux(self.advance, left == 1, self.last))
-        self.next_all_last: Value = next_last & inner.next_all_last if inner else next_last
-        m.d.sync += [self.last.eq(next_last), self.all_last.eq(self.next_all_last)]
+        # What `last` becomes at a restart and at a step. Neither waits for those signals, which may come late.
+        single = count_less_one == 0
+        stepped = Mux(self.all_last, single, Mux(inner.all_last if inner else 1, left == 1, self.last))
+        self.all_single: Value = wire(m, single & inner.all_single if inner else single, f"{name}_all_single")
+        self.all_stepped: Value = wire(m, stepped & inner.all_stepped if inner else stepped, f"{name}_all_stepped")
+        with m.If(restart):
+            m.d.sync += [self.last.eq(single), self.all_last.eq(self.all_single)]
+        with m.Elif(step):
+            m.d.sync += [self.last.eq(stepped), self.all_last.eq(self.all_stepped)]
 
     def outer(self, name: str, count_less_one: Value) -> Countdown:
         """The loop around this one."""

@@ -85,7 +85,10 @@ class Router(wiring.Component):
     def _lanes_in_use(self, m: Module) -> list[Value]:
         """Returns a mask for each tile, from `start` on."""
         target = self.target
-        blocks = split(wire(m, thermometer_mask(self.op.width + 1, target.lanes), "outputs"), target.columns)
+        outputs = Cat(
+            1, thermometer_mask(self.op.width[: log2(target.lanes)], target.lanes - 1)
+        )  # it is stored less one
+        blocks = split(wire(m, outputs, "outputs"), target.columns)
         masks = [
             select(self.op.port_bits, [blocks[index // ports] for ports in layouts.shapes(target)])
             for index in range(target.ports)

@@ -13,7 +13,7 @@ from amaranth.lib.wiring import In, Out
 from spikedet.hw import layouts
 from spikedet.hw.pipeline import either, log2, rotate, select, split, thermometer_mask, wire
 from spikedet.hw.ram import Ram
-from spikedet.hw.stage import Stage, latency
+from spikedet.hw.stage import Payload, Stage, latency
 from spikedet.spec.target import Target
 
 STORE_LATENCY = 3
@@ -56,10 +56,10 @@ class SpikeBuffer(wiring.Component):
         target, size = self.target, self.target.word_bytes
         read, fired, loaded, stored = self.read, self.fired, self.loaded, self.stored
         reading = Stage.first(m, "read", target, read.valid, address=read.address, low=read.first, high=read.stop)
-        reading = self._spread(m, reading)
+        reading = self._spread(m, self._split(reading))
         firing = Stage.first(m, "fire", target, fired.count.any(), address=fired.address, low=0, high=fired.count)
-        firing = self._spread(m, firing, values=split(fired.data, 8))
-        aligned = rotate(m, firing.values, (-firing.address)[: log2(target.neurons)], "to_banks")
+        firing = self._split(firing, data=fired.data, turn=(-fired.address)[: log2(target.neurons)])
+        firing = self._spread(m, firing, values=rotate(m, split(firing.data, 8), firing.turn, "to_banks"))
         loading = Stage.first(m, "load", target, loaded.valid).then("asked", address=loaded.address, data=loaded.data)
         storing = Stage.first(m, "store", target, stored.enable).then("asked", address=stored.address)
 
@@ -77,22 +77,26 @@ class SpikeBuffer(wiring.Component):
                     ram.read_address.eq(Mux(store.active, store.lines[byte], walk.lines[byte])),
                     ram.write_enable.eq(fire.enables[byte] | load.enables[byte]),
                     ram.write_address.eq(Mux(load.active, load.lines[byte], fire.lines[byte])),
-                    ram.write_data.eq(Mux(load.active, loaded_byte, aligned[byte % target.neurons])),
+                    ram.write_data.eq(Mux(load.active, loaded_byte, firing.values[byte % target.neurons])),
                 ]
             banks.append((walk, [ram.read_data for ram in rams]))
         self._gather_word(m, reading, banks)
         self._gather_beat(m, storing, [Cat(outputs) for _, outputs in banks])
         return m
 
-    def _spread(self, m: Module, span: Stage, **fields: Sequence[Value]) -> Stage:
+    def _split(self, span: Stage, **fields: Payload) -> Stage:
+        offset_bits = log2(self.target.word_bytes)
+        offset, line = span.address[:offset_bits], span.address[offset_bits:]
+        lines = [line, (line + 1)[: len(line)]]
+        return span.cut("split", start=offset + span.low, end=offset + span.high, lines=lines, **fields)
+
+    def _spread(self, m: Module, span: Stage, **fields: Payload) -> Stage:
         """Adds each RAM's line and whether the span covers it. RAMs before the word's start hold its end."""
         size = self.target.word_bytes
-        offset, line = span.address[: log2(size)], span.address[log2(size) :]
-        span = span.cut("split", start=offset + span.low, end=offset + span.high, **fields, lines=[line, line + 1])
         covered = thermometer_mask(span.end, 2 * size) & ~thermometer_mask(span.start, 2 * size)
         wrapped = wire(m, thermometer_mask(span.address[: log2(size)], size), "wrapped")
-        lines = [Mux(further, span.lines[1], span.lines[0])[: len(line)] for further in wrapped]
-        return span.cut("spread", covered=either(split(wire(m, covered, "covered"), size)), lines=lines)
+        lines = [Mux(further, span.lines[1], span.lines[0]) for further in wrapped]
+        return span.cut("spread", covered=either(split(wire(m, covered, "covered"), size)), lines=lines, **fields)
 
     def _by_word(self, span: Stage, bank: int) -> Access:
         places = zip(span.covered, span.lines, strict=True)

@@ -47,7 +47,7 @@ def picker(pipelined):
 
 
 def pacer(pipelined, port_bits):
-    probes = {name: name for name in ("opening", "left", "words", "counted_words", "reserved")}
+    probes = {name: name for name in ("opening", "free", "left", "words", "counted_words", "reserved")}
     probes |= {f"spikes{index}": f"spikes{index}" for index in range(SLICES)} | queue_probes("lengths")
     connections = [
         f".{bus}{index}({bus.strip('_')}[8 * {index} +: 8])" for bus in ("pieces_", "spikes") for index in range(SLICES)
@@ -100,7 +100,7 @@ def test_each_byte_reaches_its_slice_and_each_port_serves_one(tmp_path):
 
 FAULTS = {
     "a slice skips a spike": (lambda: picker(0), r"spikes - 1'h1", "spikes - 2'h2"),
-    "a position ends early": (lambda: pacer(0, 3), r"left == 1'h1", "left == 2'h2"),
+    "a position ends early": (lambda: pacer(0, 3), r"left == 2'h2", "left == 2'h3"),
 }
 
 

@@ -6,7 +6,7 @@ module proof(input clk, rst, valid, last, places_reserve, input [63:0] pieces);
   wire [1:0] port_bits = `SHAPE;
   wire [`PACE_BITS - 1:0] op = port_bits << `PORT_BITS | least_cycles << `LEAST_CYCLES;
   wire [12:0] least = least_cycles + 1;
-  wire places_room, ending, opening, head_valid;
+  wire places_room, ending, opening, free, head_valid;
   wire [7:0] opens;
   wire [63:0] spikes;
   wire [4:0] counted_words, words;
@@ -81,7 +81,8 @@ module proof(input clk, rst, valid, last, places_reserve, input [63:0] pieces);
   wire [DEPTH * LENGTH - 1:0] ram = {word3, word2, word1, word0};
   always @* if (was_reset) begin
     assert (opening == first && (first && !complete || spikes == sums && counted_words == word_count));
-    assert (left == to_go && (to_go == 0 || words == running_words));
+    assert (free == (to_go <= 1) && (to_go == 0 || left == to_go && words == running_words));
+    for (int i = 0; i < DEPTH; i++) if (i < count) assert (list[LENGTH * i +: 13] > 0);
     assert (reserved == outstanding && (!had_room || outstanding < DEPTH - 1));
     assert (count == 0 + head_valid + stored && count < DEPTH && recent <= stored && (head_valid || stored == recent));
     if (head_valid) assert (head == list[0 +: LENGTH]);
