@@ -4,6 +4,7 @@ Tensors are float32, which holds their integers exactly. Convolutions are `ConvI
 both operands unsigned because uint8 × int8 kernels saturate on processors without VNNI. Sums are float64.
 """
 
+import copy
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
 from spikedet.compiler.onnx_run import make_model
+from spikedet.spec.lif import NO_LEAK, THRESHOLD_BIT, Carry
 from spikedet.spec.network import Layer, Network, Port, Tensor, Term
 
 OPSET = 11
@@ -48,7 +50,7 @@ def integer_onnx(
         outputs, opset = list(tail.graph.output), max(OPSET, tail.opset_import[0].version)
     frames = [helper.make_tensor_value_info(name, input_type, shape) for name, shape in inputs.items()]
     graph = helper.make_graph(writer.nodes, "integer network", frames, outputs, writer.constants)
-    model = make_model(graph if batch == 1 else _scanned(graph, batch), opset)
+    model = make_model(graph if batch == 1 else _scanned(graph, batch, len(network.states)), opset)
     helper.set_model_props(model, dict(metadata or {}))
     return model
 
@@ -59,6 +61,7 @@ class _Writer:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.values: dict[Tensor, str] = {}
+        self.kept = ""  # These are the membranes that the last layer has left, if it is a time step of LIF neurons.
 
     def op(self, op_type: str, *inputs: str, output: str = "", **attributes: Any) -> str:
         output = output or f"{self.prefix}{len(self.nodes)}"
@@ -142,12 +145,22 @@ class _Writer:
         for term in layer.terms:
             total = self.op("Add", total, self.term(term, layer))
         total = self.spread(total, layer)
+        if self.kept:
+            total = self.op("Add", total, self.kept)
         if layer.gate:
             spikes = self.channels(layer.gate.source, layer.gate.first_channel, layer.channels)
             total = self.op("Mul", total, self.op("Cast", spikes, to=TensorProto.DOUBLE))
             total = self.op("Add", total, self.per_channel(layer.gate.offset))
         level = self.op("Floor", self.op("Mul", total, self.per_channel(np.exp2(-layer.shifts.astype(float)))))
-        return self.clamp(self.op("Cast", level, to=TensorProto.FLOAT), layer.output.ceiling)
+        spikes = self.clamp(self.op("Cast", level, to=TensorProto.FLOAT), layer.output.ceiling)
+        self.kept = self.keep(layer.carry, total, spikes) if layer.carry else ""
+        return spikes
+
+    def keep(self, carry: Carry, total: str, spikes: str) -> str:
+        fired = self.op("Cast", self.clamp(spikes, 1) if carry.hard else spikes, to=TensorProto.DOUBLE)
+        lost = self.op("Mul", fired, total if carry.hard else self.constant(2**THRESHOLD_BIT, np.float64))
+        left = self.op("Sub", total, lost)
+        return self.op("Floor", self.op("Mul", left, self.constant(carry.leak / NO_LEAK, np.float64)))
 
     def term(self, term: Term, layer: Layer) -> str:
         weights = self.constant(term.tap_weights.astype(np.int16) + 128, np.uint8)
@@ -176,21 +189,34 @@ def _steps(term: Term) -> dict[str, Any]:
     return {"strides": [max(stride, 1) for stride in term.stride], "dilations": term.dilation}
 
 
-def _scanned(graph: onnx.GraphProto, batch: int | str) -> onnx.GraphProto:
-    """Run a graph for one frame on each frame of a batch, and join the results along their first axis."""
+def _scanned(graph: onnx.GraphProto, batch: int | str, states: int) -> onnx.GraphProto:
+    """Run a graph for one frame on each frame of a batch, and join the results along their first axis.
+
+    Its last `states` inputs and outputs go from each frame to the next. Those inputs are zero unless they are given.
+    """
     writer = _Writer(PREFIX + "batch/")
     ends = {value.name: f"{PREFIX}frame/{value.name}" for value in (*graph.input, *graph.output)}
-    inputs, outputs = ([_with_batch(value, batch) for value in values] for values in (graph.input, graph.output))
+    sides = []
+    for values in (graph.input, graph.output):
+        copies = [copy.deepcopy(value) for value in values]
+        own, carried = copies[: len(copies) - states], copies[len(copies) - states :]
+        sides.append(([_with_batch(value, batch) for value in own], carried))
+        del values[:]
+        values.extend([*carried, *own])  # Scan takes the states first.
+    (inputs, before), (outputs, after) = sides
     _rename(graph, ends)
     frames = [
-        writer.reshape(value.name, [-1, *_sides(inner)]) for value, inner in zip(inputs, graph.input, strict=True)
+        writer.reshape(value.name, [-1, *_sides(inner)])
+        for value, inner in zip(inputs, graph.input[states:], strict=True)
     ]
+    writer.constants += [numpy_helper.from_array(np.zeros(_sides(value), np.float32), value.name) for value in before]
     stacks = [f"{PREFIX}stack/{value.name}" for value in outputs]
-    writer.nodes.append(helper.make_node("Scan", frames, stacks, body=graph, num_scan_inputs=len(frames)))
+    given, results = [value.name for value in before] + frames, [value.name for value in after] + stacks
+    writer.nodes.append(helper.make_node("Scan", given, results, body=graph, num_scan_inputs=len(frames)))
     for stack, value in zip(stacks, outputs, strict=True):
         rest = writer.op("Slice", writer.op("Shape", stack), writer.constant([2]), writer.constant([2**31]))
         writer.op("Reshape", stack, writer.op("Concat", writer.constant([-1]), rest, axis=0), output=value.name)
-    return helper.make_graph(writer.nodes, graph.name, inputs, outputs, writer.constants)
+    return helper.make_graph(writer.nodes, graph.name, inputs + before, outputs + after, writer.constants)
 
 
 def _sides(value: onnx.ValueInfoProto) -> list[int]:

@@ -13,7 +13,7 @@ from spikedet.hw import layouts
 from spikedet.hw.pipeline import count_ones, folds, maximum, select, split, total, tree, wire
 from spikedet.hw.queue import Queue
 from spikedet.hw.stage import Stage
-from spikedet.spec.passes import MAX_WORDS, SLICES
+from spikedet.spec.passes import LENGTH_BYTES, MAX_WORDS, SLICES
 from spikedet.spec.target import Target
 
 
@@ -41,7 +41,8 @@ class Pacer(wiring.Component):
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
         measured = self._measure(m, self._add_up(m))
-        length = data.StructLayout({"cycles": len(measured.cycles), "slices": SLICES, "words": len(measured.words)})
+        fields = {"cycles": len(measured.cycles), "slices": SLICES}
+        length = data.StructLayout(fields | {"words": 8 * LENGTH_BYTES - sum(fields.values())})
         m.submodules.lengths = lengths = Queue(length, self.depth)
         m.d.comb += [
             lengths.i.valid.eq(measured.valid),
@@ -49,14 +50,18 @@ class Pacer(wiring.Component):
         ]
 
         coming = lengths.o.payload
-        left = Signal.like(coming.cycles)
-        words = Signal.like(coming.words, reset_less=True)
-        m.d.comb += [lengths.o.ready.eq(left[1:] == 0), self.ending.eq(left == 1)]
-        with m.If(lengths.o.ready & lengths.o.valid):
+        left = Signal.like(coming.cycles, name="left", reset_less=True)
+        words = Signal.like(measured.words, name="words", reset_less=True)
+        free = Signal(init=1)  # no cycle of a position follows this one
+        m.d.comb += lengths.o.ready.eq(free)
+        with m.If(free & lengths.o.valid):
             m.d.comb += self.opens.eq(coming.slices)
             m.d.sync += [left.eq(coming.cycles), words.eq(coming.words)]
-        with m.Elif(left.any()):
-            m.d.sync += left.eq(left - 1)
+            m.d.sync += [free.eq(coming.cycles == 1), self.ending.eq(coming.cycles == 1)]
+        with m.Elif(free):
+            m.d.sync += self.ending.eq(0)
+        with m.Else():
+            m.d.sync += [left.eq(left - 1), free.eq(left == 2), self.ending.eq(left == 2)]
 
         reserved = Signal(range(self.depth))
         with m.If(self.places.reserve | self.ending):
@@ -71,7 +76,7 @@ class Pacer(wiring.Component):
         counted = by_byte.cut("by_piece", counts=[total(counts) for counts in by_byte.counts])
         opening = Signal(init=1)
         complete = Signal()
-        words = Signal(range(MAX_WORDS + 1), reset_less=True)
+        words = Signal(range(MAX_WORDS + 1), name="counted_words", reset_less=True)
         most = MAX_WORDS * self.target.word_bytes
         spikes = [Signal(range(most + 1), name=f"spikes{index}", reset_less=True) for index in range(SLICES)]
         m.d.sync += complete.eq(counted.valid & counted.last)

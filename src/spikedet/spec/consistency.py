@@ -7,7 +7,16 @@ import numpy as np
 
 from spikedet.spec import image, isa
 from spikedet.spec.bounds import Rules, network_bounds, schedule_bounds
-from spikedet.spec.network import MAX_LEFT_SHIFT, MAX_RIGHT_SHIFT, Layer, Network, Port, Tensor
+from spikedet.spec.network import (
+    MAX_LEFT_SHIFT,
+    MAX_RIGHT_SHIFT,
+    Layer,
+    Network,
+    Port,
+    Tensor,
+    accumulator_bits,
+    neuron_steps,
+)
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
 
@@ -20,6 +29,12 @@ def network_rules(network: Network, target: Target) -> Rules:
         yield f"the shape or scale of {port.name!r}", _port_is_sound(port)
     for port in network.inputs:
         yield f"input {port.name!r}", len(port.shape) in (2, 4) and port.shape[0] == 1 and bool(port.scale.all())
+    shapes = [{port.name: port.shape for port in ports} for ports in (network.inputs[1:], network.outputs)]
+    for before, after in network.states:
+        yield (
+            f"state {before!r}",
+            before in shapes[0] and shapes[0][before] == shapes[1].get(after) and not network.tail,
+        )
     written = Counter({port.tensor: port.tensor.values for port in network.inputs})
     writers: dict[Tensor, list[Layer]] = defaultdict(list)
 
@@ -30,9 +45,11 @@ def network_rules(network: Network, target: Target) -> Rules:
         sources = (reader.source for reader in (*layer.terms, layer.gate) if reader)
         free = not whole(layer.output) and not any(_overlap(layer, other) for other in writers[layer.output])
         yield f"the place of layer {layer.name!r}", free and all(map(whole, sources))
-        yield f"the arithmetic of layer {layer.name!r}", _layer_is_sound(layer, target)
+        yield f"the arithmetic of layer {layer.name!r}", _layer_is_sound(layer)
         written[layer.output] += math.prod(layer.size) * layer.channels
         writers[layer.output].append(layer)
+    for steps in neuron_steps(network.layers):
+        yield f"the arithmetic of layer {steps[0].name!r}", accumulator_bits(steps) <= target.accumulator_bits
     for tensor in written:
         yield f"what is written to {tensor.name!r}", whole(tensor)
 
@@ -78,13 +95,12 @@ def _port_is_sound(port: Port) -> bool:
     )
 
 
-def _layer_is_sound(layer: Layer, target: Target) -> bool:
+def _layer_is_sound(layer: Layer) -> bool:
     return bool(
         layer.shifts.max() <= MAX_RIGHT_SHIFT
         and all(int(term.shifts.max()) + 8 * (term.source.value_bytes - 1) <= MAX_LEFT_SHIFT for term in layer.terms)
         and (layer.gate is None or layer.gate.source.value_bytes == 1)
         and (not layer.maximum or _is_plain_maximum(layer))
-        and layer.accumulator_bits() <= target.accumulator_bits
         and 0 <= layer.dense_macs <= MAX_DENSE_MACS
     )
 
