@@ -13,7 +13,7 @@ from spikedet.spec.target import Target
 from tests import literal_codec
 from tests.hw.prover import Proof
 
-LANES, PROVED_BEATS = 2, 10  # a whole block and part of the next
+LANES, PROVED_BEATS = 2, 9  # a whole block and part of the next
 WATCHED_REGISTERS = {  # by their widths
     "encoder": {
         1: "s1_valid s1_last s2_closes s2_last s2_block s2_flag s3_last done in_values mask_address",

@@ -30,7 +30,7 @@ def explore(
     output: File | None = None,
     *,
     lanes: Sequence[int] = (32, 64, 128, 256),
-    sram_kib: Sequence[int] = (68, 136, 272),
+    sram_kib: Sequence[int] = (68, 136, 400),
     bandwidth: Sequence[int] = (2, 4, 8),
     latency: Sequence[int] = (32,),
     windows: Sequence[int] | None = None,

@@ -52,7 +52,7 @@ def explore(
         model: The .onnx file.
         data: A data.yaml, a COCO JSON file or a dataset folder.
         lanes: Unless stated, 32 64 128 256.
-        sram_kib: The three buffers together: 68 136 272.
+        sram_kib: The three buffers together: 68 136 400.
         bandwidth: Bytes a cycle of the external memory: 2 4 8.
         latency: Its cycles before an answer: 32.
         windows: Time steps: the network's own, three quarters of them and half.
