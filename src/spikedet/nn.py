@@ -9,6 +9,7 @@ from spikedet.sw.nn.head import DetectionHead
 from spikedet.sw.nn.layers import Aggregation, C3k, ConvNorm, Residual, SpikingConv
 from spikedet.sw.nn.neuron import TELIF, replace_neurons, spike_train, train_value
 from spikedet.sw.nn.streaming import LIF, StreamingTELIF, TimeStepped
+from spikedet.sw.training.checkpoint import load_checkpoint
 
 __all__ = [
     "DSSA",
@@ -32,6 +33,7 @@ __all__ = [
     "TimeStepped",
     "convert_relu",
     "count_spikes",
+    "load_checkpoint",
     "replace_neurons",
     "spike_train",
     "train_value",

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from typing import Annotated, Final, Literal, NamedTuple
 
@@ -24,6 +25,7 @@ from spikedet.sw.tasks.task import Forward
 from spikedet.sw.training.recipes import Architecture, Recipe, Settings, Side
 
 METADATA_KEY, CHECKSUM_KEY = "spikedet.checkpoint", "spikedet.sha256"
+SHIPPED = "ships"  # This names the shipped checkpoint.
 VERSION: Final = 2  # Version 1 has no checksum.
 SCORE_NAMES = {"map50": "mAP50", "map50_95": "mAP50:95", "top1": "top-1", "top5": "top-5", "miou": "mIoU"}
 
@@ -47,6 +49,10 @@ class Epoch(Settings):
     def accuracy(self) -> float | None:
         """The score by which the best epoch is chosen, if this one was validated."""
         return next((score for score in (self.map50_95, self.top1, self.miou) if score is not None), None)
+
+    def score_texts(self) -> list[str]:
+        figures = self.figures()
+        return [f"{name} {100 * figures[key]:.1f}" for key, name in SCORE_NAMES.items() if key in figures]
 
     def figures(self) -> dict[str, float]:
         losses = {f"{name}_loss": loss for name, loss in self.losses.items()}
@@ -203,6 +209,16 @@ def _checksum(description: str, tensors: Mapping[str, Tensor]) -> str:
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
         digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
+
+
+def open_checkpoint(name: Path | str) -> Checkpoint:
+    shipped = str(name) == SHIPPED and not Path(name).is_file()
+    return Checkpoint.load(str(resources.files("spikedet.sw") / "pretrained" / "ssdd.safetensors") if shipped else name)
+
+
+def load_checkpoint(checkpoint: Path | str, network: nn.Module | None = None) -> nn.Module:
+    """Give the network of a checkpoint, or of "ships", in evaluation mode. Your own is loaded into `network`."""
+    return open_checkpoint(checkpoint).network(network)
 
 
 def load_network(checkpoint: Path | str, network: nn.Module | None = None) -> NumpyNetwork:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +17,13 @@ from spikedet.sw.events.recording import Stated
 from spikedet.sw.nn.front_ends import without_front_end
 from spikedet.sw.nn.neuron import has_neurons
 from spikedet.sw.training.augment import Pictures
-from spikedet.sw.training.checkpoint import Checkpoint, Description, describe_head
+from spikedet.sw.training.checkpoint import Checkpoint, Description, describe_head, open_checkpoint
 from spikedet.sw.training.distillation import load_teacher
 from spikedet.sw.training.events import EventPictures, event_framing
 from spikedet.sw.training.folder import data_digest
 from spikedet.sw.training.framing import Framing, choose_framing
 from spikedet.sw.training.initial_weights import inherited_keys, starting_network
 from spikedet.sw.training.recipes import Architecture, make_recipe
-
-SHIPPED = "ships"  # This names the shipped checkpoint wherever `train` takes one.
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,7 @@ def make_plan(
     on_dataset: Callable[[Dataset], object],
 ) -> Plan:
     own_network = model if isinstance(model, nn.Module) else None
-    start, master = (_open_checkpoint(each) if each else None for each in (weights, teacher))
+    start, master = (open_checkpoint(each) if each else None for each in (weights, teacher))
     changes = changes | {"model": model if own_network is None else None}
     changes = {key: value for key, value in changes.items() if value is not None}
     stated = Stated(changes.pop("time_unit", None), changes.pop("sensor_size", None))
@@ -115,8 +112,3 @@ def _intensity(start: Checkpoint | None, stated: Intensity | Mapping[str, Any]) 
     return validated(
         Intensity, dict(stated) or (dict(earlier.intensity) if earlier else {}), "That intensity cannot be"
     )
-
-
-def _open_checkpoint(name: Path | str) -> Checkpoint:
-    shipped = str(name) == SHIPPED and not Path(name).is_file()
-    return Checkpoint.load(str(resources.files("spikedet.sw") / "pretrained" / "ssdd.safetensors") if shipped else name)

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from lightning.fabric import Fabric
 from torch import nn
 
 from spikedet.spec.host import Host
+from spikedet.support.display import Displayed, Tables
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replaced_together
 from spikedet.support.progress import Progress, no_progress
@@ -34,14 +35,26 @@ Validate = Callable[[Forward, tuple[int, ...], Host, Dataset], Scores | None]
 FEWEST_BATCHES = 16  # A channel counts as dead only after an epoch's pictures, and at least this many batches.
 
 
-@dataclass(frozen=True)
-class Trained:
+@dataclass(frozen=True, repr=False)
+class Trained(Displayed):
     onnx: Path
     checkpoint: Path
     history: tuple[Epoch, ...]
-    choices: Mapping[str, Any] = field(default_factory=dict)
-    dead_channels: Mapping[str, DeadChannels] = field(default_factory=dict)
-    cost: Mapping[str, float] = field(default_factory=dict)  # This is measured only under a budget in cycles or energy.
+    choices: Mapping[str, Any]
+    dead_channels: Mapping[str, DeadChannels]
+    cost: Mapping[str, float]  # This is measured only under a budget in cycles or energy.
+
+    def to_json(self) -> dict[str, Any]:
+        dead = {name: count._asdict() for name, count in self.dead_channels.items()}
+        return {**vars(self), "dead_channels": dead}
+
+    def _line(self) -> str:
+        return ", ".join([str(self.onnx), f"{len(self.history)} epochs", *self.history[-1].score_texts()])
+
+    def _tables(self) -> Tables:
+        epochs = [epoch.figures() for epoch in self.history]
+        layers = [{"layer": name, **count._asdict()} for name, count in self.dead_channels.items()]
+        return {"epochs": epochs.__iter__, "dead_channels": layers.__iter__}
 
 
 def train(
@@ -51,24 +64,20 @@ def train(
     validate: Validate,
     measure_cost: MeasureCost,
     on_dataset: Callable[[Dataset], object],
-    model: str | nn.Module | None = None,
-    preset: str | None = None,
-    weights: Path | str | None = None,
-    teacher: Path | str | None = None,
-    device: str = "auto",
-    devices: int = 1,
-    nodes: int = 1,
-    loggers: Sequence[Any] = (),
-    progress: Progress = no_progress,
-    on_start: Callable[[Mapping[str, Any]], None] = lambda choices: None,
-    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
-    **changes: Any,
+    model: str | nn.Module | None,
+    preset: str | None,
+    weights: Path | str | None,
+    teacher: Path | str | None,
+    device: str,
+    devices: int,
+    nodes: int,
+    loggers: Sequence[Any],
+    progress: Progress,
+    on_start: Callable[[Mapping[str, Any]], None],
+    on_epoch: Callable[[Epoch], None],
+    changes: dict[str, Any],
 ) -> Trained:
-    """Train a scale of SpikeDet, or a module of your own, and write its checkpoints, curves and model.onnx.
-
-    `changes` are keys of the recipe; None leaves the preset's value. `weights` is a checkpoint to fine-tune.
-    Calling it again with the same arguments resumes from the last finished epoch.
-    """
+    """Do the work of `spikedet.train`. `changes` are keys of the recipe, where None leaves the preset's value."""
     folder, device = RunFolder(Path(output)), find_device(device, devices, nodes)
     preset = preset or ("laptop" if device == "cpu" else "coco")
     plan = make_plan(data, model, preset, weights, teacher, changes, on_dataset)

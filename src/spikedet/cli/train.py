@@ -118,11 +118,8 @@ def _choice_lines(chosen: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _epoch_line(epoch: Any) -> str:
-    from spikedet.sw.training.checkpoint import SCORE_NAMES
-
-    figures = epoch.figures()
-    parts = [f"{name} {loss:.3f}" for name, loss in epoch.losses.items()] + [_in_units(figures)]
-    parts += [f"{name} {100 * figures[key]:.1f}" for key, name in SCORE_NAMES.items() if key in figures]
+    parts = [f"{name} {loss:.3f}" for name, loss in epoch.losses.items()]
+    parts += [_in_units(epoch.figures()), *epoch.score_texts()]
     return f"Epoch {epoch.epoch} ({epoch.seconds:.0f} s): {', '.join(filter(None, parts))}"
 
 

@@ -37,6 +37,14 @@ def test_fine_tuning_keeps_the_budget_unless_another_is_given(trained):
         assert "spike_budget" not in inherited_keys(start, preset, changes)
 
 
+def test_a_result_shows_itself_and_its_module_loads(trained):
+    assert repr(trained).startswith(f"<Trained: {trained.onnx}, 2 epochs, mAP50 ")
+    assert [row["epoch"] for row in trained.records()] == [1, 2]
+    assert trained.records("dead_channels")[0].items() >= {"layer": "stem.neuron", "channels": 16}.items()
+    stem = spikedet.nn.load_checkpoint(trained.checkpoint).stem.conv.weight
+    assert torch.equal(stem, Checkpoint.load(trained.checkpoint).groups["model"]["stem.conv.weight"])
+
+
 def test_a_budget_in_cycles_is_met_on_the_simulator(data, quick, tmp_path):
     def cycles(folder, **budget):
         torch.manual_seed(0)
