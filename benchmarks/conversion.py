@@ -1,9 +1,10 @@
 """How much networks that others trained lose when they become spiking ones, on images that calibration did not see.
 
-    python benchmarks/conversion.py DATA [fastestdet] [nanodet] [espcn] [resnet] [--window 8] [--frames 128]
+    python benchmarks/conversion.py DATA [fastestdet] [nanodet] [espcn] [resnet] [mobilenet] [--window 8] [--frames 128]
 
 DATA holds coco/ (images and YOLO labels of train2017 and val2017) and onnx/ (FastestDet.onnx, nanodet_m.onnx,
-espcn_qonnx.onnx, espcn_input.pb). `resnet` downloads timm/resnet18.a1_in1k, and needs PyTorch and huggingface_hub.
+espcn_qonnx.onnx, espcn_input.pb). The last two download timm/resnet18.a1_in1k and
+timm/mobilenetv3_small_100.lamb_in1k, and need PyTorch and huggingface_hub.
 """
 
 import argparse
@@ -48,7 +49,7 @@ class Pair:
         start = time.process_time()
         compiled = spikedet.compile(path, calibrate=calibrate, preprocessing=preprocessing, window=options.window)
         print(f"\n{path.name}: compiled in {time.process_time() - start:.0f} s of CPU")
-        print(*compiled.conversion.lines()[:5], sep="\n", flush=True)
+        print(*compiled.conversion.lines(), sep="\n", flush=True)
         self.port, self.simulator = compiled.program.network.inputs[0], Simulator(compiled.program)
         self.host = host_of(compiled.program)
         standard = ir.to_proto(clean(read_model(path), None)[0])  # onnxruntime does not know QONNX's Quant
@@ -101,47 +102,77 @@ def espcn(options):
 
 
 def resnet(options):
+    classifier(options, "timm/resnet18.a1_in1k", resnet18)
+
+
+def mobilenet(options):
+    classifier(options, "timm/mobilenetv3_small_100.lamb_in1k", mobilenet_v3_small)
+
+
+def classifier(options, name, forward):
     with tempfile.TemporaryDirectory() as folder:
-        pair = Pair(export_resnet18(Path(folder) / "resnet18.onnx"), options, IMAGENET)
+        pair = Pair(export(name, forward, Path(folder) / f"{forward.__name__}.onnx"), options, IMAGENET)
     pair.run()
     same = [a["logits"].argmax() == b["logits"].argmax() for a, b in zip(pair.expected, pair.actual, strict=True)]
     print(f"the same top-1 class on {sum(same)} of {len(same)} photos")
 
 
-def export_resnet18(path):
+def export(name, forward, path):
     import torch
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
     from torch.nn import functional
 
-    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    weights = load_file(hf_hub_download(name, "model.safetensors"))
 
-    def unit(x, conv, norm, stride=1):
+    def unit(x, conv, norm=None, stride=1):
         kernel = weights[f"{conv}.weight"]
-        x = functional.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
-        return functional.batch_norm(
-            x, *(weights[f"{norm}.{k}"] for k in ("running_mean", "running_var", "weight", "bias"))
-        )
+        padding, groups = kernel.shape[-1] // 2, x.shape[1] // kernel.shape[1]
+        x = functional.conv2d(x, kernel, weights.get(f"{conv}.bias"), stride, padding, groups=groups)
+        moments = ("running_mean", "running_var", "weight", "bias")
+        return functional.batch_norm(x, *(weights[f"{norm}.{key}"] for key in moments)) if norm else x
 
-    class ResNet18(torch.nn.Module):
+    class Network(torch.nn.Module):
         def forward(self, x):
-            x = functional.max_pool2d(unit(x, "conv1", "bn1", 2).relu(), 3, 2, 1)
-            for block in (f"layer{stage}.{index}" for stage in range(1, 5) for index in range(2)):
-                stride = 2 if f"{block}.downsample.0.weight" in weights else 1
-                branch = unit(
-                    unit(x, f"{block}.conv1", f"{block}.bn1", stride).relu(), f"{block}.conv2", f"{block}.bn2"
-                )
-                x = (
-                    branch + (unit(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if stride == 2 else x)
-                ).relu()
-            return functional.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])
+            return forward(x, unit, weights, functional)
 
-    torch.onnx.export(ResNet18().eval(), (torch.zeros(1, 3, 224, 224),), path, output_names=["logits"], verbose=False)
+    torch.onnx.export(Network().eval(), (torch.zeros(1, 3, 224, 224),), path, output_names=["logits"], verbose=False)
     return path
 
 
+def resnet18(x, unit, weights, functional):
+    x = functional.max_pool2d(unit(x, "conv1", "bn1", 2).relu(), 3, 2, 1)
+    for block in (f"layer{stage}.{index}" for stage in range(1, 5) for index in range(2)):
+        stride = 2 if f"{block}.downsample.0.weight" in weights else 1
+        branch = unit(unit(x, f"{block}.conv1", f"{block}.bn1", stride).relu(), f"{block}.conv2", f"{block}.bn2")
+        x = (branch + (unit(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if stride == 2 else x)).relu()
+    return functional.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])
+
+
+def mobilenet_v3_small(x, unit, weights, functional):
+    def excited(x, block):
+        if f"{block}.se.conv_reduce.weight" not in weights:
+            return x
+        squeezed = unit(x.mean((2, 3), keepdim=True), f"{block}.se.conv_reduce").relu()
+        return x * functional.hardsigmoid(unit(squeezed, f"{block}.se.conv_expand"))
+
+    x, block = functional.hardswish(unit(x, "conv_stem", "bn1", 2)), "blocks.0.0"
+    x = unit(excited(unit(x, f"{block}.conv_dw", f"{block}.bn1", 2).relu(), block), f"{block}.conv_pw", f"{block}.bn2")
+    for stage, depth in enumerate((2, 3, 2, 3), 1):
+        activate = functional.relu if stage == 1 else functional.hardswish
+        for index in range(depth):
+            block, stride = f"blocks.{stage}.{index}", 2 if index == 0 and stage != 3 else 1
+            y = activate(unit(x, f"{block}.conv_pw", f"{block}.bn1"))
+            y = excited(activate(unit(y, f"{block}.conv_dw", f"{block}.bn2", stride)), block)
+            y = unit(y, f"{block}.conv_pwl", f"{block}.bn3")
+            x = x + y if index else y
+    x = functional.hardswish(unit(x, "blocks.5.0.conv", "blocks.5.0.bn1")).mean((2, 3), keepdim=True)
+    x = functional.hardswish(unit(x, "conv_head")).flatten(1)
+    return functional.linear(x, weights["classifier.weight"], weights["classifier.bias"])
+
+
 if __name__ == "__main__":
-    models = {each.__name__: each for each in (fastestdet, nanodet, espcn, resnet)}
+    models = {each.__name__: each for each in (fastestdet, nanodet, espcn, resnet, mobilenet)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("models", nargs="+", choices=models)

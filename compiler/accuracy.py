@@ -1,104 +1,85 @@
-"""How far the integer network is from the float model, and which layers are to blame."""
+"""Measures how far the integer network's outputs are from the float model's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
+from onnx import TensorProto, helper
 
 from spikedet.compiler import onnx_run
-from spikedet.compiler.evaluate import FeatureMap, column, convolve, evaluate
-from spikedet.compiler.graph import ConvGeometry, Graph, Node
+from spikedet.compiler.evaluate import FeatureMap, column, evaluate
+from spikedet.compiler.graph import Graph
 from spikedet.compiler.integer_onnx import integer_onnx
-from spikedet.compiler.quantise.network import QuantisedGraph
-from spikedet.compiler.quantise.statistics import Statistics
 from spikedet.spec.network import Network
 from spikedet.support.errors import SpikedetError
 
-SUSPECTS = 16
-REFINED_BELOW_DB = 37
-BEST_DB = 150.0  # stands for no error at all, which JSON cannot say
+BEST_DB = 150.0  # This stands for no error at all, which JSON cannot say.
+
+
+@dataclass(frozen=True)
+class OutputErrors:
+    of_model: dict[str, float]  # It is empty if onnxruntime cannot run the source model.
+    of_core: dict[str, float]  # These are before the tail, which may sort or threshold. Only a conversion has them.
+
+
+def ratio_in_decibels(signal: float, error: float) -> float:
+    with np.errstate(all="ignore"):
+        ratio = np.nan_to_num(10 * np.log10(np.divide(signal, error)), nan=-BEST_DB) if error else BEST_DB
+    return round(float(np.clip(ratio, -BEST_DB, BEST_DB)), 1)
 
 
 def decibels(expected: Sequence[NDArray], actual: Sequence[NDArray]) -> float:
     with np.errstate(all="ignore"):
         signal = sum(np.square(each, dtype=float).sum() for each in expected)
         error = sum(np.square(np.subtract(a, b, dtype=float)).sum() for a, b in zip(expected, actual, strict=True))
-        ratio = np.nan_to_num(10 * np.log10(np.divide(signal, error)), nan=-BEST_DB) if error else BEST_DB
-    return round(float(np.clip(ratio, -BEST_DB, BEST_DB)), 1)
+    return ratio_in_decibels(signal, error)
 
 
-def output_errors(source: onnx.ModelProto, network: Network, frames: Sequence[FeatureMap]) -> dict[str, float]:
-    """Each output's signal to error ratio, with both models run by onnxruntime. Empty if it cannot run the source."""
-    integer = onnx_run.session(integer_onnx(network))
+def output_errors(
+    source: onnx.ModelProto, graph: Graph, network: Network, frames: Sequence[FeatureMap]
+) -> OutputErrors:
+    """Return each output's signal to error ratio, with both models run by onnxruntime."""
+    model, port = integer_onnx(network), network.inputs[0]
+    names = [output.name for output in model.graph.output]
+    inner = [port for port in network.outputs if port.name not in names]
+    model.graph.output.extend(helper.make_tensor_value_info(port.name, TensorProto.FLOAT, port.shape) for port in inner)
+    batches = [port.frame_shape.to_model(frame.reshape(1, *port.frame_shape)) for frame in frames]
     try:
-        actual = [integer.run(None, {network.inputs[0].name: frame}) for frame in frames]
-    except Exception as error:
+        actual = _run(model, batches)
+    except Exception as error:  # onnxruntime's errors share no base.
         raise SpikedetError(
-            f"the host cannot run the nodes after the last layer: {error} End the model before them."
+            f"the host cannot run the nodes after the last layer ({onnx_run.cause(error)}). End the model before them."
         ) from error
     try:
-        reference = onnx_run.session(source)
-        expected = [reference.run(None, {network.inputs[0].name: frame}) for frame in frames]
-    except Exception:  # onnxruntime's errors share no base
-        return {}
-    return {
-        output.name: decibels([each[index] for each in expected], [each[index] for each in actual])
-        for index, output in enumerate(integer.get_outputs())
-        if all(one[index].shape == other[index].shape for one, other in zip(expected, actual, strict=True))
+        expected = _run(source, batches)
+    except Exception:
+        expected = {}
+    of_model = {
+        name: decibels(wanted, actual[name])
+        for name, wanted in expected.items()
+        if name in names and [each.shape for each in wanted] == [each.shape for each in actual[name]]
     }
+    if not graph.converted:
+        return OutputErrors(of_model, {})
+    before_tail = _core_outputs(graph, frames) if network.tail or not expected else expected
+    return OutputErrors(of_model, {name: decibels(wanted, actual[name]) for name, wanted in before_tail.items()})
 
 
-def layer_errors(quantised: QuantisedGraph, statistics: Statistics, frame: FeatureMap) -> dict[Node, float]:
-    """The ratio at the core's outputs when just one layer is rounded, for those that disturb their readers most."""
-    graph, own, rounded = quantised.graph, {}, {}
-    for node, _, values in evaluate(graph, frame):
-        if node in quantised.layers and not node.maximum:
-            rounded[node] = _as_the_core_computes(quantised, node, values)
-            power = np.square(rounded[node] - values[node], dtype=float).mean(axis=(1, 2))
-            own[node] = -power @ statistics.channels_of[node].influence / node.channels
-            rounded = {each: rounded[each] for each in sorted(rounded, key=own.__getitem__)[:SUSPECTS]}
-    expected = _outputs(graph, frame, {})
-    errors = {node: decibels(expected, _outputs(graph, frame, {node: rounded[node]})) for node in rounded}
-    return {
-        node: errors[node] for node in sorted(errors, key=errors.__getitem__, reverse=True) if errors[node] < BEST_DB
-    }
+def _run(model: onnx.ModelProto, batches: Sequence[NDArray]) -> dict[str, Sequence[NDArray]]:
+    session, frame = onnx_run.session(model), model.graph.input[0]
+    kind = helper.tensor_dtype_to_np_dtype(frame.type.tensor_type.elem_type)
+    results = [session.run(None, {frame.name: np.ascontiguousarray(batch, kind)}) for batch in batches]
+    return dict(zip((output.name for output in model.graph.output), zip(*results, strict=True), strict=True))
 
 
-def worth_refining(quantised: QuantisedGraph, statistics: Statistics, frame: FeatureMap) -> frozenset[Node]:
-    """The few layers that alone cause much error, but for those whose outputs have to stay single bytes."""
-    nodes = quantised.graph.nodes()
-    narrow = {node.sources[-1] for node in nodes if node.maximum or node.product}
-    errors = layer_errors(quantised, statistics, frame)
-    return frozenset(node for node, ratio in errors.items() if ratio < REFINED_BELOW_DB and node not in narrow)
-
-
-def _outputs(graph: Graph, frame: FeatureMap, given: Mapping[Node, FeatureMap]) -> list[FeatureMap]:
+def _core_outputs(graph: Graph, frames: Sequence[FeatureMap]) -> dict[str, Sequence[NDArray]]:
     wanted = {output.node for output in graph.outputs}
-    found = {node: values[node] for node, _, values in evaluate(graph, frame, given) if node in wanted}
-    return [found[output.node] * column(output.gain) + column(output.offset) for output in graph.outputs]
-
-
-def _as_the_core_computes(quantised: QuantisedGraph, node: Node, values: Mapping[Node, FeatureMap]) -> FeatureMap:
-    """A node's integer layers, run in float32 on inputs that have not been rounded."""
-    stored = [(quantised.stored[source], values[source]) for source in node.sources]
-    tensors = {
-        each.tensor: value / column(each.params.scale) + column(each.params.zero_point) for each, value in stored
+    found = [{node: values[node] for node, _, values in evaluate(graph, frame) if node in wanted} for frame in frames]
+    return {
+        output.name: [
+            (each[output.node] * column(output.gain) + column(output.offset)).reshape(output.shape) for each in found
+        ]
+        for output in graph.outputs
     }
-    half = 0 if node.integer else 0.5  # the bias has dropped it if the layer only copies
-    for layer in quantised.layers[node]:
-        total = column(layer.bias)
-        for term in layer.terms:
-            read = tensors[term.source][term.first_channel :][: term.channels]
-            geometry = ConvGeometry(term.kernel, term.stride, term.dilation, term.origin)
-            total = total + convolve(read, term.weights, geometry, layer.size, term.pad) * column(2.0**term.shifts)
-        if layer.gate:
-            spikes = tensors[layer.gate.source][layer.gate.first_channel :][: layer.channels]
-            total = total * spikes + column(layer.gate.offset)
-        output = layer.output
-        result = tensors.setdefault(output, np.zeros((output.channels, output.height, output.width), np.float32))
-        region = result[:, layer.origin[0] :: layer.step[0], layer.origin[1] :: layer.step[1]]
-        level = np.floor((total + half) / column(2.0**layer.shifts))
-        region[:, : layer.size[0], : layer.size[1]] = np.clip(level, 0, output.ceiling)
-    params = quantised.stored[node].params
-    return (tensors[quantised.stored[node].tensor] - column(params.zero_point)) * column(params.scale)

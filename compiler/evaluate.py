@@ -16,17 +16,16 @@ from spikedet.spec.network import Pair
 FeatureMap = NDArray[np.float32]
 
 
-def evaluate(
-    graph: Graph, frame: FeatureMap, given: Mapping[Node, FeatureMap] | None = None
-) -> Iterator[tuple[Node, FeatureMap, Mapping[Node, FeatureMap]]]:
+def evaluate(graph: Graph, frame: FeatureMap) -> Iterator[tuple[Node, FeatureMap, Mapping[Node, FeatureMap]]]:
     """Yield each node with its sum before rounding and clipping, and with its own and its sources' values."""
     nodes = graph.nodes()
     last_reader = {source: node for node in nodes for source in node.sources}
-    known = {graph.input: frame.reshape(graph.input.channels, *graph.input.size), **(given or {})}
     values: dict[Node, FeatureMap] = {}
     for node in nodes:
-        total = known[node] if node in known else _total(node, values)
+        total = _total(node, values) if node.pieces else frame.reshape(node.channels, *node.size)
         values[node] = np.ceil(total) - 1 if node.strict else np.floor(total) if node.integer else total
+        if node.tie_origin is not None:
+            values[node] -= (values[node] == total) * ((values[node] - column(node.tie_origin)) % 2)
         if node.clipped:
             values[node] = np.clip(values[node], column(node.low), column(node.high))
         yield node, total, values
@@ -43,12 +42,17 @@ def _total(node: Node, values: Mapping[Node, FeatureMap]) -> FeatureMap:
     if node.maximum:
         link = node.links[0]
         return _over_taps(np.maximum, under_taps(read_by(link, values), link.geometry, node.size, -np.inf))
-    total = np.empty((node.channels, *node.size), np.float32)
-    for piece in node.pieces:
-        ys, xs = (slice(along.start, along.stop, along.step) for along in (piece.ys, piece.xs))
-        total[:, ys, xs] = _sum(piece.sum, values)
+    total = summed(node, values)
     if node.product:
         return total * values[node.product.source][node.product.channels] + column(node.product.offset)
+    return total
+
+
+def summed(node: Node, values: Mapping[Node, FeatureMap]) -> FeatureMap:
+    """Return a node's sum before any gate."""
+    total = np.empty((node.channels, *node.size), np.float32)
+    for piece in node.pieces:
+        total[:, *piece.slices] = _sum(piece.sum, values)
     return total
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from spikedet.compiler.listing import format_graph
+from spikedet.spec.frames import FrameShape
 from spikedet.spec.network import Pair
 
 Reals = NDArray[np.floating]
@@ -136,6 +137,10 @@ class Piece:
     xs: range
     sum: Sum
 
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.ys.start, self.ys.stop, self.ys.step), slice(self.xs.start, self.xs.stop, self.xs.step)
+
 
 @dataclass(frozen=True, eq=False)
 class Product:
@@ -150,6 +155,9 @@ class Product:
 class Node:
     """A stored tensor: `clip(sum, low, high)`, rounded down first if it is `integer`. Passes rewrite it in place.
 
+    With a `tie_origin`, a sum that is exactly whole goes down by one if it is an odd distance from that origin. As the
+    sum of a rounding holds its half, this is how ties go to the even side.
+
     A `maximum` takes the greatest value under its one link's window. The graph's input has no pieces.
     """
 
@@ -163,6 +171,7 @@ class Node:
     maximum: bool = False
     selects: bool = False  # Its sum always equals some value of the channel that its first link reads.
     product: Product | None = None
+    tie_origin: Reals | None = field(default=None, repr=False)
     serial: int = field(default_factory=itertools.count().__next__)
 
     @classmethod
@@ -205,7 +214,17 @@ class Node:
         product = self.product and Product(
             self.product.source, self.product.channels[channels], self.product.offset[channels]
         )
-        return replace(self, pieces=pieces, low=self.low[channels], high=self.high[channels], product=product)
+        origin = None if self.tie_origin is None else self.tie_origin[channels]
+        low, high = self.low[channels], self.high[channels]
+        return replace(self, pieces=pieces, low=low, high=high, product=product, tie_origin=origin)
+
+    def affine(self, gain: Reals, offset: Reals) -> Node:
+        """Return a new node whose sum and bounds are this one's, scaled and shifted."""
+        product = self.product and replace(self.product, offset=self.product.offset * gain + offset)
+        pieces = tuple(replace(piece, sum=piece.sum.affine(gain, 0 if product else offset)) for piece in self.pieces)
+        low, high = scale_bounds(self.low, self.high, gain)
+        origin = None if self.tie_origin is None else self.tie_origin + offset
+        return replace(self, pieces=pieces, product=product, low=low + offset, high=high + offset, tie_origin=origin)
 
     def relink(self, change: Callable[[Link], list[Link]]) -> None:
         """Put what `change` makes of each link in its place."""
@@ -226,6 +245,11 @@ class Node:
         vars(self).update(vars(other))
 
 
+def scale_bounds(low: Reals, high: Reals, factor: Reals) -> tuple[Reals, Reals]:
+    ends = np.where(factor == 0, 0, np.stack([low, high])) * factor
+    return ends.min(axis=0), ends.max(axis=0)
+
+
 def whole(total: Sum) -> tuple[Piece, ...]:
     return (Piece(range(total.size[0]), range(total.size[1]), total),)
 
@@ -244,7 +268,7 @@ class Output:
 @dataclass(eq=False)
 class Graph:
     input: Node
-    input_shape: tuple[int, ...]
+    frame_shape: FrameShape
     outputs: list[Output]
     dense_macs: dict[str, int]  # Each convolution and linear layer has an entry.
     converted: bool = False  # The graph has ReLU-like activations, which become spike trains by calibration.

@@ -82,10 +82,17 @@ class _Writer:
         return self.op("Clip", value, self.constant(0, np.float32), self.constant(ceiling, np.float32))
 
     def encode(self, port: Port) -> None:
-        frame = self.reshape(self.op("Cast", port.name, to=TensorProto.FLOAT), _shape(port.tensor))
+        frame, rank = self.op("Cast", port.name, to=TensorProto.FLOAT), len(port.shape)
+        if port.channels_last:
+            frame = self.op("Transpose", frame, perm=[0, rank - 1, *range(1, rank - 1)])
+        frame = self.reshape(frame, _shape(port.tensor))
         scaled = self.op("Div", frame, self.per_channel(port.scale, np.float32))
-        level = self.op("Add", scaled, self.per_channel(port.zero + np.float32(0.5), np.float32))
-        self.values[port.tensor] = self.clamp(self.op("Floor", level), port.tensor.ceiling)
+        if port.tie_origin:
+            level = self.op("Round", self.op("Add", scaled, self.per_channel(port.zero - port.tie_origin, np.float32)))
+            level = self.op("Add", level, self.per_channel(port.tie_origin, np.float32))
+        else:
+            level = self.op("Floor", self.op("Add", scaled, self.per_channel(port.zero + np.float32(0.5), np.float32)))
+        self.values[port.tensor] = self.clamp(level, port.tensor.ceiling)
 
     def decode(self, port: Port) -> None:
         centred = self.op("Sub", self.values[port.tensor], self.per_channel(port.zero, np.float32))

@@ -24,7 +24,7 @@ def _node_lines(node: Node, labels: Mapping[Node, str]) -> Iterator[str]:
     if node.product:
         value += f" · {labels[node.product.source]}[{_channels(node.product.channels)}]"
     if node.integer and not node.maximum:
-        value = f"floor({value})"
+        value = f"floor({value}{'' if node.tie_origin is None else ', ties to even'})"
     if node.clipped:
         value = f"clip({value}, {_range(node.low)}, {_range(node.high)})"
     yield f"{labels[node]} {node.name!r} {_sides((node.channels, *node.size))} = {value}"

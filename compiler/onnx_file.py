@@ -1,5 +1,6 @@
 """Opens an ONNX file."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,12 @@ from onnx import external_data_helper
 
 from spikedet.support.errors import SpikedetError
 
+TFLITE_MARK = b"TFL3"  # This is the file identifier of its FlatBuffers schema.
+
 
 def read_model(path: Path | str, *, with_data: bool = True) -> onnx.ModelProto:
     try:
+        refuse_tflite(path)
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except OSError as error:
         raise SpikedetError(f"Cannot read {path}: {error.strerror}. Give the path of an ONNX model.") from error
@@ -27,6 +31,15 @@ def read_model(path: Path | str, *, with_data: bool = True) -> onnx.ModelProto:
         for tensor in filter(_is_external, parts):
             _load_data(tensor, Path(path))
     return model
+
+
+def refuse_tflite(path: Path | str) -> None:
+    with Path(path).open("rb") as file:
+        if file.read(8)[4:] == TFLITE_MARK:
+            raise SpikedetError(
+                f"{path} is a TensorFlow Lite model. Convert it to ONNX first, with the tf2onnx package: "
+                f"python -m tf2onnx.convert --tflite {shlex.quote(str(path))} --output model.onnx"
+            )
 
 
 def data_files(path: Path | str) -> list[Path]:
@@ -63,7 +76,3 @@ def _load_data(tensor: onnx.TensorProto, model: Path) -> None:
         ) from error
     tensor.ClearField("data_location")
     tensor.ClearField("external_data")
-
-
-def read_metadata(path: Path | str) -> dict[str, str]:
-    return {entry.key: entry.value for entry in read_model(path, with_data=False).metadata_props}

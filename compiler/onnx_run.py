@@ -1,5 +1,6 @@
 """Runs models and single nodes in onnxruntime, the compiler's authority on what an operator does."""
 
+import textwrap
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnx import helper
 from spikedet.support.onnx_session import open_session
 
 IR_VERSION = 10
+LONGEST_CAUSE = 200
 
 
 def session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
@@ -33,3 +35,9 @@ def node_session(node: onnx.NodeProto, opset: int, types: Mapping[str, np.dtype]
 
 def run_node(node: onnx.NodeProto, opset: int, feeds: Mapping[str, NDArray]) -> list[NDArray]:
     return node_session(node, opset, {name: array.dtype for name, array in feeds.items()}).run(None, feeds)
+
+
+def cause(error: Exception) -> str:
+    """Return the gist of one of onnxruntime's messages, without its source lines and signatures."""
+    text = str(error).rpartition("Status Message: ")[2].rpartition(" was false. ")[2].rpartition("] : ")[2]
+    return textwrap.shorten(text, LONGEST_CAUSE, placeholder="…").rstrip(".")

@@ -1,4 +1,4 @@
-"""What lowering assumed, coarsened and lost."""
+"""Says what lowering assumed, coarsened and lost."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -6,49 +6,41 @@ from dataclasses import dataclass, field
 
 MOST_NAMED = 5
 POOR_DB = 20
+REFUSED_DB = 15  # Under this ratio, the error is nearly a fifth of the signal.
+EXACT_DB = 100  # Over this ratio, only float32's own noise is left.
 
 
 @dataclass(frozen=True)
 class Report:
-    input: str  # how the input becomes spike trains
-    converted: bool  # from ReLU-like activations
-    window: int | None  # of the spike trains that conversion made
+    input: str  # This says how the input becomes spike trains.
+    converted: bool  # The network had ReLU-like activations.
+    window: int | None  # The spike trains that conversion made have this many time steps.
     calibration_frames: int
-    host_nodes: list[str]  # the tail, each as "Type name"
-    weight_bits: dict[str, int]  # layers whose weights the accumulator cut to fewer than 8 bits
-    narrowed_bits: dict[str, int]  # layers that drop this many bits of a membrane that they read
-    neuron_window: int | None = None  # the longest of the model's own hidden neurons
-    clipped_window: int | None = None  # what they were cut to
-    output_snr_db: dict[str, float] = field(default_factory=dict)  # against the float model, on a few of the frames
-    layer_snr_db: dict[str, float] = field(default_factory=dict)  # of the core's outputs, if only that layer is rounded
-    refined_layers: list[str] = field(default_factory=list)  # with 15-bit weights and longer spike trains
+    host_nodes: list[str]  # Each node of the tail is listed as "Type name".
+    weight_bits: dict[str, int]  # The accumulator cut these layers' weights to fewer than 8 bits.
+    narrowed_bits: dict[str, int]  # These layers drop this many bits of a membrane that they read.
+    neuron_window: int | None = None  # This is the longest window of the model's own hidden neurons.
+    clipped_window: int | None = None  # They were cut to this.
+    held_out_frames: int = 0  # The ratios were measured on these, or on noise if there are none.
+    output_snr_db: dict[str, float] = field(default_factory=dict)
+    layer_snr_db: dict[str, float] = field(default_factory=dict)  # Each layer is judged alone. Exact ones are left out.
+    refined_layers: list[str] = field(default_factory=list)  # These got more precision.
 
     def lines(self) -> list[str]:
         lines = [f"Input: {self.input}."]
         if self.converted:
             lines.append(
-                f"Converted with a window of {self.window} steps, calibrated on {self.calibration_frames} frames."
+                f"Converted with a window of {self.window} steps, calibrated on {_frames(self.calibration_frames)}."
             )
         if self.clipped_window:
             lines.append(
                 f"Windows of up to {self.neuron_window} steps are clipped to {self.clipped_window}: check with eval."
             )
-        if self.output_snr_db:
-            lines.append(f"Signal to error against the float model: {_worst(self.output_snr_db, '{:.1f} dB')}.")
-        if self.layer_snr_db:
-            lines.append(
-                f"Layers that cause the most error, each rounded alone: {_worst(self.layer_snr_db, '{:.1f} dB')}."
-            )
-        if self.refined_layers:
-            lines.append(f"Given more precision, at about twice the cost: {', '.join(map(repr, self.refined_layers))}.")
-        if self.converted and min(self.output_snr_db.values(), default=POOR_DB) < POOR_DB:
-            lines.append(
-                "That is a poor match. Use more and typical frames, or a longer --window, and check with eval."
-            )
+        lines += self._measurements()
         if self.weight_bits:
-            lines.append(f"Weights coarsened to fit the accumulator: {_worst(self.weight_bits, '{} bits')}.")
+            lines.append(f"Weights coarsened to fit the accumulator: {worst(self.weight_bits, '{} bits')}.")
         if self.narrowed_bits:
-            dropped = _worst(self.narrowed_bits, "{} bits", highest_first=True)
+            dropped = worst(self.narrowed_bits, "{} bits", highest_first=True)
             lines.append(f"Lowest bits dropped from the membranes that a layer reads: {dropped}.")
         if self.host_nodes:
             kinds = Counter(node.split()[0] for node in self.host_nodes)
@@ -58,8 +50,38 @@ class Report:
                 lines.append(f"Among them, with the fixed weights of box decoding: {', '.join(weighted)}.")
         return lines
 
+    def _measurements(self) -> list[str]:
+        frames = f"{_frames(self.held_out_frames)} kept out of calibration" if self.held_out_frames else "noise"
+        lowest = min(self.output_snr_db.values(), default=None)
+        if lowest is None:
+            lines = ["The outputs were not compared, as onnxruntime cannot run this model on one frame."]
+        elif lowest >= EXACT_DB:
+            lines = [f"The outputs match the float model's on {frames}."]
+        else:
+            lines = [f"Signal to error against the float model, on {frames}: {worst(self.output_snr_db)}."]
+        if self.layer_snr_db:
+            how = "cause the most error, each rounded alone" if self.converted else "are least exact, each judged alone"
+            lines.append(f"Layers that {how}: {worst(self.layer_snr_db)}.")
+        if self.refined_layers:
+            more = f" and {len(self.refined_layers) - MOST_NAMED} more" if self.refined_layers[MOST_NAMED:] else ""
+            named = ", ".join(map(repr, self.refined_layers[:MOST_NAMED]))
+            lines.append(f"Given more precision, at two or three times the cost: {named}{more}.")
+        if lowest is not None and lowest < POOR_DB and self.converted:
+            lines.append(
+                "That is a poor match. Use more and typical frames, or a longer --window, and check with eval."
+            )
+        elif lowest is not None and lowest < POOR_DB and not self.clipped_window:
+            lines.append(
+                "One flipped spike spreads, so the outputs' ratio can be low with good layers: check with eval."
+            )
+        return lines
 
-def _worst(figures: Mapping[str, float], form: str, *, highest_first: bool = False) -> str:
+
+def _frames(count: int) -> str:
+    return "1 frame" if count == 1 else f"{count} frames"
+
+
+def worst(figures: Mapping[str, float], form: str = "{:.1f} dB", *, highest_first: bool = False) -> str:
     ranked = sorted(figures, key=figures.__getitem__, reverse=highest_first)
     named = ", ".join(f"{form.format(figures[name])} in {name!r}" for name in ranked[:MOST_NAMED])
     return named + (f" and {len(ranked) - MOST_NAMED} more" if len(ranked) > MOST_NAMED else "")

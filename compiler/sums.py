@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikedet.compiler.graph import ConvGeometry, Indices, Link, Node, Piece, Product, Reals, Sum, whole
+from spikedet.compiler.graph import ConvGeometry, Indices, Link, Node, Piece, Product, Reals, Sum, scale_bounds, whole
 from spikedet.compiler.refusal import UnsupportedError
 from spikedet.spec.network import Pair
 
@@ -19,10 +19,13 @@ def is_whole(values: Reals) -> bool:
     return bool((np.abs(finite - np.rint(finite)) <= FLOAT32_NOISE * np.abs(finite)).all())
 
 
-def floor(values: Reals) -> Reals:
-    """Round down, but not what float32 has left just under an integer."""
+def floor(values: Reals, tie_origin: Reals | None = None) -> Reals:
+    """Round down as a node with this `tie_origin` does, but not what float32 has left just under an integer."""
     nearest = np.rint(values)
-    return np.where(np.isclose(values, nearest, rtol=FLOAT32_NOISE, atol=0), nearest, np.floor(values))
+    whole = np.isclose(values, nearest, rtol=FLOAT32_NOISE, atol=0)
+    if tie_origin is not None:
+        nearest = nearest - (np.where(np.isfinite(nearest), nearest, 0) - tie_origin) % 2
+    return np.where(whole, nearest, np.floor(values))
 
 
 def add(first: Sum, second: Sum) -> Sum:
@@ -104,11 +107,6 @@ def bounds(view: Sum) -> tuple[Reals, Reals]:
         low[link.rows] += least
         high[link.rows] += most
     return low, high
-
-
-def scale_bounds(low: Reals, high: Reals, factor: Reals) -> tuple[Reals, Reals]:
-    ends = np.where(factor == 0, 0, np.stack([low, high])) * factor
-    return ends.min(axis=0), ends.max(axis=0)
 
 
 def convolve(
@@ -193,16 +191,25 @@ def broadcast(total: Sum, channels: int, size: Pair, name: str) -> Sum:
     return total
 
 
-def round_down(total: Sum, name: str) -> Sum:
+def round_down(total: Sum, name: str, tie_origin: Reals | None = None) -> Sum:
     view = as_view(total, name)
-    if all(link.source.integer and is_whole(link.factors) for link in view.links):
+    keeps_integers = all(link.source.integer and is_whole(link.factors) for link in view.links)
+    if keeps_integers and (
+        tie_origin is None or not view.links or (np.abs(view.bias - np.rint(view.bias)) > 1e-3).all()
+    ):
         links = tuple(replace(link, gain=np.rint(link.factors), weights=link.weights**0) for link in view.links)
-        return Sum(view.size, floor(view.bias), links)
+        return Sum(view.size, floor(view.bias, tie_origin), links)
     rounded = store(name, view.size, whole(view))
-    low, high = map(floor, bounds(view))
+    low, high = (floor(end, tie_origin) for end in bounds(view))
     for link in rounded.links:
         link.source.integer, link.source.low, link.source.high = True, low[link.rows], high[link.rows]
+        link.source.tie_origin = None if tie_origin is None else tie_origin[link.rows]
     return rounded
+
+
+def round_to_even(total: Sum, name: str) -> Sum:
+    """Round to the nearest integer, and a tie to the even one."""
+    return round_down(total.affine(offset=0.5), name, tie_origin=np.zeros(total.channels))
 
 
 def threshold(excess: Sum, name: str, *, strict: bool) -> Sum:
@@ -261,16 +268,31 @@ def maximum(total: Sum, geometry: ConvGeometry, size: Pair, name: str) -> Sum:
 
 
 def multiply(total: Sum, gate: Sum, name: str) -> Sum:
-    """Multiply `total` by a map of the same shape that will be stored as spike trains."""
+    """Multiply `total` by a map that will be stored as spike trains. The gate may be broadcast to its shape."""
     gate = as_view(gate, name)
+    low, high = bounds(gate)
+    if (
+        np.isfinite(low).all()
+        and (low < -FLOAT32_NOISE * (high - low + np.abs(low))).any()
+        and all(link.source.integer for link in gate.links)
+    ):
+        view = as_view(total, name)  # Signed integers are their least value plus a spike train.
+        return add(multiply(view, gate.affine(offset=-low), name), view.affine(low))
     if gate.bias.any() or sum(len(link.rows) for link in gate.links) < gate.channels:
         counts = all(link.source.integer and is_whole(link.factors) for link in gate.links) and is_whole(gate.bias)
         (low, high), gate = bounds(gate), store(name, gate.size, whole(gate))
         for link in gate.links if counts and not low.any() else ():  # One less a spike is a spike again.
             link.source.integer, link.source.low, link.source.high = True, low[link.rows], high[link.rows]
     parts = []
-    for link in gate.links:
+    for link in broadcast(gate, total.channels, gate.size, name).links:
         node = make_node(name, total.size, whole(total.select(link.rows).affine(link.factors)))
-        node.product = Product(link.source, link.picked, np.zeros(node.channels))
+        source, channels = link.source, link.picked
+        if gate.size != total.size:
+            spread = broadcast(source.view(channels), len(channels), total.size, name)
+            source, channels = (
+                replace(make_node(name, total.size, whole(spread)), selects=True),
+                np.arange(len(channels)),
+            )
+        node.product = Product(source, channels, np.zeros(node.channels))
         parts.append((link.rows, node.view()))
     return scatter(parts)

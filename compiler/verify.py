@@ -62,6 +62,8 @@ def _node_rules(node: Node, graph: Graph, earlier: set[Node]) -> NodeRules:
         yield "has a piece without links", bool(piece.sum.links)
     for link in node.links:
         yield from _link_rules(link, node.channels)
+    if node.tie_origin is not None:
+        yield "rounds ties without an origin for each channel", node.integer and node.tie_origin.shape == node.low.shape
     if node.maximum:
         yield "is a maximum of more than one link", len(node.links) == 1 and node.product is None
     if product := node.product:
@@ -75,7 +77,7 @@ def _covers_once(node: Node) -> bool:
         return (list(node.pieces[0].ys), list(node.pieces[0].xs)) == tuple(list(range(side)) for side in node.size)
     covered = np.zeros(node.size, bool)
     for piece in node.pieces:
-        covered[piece.ys.start : piece.ys.stop : piece.ys.step, piece.xs.start : piece.xs.stop : piece.xs.step] = True
+        covered[piece.slices] = True
     return bool(covered.all()) and sum(len(piece.ys) * len(piece.xs) for piece in node.pieces) == covered.size
 
 

@@ -62,7 +62,7 @@ class ProgramBackend(Backend):
 
     def _named(self, frame: np.ndarray) -> dict[str, np.ndarray]:
         state, self._at_rest = rest_state(self.program.network) if self._at_rest else {}, False
-        return {self.program.network.inputs[0].name: frame, **state}
+        return {**self.program.network.feed(frame), **state}
 
 
 @dataclass(eq=False)

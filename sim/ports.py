@@ -12,6 +12,9 @@ from spikedet.support.errors import SpikedetError
 Floats = NDArray[np.float32]
 Values = NDArray[np.unsignedinteger[Any]]  # height × width × channels
 
+CLIPPED_POWER = 0.01  # A frame is refused if clipping takes this share of its power.
+FEW_LEVELS, OFF_LEVEL = 3, 0.05  # It is also refused if it stays this near zero, and misses its levels by this much.
+
 
 def encode(port: Port, frame: Floats) -> Values:
     tensor = port.tensor
@@ -35,6 +38,7 @@ def _per_plane(per_channel: Floats) -> Floats:
 
 
 def frame_for(port: Port, inputs: Mapping[str, Floats]) -> Floats:
+    """Return a port's frame with its channels first, ready to be encoded. Every back end takes its frames from here."""
     if port.name not in inputs:
         raise SpikedetError(f"The program needs an input named {port.name!r}, and got {list(inputs)}.")
     frame = np.asarray(inputs[port.name], np.float32)
@@ -44,10 +48,46 @@ def frame_for(port: Port, inputs: Mapping[str, Floats]) -> Floats:
         and frame.ndim >= len(port.shape)
         and frame.shape[frame.ndim - len(sides) :] == sides
     ):
-        return frame.reshape(port.shape)  # The time steps of a sequence lie along the channels.
+        frame = frame.reshape(port.shape)  # The time steps of a sequence lie along the channels.
     if frame.shape not in (port.shape, port.shape[1:]):
         raise SpikedetError(f"Input {port.name!r} has shape {frame.shape}. The program was compiled for {port.shape}.")
-    return frame
+    if port.channels_last:
+        frame = np.ascontiguousarray(port.frame_shape.from_model(frame.reshape(port.shape)))
+    planes = frame.reshape(port.tensor.channels, port.tensor.height, port.tensor.width)
+    if port.holds_frame:
+        _refuse_misfit(port, planes)
+    return _with_ties_settled(port, planes).reshape(frame.shape) if port.tie_origin else frame
+
+
+def _with_ties_settled(port: Port, planes: Floats) -> Floats:
+    """Move each value onto its level, since the encoding itself would take a tie up."""
+    scale, shift = _per_plane(port.scale), _per_plane(port.zero - port.tie_origin)
+    with np.errstate(over="ignore"):
+        return (np.rint(planes / scale + shift) - shift) * scale
+
+
+def _refuse_misfit(port: Port, planes: Floats) -> None:
+    """Refuse a frame that the encoding would plainly ruin, by clipping much of it or by leaving it a few levels."""
+    scale, zero, ceiling = _per_plane(port.scale), _per_plane(port.zero), port.tensor.ceiling
+    ends = np.stack([planes.min(axis=(1, 2), keepdims=True), planes.max(axis=(1, 2), keepdims=True)]).astype(float)
+    levels = ends / scale + zero
+    if levels.min() < -0.5 or levels.max() > ceiling + 0.5:
+        values = planes.astype(float) / scale
+        excess = np.maximum(np.abs(values + zero - ceiling / 2) - (ceiling + 1) / 2, 0)
+        misfit = np.square(excess).sum() >= CLIPPED_POWER * np.square(values).sum()
+    elif np.abs(levels - zero).max() <= FEW_LEVELS:
+        values = planes / scale
+        # Normalised pixels have no level at zero, and a frame of nothing but zeros is still a fair one.
+        misfit = np.minimum(np.abs(values + zero - np.rint(values + zero)), np.abs(values)).max() > OFF_LEVEL
+    else:
+        return
+    if misfit:
+        limits = np.stack([-zero * scale, (ceiling - zero) * scale])
+        raise SpikedetError(
+            f"A frame of input {port.name!r} holds values from {ends.min():.4g} to {ends.max():.4g}, but the program "
+            f"was compiled for {limits.min():.4g} to {limits.max():.4g} in steps of {np.abs(scale).max():.3g}. "
+            "Scale the frames like that, or compile again with --calibrate on frames like this one."
+        )
 
 
 def refuse_nan(port: Port, found: bool) -> None:

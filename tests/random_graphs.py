@@ -60,7 +60,7 @@ class _Grower:
         op, clip, ceiling = self.op, self.sketch.clip, ceiling or self.pick(1, 3, 4, 7, 15, 255, 1023)
         spelling = self.count(0, 6)
         if spelling == 0 and self.sketch.opset >= 11:
-            return op("Round", clip(op("Add", u, 2.0**-13), 0, ceiling))  # no exact halves, which Round takes to even
+            return op("Round", clip(u, 0, ceiling))
         if spelling == 1:
             return op("Floor", op("Add", 0.5, clip(u, 0, ceiling)))
         if spelling == 2:

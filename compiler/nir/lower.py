@@ -1,6 +1,7 @@
 """A NIR graph becomes an integer network whose states are inputs and outputs beside the graph's own."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 from functools import reduce
 
@@ -10,23 +11,24 @@ import onnx
 from spikedet.compiler import sums
 from spikedet.compiler.calibration import Calibration, FrameSource, calibrate
 from spikedet.compiler.clipping import LONGEST_WINDOW
-from spikedet.compiler.graph import Graph, Link, Node, Output, Sum, whole
+from spikedet.compiler.graph import Graph, Node, Output, Sum, whole
 from spikedet.compiler.lower import Lowered
 from spikedet.compiler.nir import synapses
 from spikedet.compiler.nir.netlist import Netlist
 from spikedet.compiler.nir.neurons import SPIKING, STATEFUL, Neurons, State
 from spikedet.compiler.passes.channels import make_links_regular
 from spikedet.compiler.quantise.exact import ExactQuantiser
-from spikedet.compiler.quantise.inputs import EncodedNode, InputEncoding, frame_params
+from spikedet.compiler.quantise.inputs import EncodedNode, InputEncoding, encode_frame
 from spikedet.compiler.quantise.network import QuantisedGraph
 from spikedet.compiler.quantise.qparams import QuantParams
 from spikedet.compiler.quantise.scales import QuantiserSettings
-from spikedet.compiler.quantise.weights import SecondDigit
-from spikedet.compiler.read.clean import ANY_BATCH, MAX_ELEMENTS, Signature
+from spikedet.compiler.read.clean import MAX_ELEMENTS
+from spikedet.compiler.read.frame import ANY_BATCH, Signature
 from spikedet.compiler.refusal import Refusals, UnsupportedError
 from spikedet.compiler.report import Report
 from spikedet.compiler.verify import verify_network
 from spikedet.spec.events import MAX_WINDOW_US, POLARITIES, EventInput
+from spikedet.spec.frames import FrameShape
 from spikedet.spec.host import Host, Preprocessing
 from spikedet.spec.network import MAX_SIDE
 from spikedet.support.errors import SpikedetError
@@ -59,9 +61,11 @@ def lower_nir(
     shape = _input_shape(netlist)
     *_, height, width = (1, 1, *shape[1:])
     frame = Node.unbounded(netlist.inputs[0], shape[0], (height, width))
-    graph = Graph(frame, (1, *shape), [], {})
+    graph = Graph(frame, FrameShape(shape), [], {})
     preprocessing = (host.preprocessing if host else None) or COUNTS
-    params, description = frame_params(frame.channels, preprocessing, calibrate(graph, frames, progress).frames, False)
+    calibration = calibrate(graph, frames, progress)
+    own = encode_frame(graph, preprocessing, [*calibration.frames, *calibration.held_out])
+    params, description = own.ports[0].params, own.description
     if preprocessing == COUNTS and description == "8-bit pixels":
         description = "counts of spikes from 0 to 255"
     neurons = Neurons(dt or USUAL_DT, accumulator_bits, frame, params)
@@ -90,7 +94,7 @@ def lower_nir(
         weight_bits=quantised.weight_bits,
         narrowed_bits=quantised.narrowed_bits,
     )
-    return Lowered(network, report, Signature(onnx.TensorProto.FLOAT, ANY_BATCH), graph)
+    return Lowered(network, report, Signature(onnx.TensorProto.FLOAT, ANY_BATCH, channels_last=False), graph)
 
 
 def _shape(node: Node) -> tuple[int, ...]:
@@ -117,13 +121,16 @@ class _Quantiser(ExactQuantiser):
     def __init__(self, graph: Graph, neurons: Neurons, encoding: InputEncoding, accumulator_bits: int) -> None:
         self._neurons = neurons
         settings = QuantiserSettings(accumulator_bits, LONGEST_WINDOW, None)
-        super().__init__(graph, Calibration(graph, [], [], no_progress), settings, encoding=encoding)
+        super().__init__(
+            graph,
+            Calibration(graph, [], [], no_progress),
+            settings,
+            Counter(dict.fromkeys(neurons.precise, 1)),
+            encoding,
+        )
 
     def _choose(self, node: Node) -> QuantParams:
         return self._neurons.params.get(node) or super()._choose(node)
-
-    def second_digit(self, node: Node, link: Link) -> SecondDigit:
-        return "always" if node in self._neurons.precise else super().second_digit(node, link)
 
 
 class _Wiring:

@@ -10,6 +10,8 @@ from spikedet.compiler.passes.activations import find_conversion, fuse_activatio
 from spikedet.compiler.passes.channels import make_links_regular, order_channels
 from spikedet.compiler.passes.maxima import compare_wide_values, fire_before_pooling
 from spikedet.compiler.passes.outliers import set_outliers_apart
+from spikedet.compiler.passes.ties import round_ties_to_even
+from spikedet.compiler.quantise.scales import Quantiser
 from spikedet.compiler.verify import verify_graph
 
 Pass = Callable[[Graph], None]
@@ -28,10 +30,13 @@ STRUCTURAL_PASSES: tuple[Pass, ...] = (
 """These need only the graph, and leave what its outputs compute unchanged."""
 
 
-def precision_passes(window: int, calibration: Calibration) -> tuple[Pass, ...]:
+def precision_passes(
+    window: int, calibration: Calibration, make_quantiser: Callable[[], Quantiser]
+) -> tuple[Pass, ...]:
     """List the passes that depend on the user's options and frames. They follow the structural ones."""
     return (
         partial(clip_windows, window=window),
+        partial(round_ties_to_even, make_quantiser=make_quantiser),
         partial(set_outliers_apart, calibration=calibration),
     )
 

@@ -1,12 +1,11 @@
 """Passes that put neurons and ReLUs where they cost least."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 
 import numpy as np
 
 from spikedet.compiler import sums
-from spikedet.compiler.graph import Graph, Indices, Node, Reals
+from spikedet.compiler.graph import Graph, Indices, Node
 
 
 def fuse_activations(graph: Graph) -> None:
@@ -19,12 +18,15 @@ def fuse_activations(graph: Graph) -> None:
         if (reads[link.source][link.picked] > 1).any():
             continue
         gain, offset = link.factors, node.pieces[0].sum.bias
-        if link.source.integer and not (node.integer and (gain == 1).all() and not node.strict):
+        if link.source.integer and not (
+            node.integer and (gain == 1).all() and not node.strict and node.tie_origin is None
+        ):
             continue
-        fused = _affine(link.source.take(link.picked), gain, sums.floor(offset) if link.source.integer else offset)
-        low, high = (sums.floor(fused.low), sums.floor(fused.high)) if node.integer else (fused.low, fused.high)
+        fused = link.source.take(link.picked).affine(gain, sums.floor(offset) if link.source.integer else offset)
+        low, high = (sums.floor(end, node.tie_origin) if node.integer else end for end in (fused.low, fused.high))
         fused.low, fused.high = np.clip(low, node.low, node.high), np.clip(high, node.low, node.high)
-        fused.integer, fused.strict = node.integer, node.strict or link.source.strict
+        if not link.source.integer:
+            fused.integer, fused.strict, fused.tie_origin = node.integer, node.strict, node.tie_origin
         spans = fused.high - fused.low
         if not node.integer or len(np.unique(spans[spans > 0])) <= 1:  # A tensor has one ceiling.
             node.become(fused)
@@ -43,13 +45,6 @@ def _reads_per_channel(graph: Graph) -> dict[Node, Indices]:
     return reads
 
 
-def _affine(node: Node, gain: Reals, offset: Reals) -> Node:
-    product = node.product and replace(node.product, offset=node.product.offset * gain + offset)
-    pieces = tuple(replace(piece, sum=piece.sum.affine(gain, 0 if product else offset)) for piece in node.pieces)
-    low, high = sums.scale_bounds(node.low, node.high, gain)
-    return replace(node, pieces=pieces, product=product, low=low + offset, high=high + offset)
-
-
 def merge_twins(graph: Graph) -> None:
     """Fire once where several branches each begin with the same neuron or pool on the same tensor."""
     readers, seen = graph.readers(), dict[Hashable, Node]()
@@ -58,7 +53,7 @@ def merge_twins(graph: Graph) -> None:
             continue
         link = node.links[0]
         arrays = (link.picked, link.factors, node.pieces[0].sum.bias, node.low, node.high)
-        kind = (node.integer, node.strict, node.maximum)
+        kind = (node.integer, node.strict, node.maximum, None if node.tie_origin is None else node.tie_origin.tobytes())
         key = (link.source, link.geometry, node.size, kind, *(each.tobytes() for each in arrays))
         if (twin := seen.setdefault(key, node)) is not node:
             for reader in readers[node]:

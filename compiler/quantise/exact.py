@@ -6,7 +6,7 @@ from spikedet.compiler.graph import Link, Node, Reals
 from spikedet.compiler.quantise.qparams import QuantParams, largest_weights
 from spikedet.compiler.quantise.ranges import wide_range
 from spikedet.compiler.quantise.scales import Quantiser
-from spikedet.compiler.quantise.weights import SecondDigit
+from spikedet.compiler.quantise.weights import WeightPrecision
 from spikedet.spec.network import MAX_CEILING
 
 MOST_BITS = MAX_CEILING.bit_length()
@@ -21,8 +21,9 @@ class ExactQuantiser(Quantiser):
     It needs calibration only where synapses read a membrane whose proved range is too wide.
     """
 
-    def second_digit(self, node: Node, link: Link) -> SecondDigit:
-        return "if exact" if link.source_op_name and node not in self.refined else "always"
+    def weight_precision(self, node: Node, link: Link) -> WeightPrecision:
+        usual = 1 if link.source_op_name else 2  # A constant that cannot fold has too few weights to average out.
+        return WeightPrecision(max(usual, 1 + self.refinements[node]), second_if_exact=True)
 
     def _most_bits(self, node: Node, signed: bool) -> int:
         return WEIGHED_BITS if node in self.roles.spikes else MOST_BITS

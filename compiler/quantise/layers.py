@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from spikedet.compiler import sums
 from spikedet.compiler.graph import Indices, Link, Node, Piece, Reals
 from spikedet.compiler.quantise.qparams import QuantParams, per_input, taps_per_weight, unit_weights
-from spikedet.compiler.quantise.weights import Digit, Rounding, SecondDigit, to_digits
+from spikedet.compiler.quantise.weights import Digit, Rounding, WeightPrecision, to_digits
 from spikedet.spec.network import MAX_RIGHT_SHIFT, Gate, Layer, Tensor, Term
 from spikedet.spec.weights import NO_EXPONENT, weight_exponents
 
@@ -31,7 +31,7 @@ class LinkInput:
     source: Stored
     typical: Reals  # For these real values, the bias makes up for the rounding of weights.
     rounding: Rounding
-    second_digit: SecondDigit
+    precision: WeightPrecision
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class LayerBuilder:
         finest = np.maximum(np.frexp(bound)[1].astype(np.intp) + 1 - self.accumulator_bits, -MAX_RIGHT_SHIFT)
         while finest.max() <= 0:
             split = [
-                to_digits(part.flat, finest, part.link_input.rounding, part.link_input.second_digit) for part in parts
+                to_digits(part.flat, finest, part.link_input.rounding, part.link_input.precision) for part in parts
             ]
             layers = list(self._layers(piece, parts, split, bias, offset, finest))
             ranges = np.array([layer.sum_range() for layer in layers])
@@ -175,7 +175,7 @@ class LayerBuilder:
         lost, spare = {}, {}
         for part, is_exact in zip(parts, exact, strict=True):
             natural = weight_exponents(part.flat)
-            wanted = natural - (3 if part.link_input.second_digit == "always" else 0)
+            wanted = natural - (3 if part.link_input.precision.digits > 1 else 0)
             error = np.exp2(np.minimum(finest - 1, natural + 7)) * np.sqrt(part.flat.shape[1]) * part.taps
             matters = error * part.params.qmax * scale > NEGLIGIBLE
             short = ~is_exact & matters & (finest > wanted)

@@ -12,7 +12,7 @@ from spikedet.compiler.quantise.names import LayerNames
 from spikedet.compiler.quantise.qparams import QuantParams
 from spikedet.compiler.quantise.scales import Quantiser
 from spikedet.compiler.quantise.statistics import in_blocks
-from spikedet.compiler.quantise.weights import Rounding, gptq_rounding, round_keeping_sum
+from spikedet.compiler.quantise.weights import Rounding, gptq_rounding, round_keeping_sum, round_upwards
 from spikedet.compiler.refusal import Refusals, UnsupportedError
 from spikedet.spec.network import Layer, Network, Port, Tensor
 from spikedet.support.errors import SpikedetError
@@ -20,6 +20,7 @@ from spikedet.support.progress import Progress
 
 FEWEST_WEIGHT_BITS = 4
 FEWEST_MEMBRANE_BITS = 12
+WIDEST_ACCUMULATOR = 32
 
 
 class QuantisedGraph:
@@ -50,9 +51,21 @@ class QuantisedGraph:
         return Stored(Tensor(self.names.new_tensor(node.name), *node.size, node.channels, params.qmax), params)
 
     def _input_port(self, encoded: EncodedNode) -> Port:
-        stored = self.stored[encoded.node] = self._tensor(encoded.node, encoded.params)
+        node = encoded.node
+        stored = self.stored[node] = self._tensor(node, encoded.params)
+        origin = () if node.tie_origin is None else tuple((node.tie_origin - node.low).tolist())
         scale, zero = encoded.scale.astype(np.float32), encoded.zero.astype(np.float32)
-        return Port(self.graph.input.name, self.graph.input_shape, stored.tensor, scale, zero)
+        name, shape = self.graph.input.name, self.graph.frame_shape
+        return Port(
+            name,
+            (1, *shape.in_model),
+            stored.tensor,
+            scale,
+            zero,
+            shape.channels_last,
+            origin,
+            node is self.graph.input,
+        )
 
     def _output_port(self, output: Output) -> Port:
         stored = self.stored[output.node]
@@ -97,9 +110,11 @@ class QuantisedGraph:
                 sources[source] = Stored(replace(sources[source].tensor, ceiling=params.qmax), params)
         kept = min(built.kept_bits.values(), default=8) if built else 0
         if built is None or kept < FEWEST_WEIGHT_BITS:
+            needed = needed or bits + FEWEST_WEIGHT_BITS - kept
+            wider = "Raise accumulator_bits in the target file, or give" if needed <= WIDEST_ACCUMULATOR else "Give"
             raise UnsupportedError(
-                f"it needs {needed or bits + FEWEST_WEIGHT_BITS - kept} accumulator bits even with coarse weights, and "
-                f"this target has {bits}. Raise accumulator_bits in the target file (up to 32), or use fewer steps."
+                f"it needs {needed} accumulator bits even with coarse weights, and this target has {bits}. "
+                f"{wider} its inputs fewer time steps."
             )
         if kept < 8:
             self.weight_bits[name] = min(kept, self.weight_bits.get(name, 8))
@@ -133,14 +148,16 @@ class QuantisedGraph:
 
     def _link_input(self, node: Node, sources: dict[Node, Stored], link: Link) -> LinkInput:
         """With statistics, round the weights by GPTQ and let the bias take out the mean error."""
-        source, second = sources[link.source], self.quantiser.second_digit(node, link)
+        source, precision = sources[link.source], self.quantiser.weight_precision(node, link)
         typical = np.clip(0, source.params.real_min, source.params.real_max)
         rounding: Rounding = round_keeping_sum
-        if (statistics := self.quantiser.calibration.gathered) and second != "always":
+        if precision.digits > 1 and not link.source_op_name:
+            rounding = round_upwards
+        elif statistics := self.quantiser.calibration.gathered:
             typical = statistics.channels_of[link.source].mean
             if patches := statistics.patches.get(link):
                 scales = np.repeat(source.params.scale[link.inputs], link.weights[0, 0].size, axis=1)
                 scales = in_blocks(scales[:, None])
                 scales = np.where(scales > 0, scales, 1)
                 rounding = gptq_rounding(patches.covariance() / (scales * scales.swapaxes(2, 3)), patches.count)
-        return LinkInput(link, source, typical, rounding, second)
+        return LinkInput(link, source, typical, rounding, precision)

@@ -33,6 +33,11 @@ class QuantParams:
     def bits(self) -> int:
         return self.qmax.bit_length()
 
+    @property
+    def offset(self) -> Reals:
+        """The real value that the integer 0 stands for."""
+        return -self.zero_point * self.scale
+
     def take(self, channels: Indices) -> QuantParams:
         return QuantParams(
             self.scale[channels], self.zero_point[channels], self.qmax, self.real_min[channels], self.real_max[channels]

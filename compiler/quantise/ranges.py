@@ -8,6 +8,7 @@ from spikedet.compiler.quantise.statistics import BIN_CENTRES, ChannelStats
 
 HEADROOM = 4  # A wide tensor spans this many times what calibration saw.
 CLIPPING_COST = 8  # Clipping counts this much more than rounding, since a detector looks for rare large values.
+UNSEEN_SCATTERS = 12  # Over the fourth root of the frames, this many deviations lie past the extremes that were seen.
 
 
 def wide_range(node: Node, stats: ChannelStats) -> tuple[Reals, Reals]:
@@ -20,6 +21,7 @@ def wide_range(node: Node, stats: ChannelStats) -> tuple[Reals, Reals]:
 
 def spike_range(node: Node, stats: ChannelStats, bits: int) -> tuple[Reals, Reals]:
     """Return the range that costs least, in rounding inside it and clipping outside, on values like those seen."""
+    spare = 2 ** max(bits - 11, 0)  # Past 11 bits, rare large values cost more than rounding does.
     unseen = (1 + 4 / np.sqrt(stats.count)) * (2 if bits > 8 else 1)
     extremes = np.maximum(np.stack([np.minimum(stats.maximum, node.high), -np.maximum(stats.minimum, node.low)], 1), 0)
     nonzero = stats.histogram[:, :, 1:].sum(axis=(1, 2))
@@ -35,6 +37,10 @@ def spike_range(node: Node, stats: ChannelStats, bits: int) -> tuple[Reals, Real
     # A channel that hardly fired in calibration may yet: its sums came near enough.
     rare = (stats.maximum - stats.minimum) / 4 / np.sqrt(1 + nonzero / 16)
     high, low = np.maximum(ends[:, 0] * unseen, rare), -ends[:, 1] * unseen
+    # The fewer frames there were, the further new ones go past their extremes.
+    beyond = stats.scatter * UNSEEN_SCATTERS / stats.frames**0.25
+    high = np.maximum(high, (stats.maximum + beyond[:, 1]) * spare)
+    low = np.maximum(np.minimum(low, (stats.minimum - beyond[:, 0]) * spare), node.low)
     room = _room_to_spare(high - low, stats.influence)
     high = np.where(high > low, high * room, np.median(high - low))
     return np.maximum(low * room, node.low), np.minimum(high, node.high)

@@ -1,6 +1,7 @@
 """Chooses each node's scale, zero point and largest integer, as far as both quantisers choose alike."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,7 @@ from spikedet.compiler.quantise.qparams import (
     unit_weights,
 )
 from spikedet.compiler.quantise.roles import Roles
-from spikedet.compiler.quantise.weights import SecondDigit
+from spikedet.compiler.quantise.weights import WeightPrecision
 from spikedet.compiler.refusal import Refusals, UnsupportedError
 from spikedet.spec.host import Preprocessing
 from spikedet.spec.network import MAX_CEILING
@@ -35,7 +36,7 @@ class QuantiserSettings:
 class Quantiser(ABC):
     """Holds the parameters of every node. A node is stored exactly if it can be, and otherwise as a subclass says.
 
-    The `refined` nodes get more precision than the others.
+    `refinements` counts how many times each node has been given more precision.
     """
 
     def __init__(
@@ -43,13 +44,17 @@ class Quantiser(ABC):
         graph: Graph,
         calibration: Calibration,
         settings: QuantiserSettings,
-        refined: frozenset[Node] = frozenset(),
+        refinements: Counter[Node],
         encoding: InputEncoding | None = None,
     ) -> None:
-        self.graph, self.calibration, self.settings, self.refined = graph, calibration, settings, refined
+        self.graph, self.calibration, self.settings, self.refinements = graph, calibration, settings, refinements
         self.roles = Roles.of(graph)
-        self.input = encoding or encode_input(graph, self.roles, settings.preprocessing, calibration.frames)
+        # A frame that is held out still shows what kind of numbers the input takes.
+        frames = [*calibration.frames, *calibration.held_out]
+        self.input = encoding or encode_input(graph, self.roles, settings.preprocessing, frames)
         self.params_of = {port.node: port.params for port in self.input.ports}
+        # These nodes' stored values are the graph's own, with nothing rounded away.
+        self.exact = {node for node in graph.nodes() if node.integer} | ({graph.input} if self.input.exact else set())
         refusals = Refusals()
         for node in graph.nodes():
             if node.pieces and node not in self.params_of:
@@ -62,8 +67,8 @@ class Quantiser(ABC):
         refusals.raise_any()
 
     @abstractmethod
-    def second_digit(self, node: Node, link: Link) -> SecondDigit:
-        """Say when a link's weights get a second int8 digit."""
+    def weight_precision(self, node: Node, link: Link) -> WeightPrecision:
+        """Say how many digits a link's weights get."""
 
     @abstractmethod
     def _most_bits(self, node: Node, signed: bool) -> int:
@@ -75,6 +80,7 @@ class Quantiser(ABC):
 
     def _choose(self, node: Node) -> QuantParams:
         if node.maximum or node.selects:
+            self._keep_exact(node, node.sources[:1])
             return self.params_of[node.links[0].source].take(_strongest_inputs(node.links[0]))
         least, most = unclipped_range(node, self.params_of)
         if node.integer:
@@ -82,8 +88,13 @@ class Quantiser(ABC):
         signed = bool((np.maximum(least, node.low) < 0).any())
         bits = min(self._most_bits(node, signed), self.settings.accumulator_bits - 2)
         if exact := self._exact(node, least, most, min(bits, 8) if self._is_bounded_gate(node) else bits):
+            self._keep_exact(node, node.sources)
             return exact
         return self._approximate(node, np.clip(least, node.low, node.high), np.clip(most, node.low, node.high), bits)
+
+    def _keep_exact(self, node: Node, sources: list[Node]) -> None:
+        if self.exact.issuperset(sources):
+            self.exact.add(node)
 
     def _is_bounded_gate(self, node: Node) -> bool:
         return node in self.roles.gates and not node.low.any() and bool(np.isfinite(node.high).all())

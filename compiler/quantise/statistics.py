@@ -26,6 +26,10 @@ class ChannelStats:
         self.count = 0
         self.total = np.zeros(channels)
         self.minimum, self.maximum = np.full(channels, np.inf), np.full(channels, -np.inf)
+        self.frames = 0
+        self.extremes = np.zeros(
+            (channels, 2, 2)
+        )  # This sums each frame's least and greatest value, and their squares.
         self.histogram = np.zeros((channels, 2, BINS), np.float32)
         self.influence = np.zeros(channels)  # An error of 1 adds this power to the readers, against their ranges.
 
@@ -33,8 +37,10 @@ class ChannelStats:
         values, unclipped = values.reshape(len(values), -1), unclipped.reshape(len(values), -1)
         self.count += values.shape[1]
         self.total += values.sum(axis=1)
-        self.minimum = np.minimum(self.minimum, unclipped.min(axis=1))
-        self.maximum = np.maximum(self.maximum, unclipped.max(axis=1))
+        ends = np.stack([unclipped.min(axis=1), unclipped.max(axis=1)], axis=1).astype(float)
+        self.minimum, self.maximum = np.minimum(self.minimum, ends[:, 0]), np.maximum(self.maximum, ends[:, 1])
+        self.frames += 1
+        self.extremes += ends[:, :, None] ** (1, 2)
         if with_histogram:
             bins = np.abs(values).view(np.int32)
             bins >>= MANTISSA_DROPPED
@@ -48,6 +54,12 @@ class ChannelStats:
         part = ChannelStats(1)
         vars(part).update({key: each[[channel]] if np.ndim(each) else each for key, each in vars(self).items()})
         return part
+
+    @property
+    def scatter(self) -> Reals:
+        """The standard deviation, between frames, of each channel's least and greatest value."""
+        moments = self.extremes / self.frames
+        return np.sqrt(np.maximum(moments[..., 1] - moments[..., 0] ** 2, 0))
 
     @property
     def mean(self) -> Reals:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +11,19 @@ from spikedet.compiler.quantise.statistics import in_blocks
 from spikedet.spec.weights import NO_EXPONENT, WEIGHT_MAX, WEIGHT_MIN, round_to_int8
 
 EXACT = 1e-4  # This fraction of a level is more than float32 constants leave, and far less than rounding does.
+DIGIT_BITS = 7  # Each further digit adds this many.
 DAMPING = 0.01
 MOST_SORTED = 2**18  # Layers with more weights have inputs enough to average their errors out.
 
 Rounding = Callable[[Reals], Reals]
-SecondDigit = Literal["always", "never", "if exact"]
+
+
+@dataclass(frozen=True)
+class WeightPrecision:
+    """Says how many int8 digits a link's weights may take. Each digit costs a pass over the input."""
+
+    digits: int
+    second_if_exact: bool = False  # A second digit is also taken if it leaves no error at all.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,26 +39,25 @@ class Digit:
 
 
 def to_digits(
-    weights: Reals, finest: Indices, rounding: Rounding, second: SecondDigit
+    weights: Reals, finest: Indices, rounding: Rounding, precision: WeightPrecision
 ) -> tuple[list[Digit], NDArray[np.bool_]]:
-    """Return the digits, and which outputs they hold exactly."""
-    first, exponents = round_to_int8(weights, finest)
+    """Return the digits, and which outputs they hold exactly. `rounding` makes the last digit."""
+    nearest, exponents = round_to_int8(weights, finest)
     scaled = weights * np.exp2(-exponents)[:, None]
-    left = scaled - first
-    exact = np.abs(left).max(axis=1) <= EXACT
-    if exact.all():
-        return [_digit(first, exponents)], exact
-    if second == "always" or (second == "if exact" and _is_whole(left[~exact][:4] * 128).all()):
-        lower = np.maximum(exponents - 7, finest)
-        left = left * np.exp2(exponents - lower)[:, None]
-        both_exact = exact | _is_whole(left).all(axis=1)
-        if second == "always" or both_exact.all():
-            # It is rounded upwards, so that a mean that is exactly halfway still fires.
-            low = np.where(exact[:, None], 0, np.ceil(left - 128 * EXACT / 4))
-            return [_digit(first, exponents), _digit(low, lower)], both_exact
-    rounded = np.clip(rounding(scaled), WEIGHT_MIN, WEIGHT_MAX)
-    rounded[exact] = first[exact]
-    return [_digit(rounded, exponents)], exact
+    digits: list[Digit] = []
+    exact = np.abs(scaled - nearest).max(axis=1) <= EXACT
+    while not exact.all():
+        lower = np.maximum(exponents - DIGIT_BITS, finest)
+        left = np.where(exact[:, None], 0, scaled - nearest)
+        if len(digits) + 1 >= precision.digits:
+            one_more = precision.second_if_exact and not digits and _is_whole(left[~exact][:4] * 2**DIGIT_BITS).all()
+            if not (one_more and _is_whole(left * np.exp2(exponents - lower)[:, None]).all()):
+                nearest = np.where(exact[:, None], nearest, np.clip(rounding(scaled), WEIGHT_MIN, WEIGHT_MAX))
+                break
+        digits.append(_digit(nearest, exponents))
+        scaled, exponents = left * np.exp2(exponents - lower)[:, None], lower
+        nearest, exact = np.rint(scaled), _is_whole(scaled).all(axis=1)
+    return [*digits, _digit(nearest, exponents)], exact
 
 
 def _is_whole(values: Reals) -> NDArray[np.bool_]:
@@ -64,6 +70,11 @@ def _digit(weights: NDArray, exponents: Indices) -> Digit:
     used = np.bitwise_or.reduce(integers, axis=1).astype(np.intp)
     spare = np.frexp(np.maximum(used & -used, 1))[1] - 1
     return Digit(integers >> spare.astype(np.int8)[:, None], np.where(used, exponents + spare, NO_EXPONENT))
+
+
+def round_upwards(weights: Reals) -> Reals:
+    """Round a constant up, so that a mean that is exactly halfway still fires."""
+    return np.ceil(weights - 128 * EXACT / 4)
 
 
 def round_keeping_sum(weights: Reals) -> Reals:

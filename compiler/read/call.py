@@ -1,7 +1,7 @@
 """One ONNX node as its reader sees it, and the table of readers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from spikedet.compiler.graph import Sum
-from spikedet.compiler.onnx_run import run_node
+from spikedet.compiler.onnx_run import cause, run_node
 from spikedet.compiler.read.operand import Operand
 from spikedet.compiler.refusal import UnsupportedError
+
+SHAPED_BY_BATCH = ("Reshape", "Expand", "Split", "Gather")
 
 
 @dataclass
@@ -20,9 +22,12 @@ class Call:
     name: str
     opset: int
     arguments: list[Operand | NDArray | None]
+    overrides: dict[str, Any] = field(default_factory=dict)  # These stand in for attributes of the node.
     dense_macs: int = 0  # The reader fills this in.
 
     def attribute(self, name: str, default: Any = None) -> Any:
+        if name in self.overrides:
+            return self.overrides[name]
         return self.node.attributes[name].value if name in self.node.attributes else default
 
     def require(self, name: str, *allowed: Any) -> Any:
@@ -66,8 +71,8 @@ class Call:
         try:
             return run_node(proto, self.opset, {f"in{i}": array for i, array in arrays.items() if array is not None})
         except Exception as error:  # onnxruntime's errors share no base.
-            cause = str(error).rpartition("Status Message: ")[2].strip().rpartition(" was false. ")[2]
-            raise UnsupportedError(f"onnxruntime rejects it for one frame ({cause}). Export with batch 1.") from error
+            remedy = "Export with batch 1" if proto.op_type in SHAPED_BY_BATCH else "Export the model again"
+            raise UnsupportedError(f"onnxruntime rejects it for one frame ({cause(error)}). {remedy}.") from error
 
 
 Reader = Callable[[Call], Operand | list[Operand]]

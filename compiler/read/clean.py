@@ -1,8 +1,8 @@
 """Brings a model to one form: standard operators, float32, one frame of a fixed size, constants folded."""
 
 import math
+import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,39 +12,33 @@ from onnx_ir.passes import common
 from onnxscript import optimizer
 
 from spikedet.compiler.onnx_run import IR_VERSION
+from spikedet.compiler.opsets import OLDEST_OPSET, ROUND_OPSET, opset_of, within_opsets
+from spikedet.compiler.read.flattened import fold_into_linear_layers
+from spikedet.compiler.read.frame import ANY_BATCH, Signature, check_input, read_signature
 from spikedet.compiler.read.operators import READERS
-from spikedet.compiler.read.qonnx import expand_quant
+from spikedet.compiler.read.qonnx import expand_quant, has_quant
 from spikedet.compiler.straight_through import drop_straight_through
 from spikedet.spec.network import MAX_SIDE, Pair
 from spikedet.support.errors import SpikedetError
 
-OLDEST_OPSET = 7  # Before it, broadcasting had other rules.
-NEWEST_OPSET = 23  # later ones add only data types to the operators that we read, and onnxruntime lags behind them
 MAX_ELEMENTS = 2**28  # This limit is for one tensor.
-ANY_BATCH = "batch"
 OTHER_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16, ir.DataType.DOUBLE)
 
 
-@dataclass(frozen=True)
-class Signature:
-    """What the source model declared before it was cleaned."""
-
-    input_type: int
-    batch: int | str
-
-
-def onnx_rewrites(size: Pair | None) -> list[Callable[[ir.Model], object]]:
+def onnx_rewrites(size: Pair | None, channels_last: bool) -> list[Callable[[ir.Model], object]]:
     """List every rewrite of the ONNX model, in order."""
     return [
         common.InlinePass(),
         common.RemoveInitializersFromInputsPass(),
         common.TopologicalSortPass(),
         expand_quant,
-        partial(_fix_input_shape, size=size),
+        partial(_fix_input_shape, size=size, channels_last=channels_last),
         _widen_to_float32,
         common.OutputFixPass(),
         common.NameFixPass(),
         _fold_constants,
+        fold_into_linear_layers,
+        common.NameFixPass(),
         common.RemoveUnusedNodesPass(),
         common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
     ]
@@ -54,16 +48,19 @@ def clean(proto: onnx.ModelProto, size: Pair | None) -> tuple[ir.Model, Signatur
     """Return the rewritten model, and what it declared before. `size` fixes a symbolic height and width."""
     try:
         drop_straight_through(proto.graph)
-        model = ir.from_proto(proto)
-        _settle_opset(model)
+        proto = within_opsets(proto, oldest=ROUND_OPSET if has_quant(proto) else OLDEST_OPSET)
         _check_nodes(proto)
-        signature = _signature(model.graph)
-        for rewrite in onnx_rewrites(size):
+        check_input(proto.graph)
+        signature = read_signature(proto.graph)
+        model = ir.from_proto(proto)
+        model.opset_imports.pop("ai.onnx", None)
+        model.opset_imports[""], model.ir_version = opset_of(proto), IR_VERSION
+        for rewrite in onnx_rewrites(size, signature.channels_last):
             rewrite(model)
     except SpikedetError:
         raise
     except Exception as error:  # The libraries raise many kinds.
-        cause = " ".join(str(error.__cause__ or error).split())
+        cause = textwrap.shorten(str(error.__cause__ or error), 400, placeholder="…")
         raise SpikedetError(f"it is not a valid ONNX model ({cause}). Export it again.") from error
     if signature.batch not in (1, ANY_BATCH) and any(each.shape and each.shape[0] != 1 for each in model.graph.outputs):
         raise SpikedetError(f"its batch of {signature.batch} is built into its shapes. Export it with a batch of 1.")
@@ -87,16 +84,6 @@ def _worth_folding(node: ir.Node) -> bool | None:
     return all(math.prod(shape or ()) <= MAX_ELEMENTS for shape in shapes)
 
 
-def _settle_opset(model: ir.Model) -> None:
-    opset = model.opset_imports.pop("ai.onnx", model.opset_imports.get("", 0))
-    if not OLDEST_OPSET <= opset <= onnx.defs.onnx_opset_version():
-        raise SpikedetError(
-            f"it uses opset {opset}. Export it with one from {OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}."
-        )
-    model.opset_imports[""] = min(opset, NEWEST_OPSET)
-    model.ir_version = IR_VERSION
-
-
 def _check_nodes(proto: onnx.ModelProto) -> None:
     """Refuse unknown attributes and spare inputs, which the readers would pass over."""
     context = onnx.checker.C.CheckerContext()
@@ -107,34 +94,30 @@ def _check_nodes(proto: onnx.ModelProto) -> None:
             onnx.checker.check_node(node, context)
 
 
-def _signature(graph: ir.Graph) -> Signature:
-    inputs = [value for value in graph.inputs if not value.is_initializer()]
-    if len(inputs) != 1:
-        names = ", ".join(repr(value.name) for value in inputs)
-        raise SpikedetError(f"it has {len(inputs)} inputs ({names}). Export it with the frame as its only input.")
-    frame = inputs[0]
-    if frame.shape is None or frame.dtype is None or len(frame.shape) not in (2, 4):
-        raise SpikedetError(f"its input {frame.name!r} has shape {frame.shape}. Export it for N×C×H×W frames.")
-    if frame.dtype not in (ir.DataType.FLOAT, *OTHER_FLOATS):
-        raise SpikedetError(f"its input {frame.name!r} is {frame.dtype}. Export it for frames of float32.")
-    return Signature(int(frame.dtype), _fixed_sides(frame)[0] or ANY_BATCH)
-
-
 def _fixed_sides(value: ir.Value) -> list[int | None]:
     return [side if isinstance(side, int) and side > 0 else None for side in value.shape or ()]
 
 
-def _fix_input_shape(model: ir.Model, size: Pair | None) -> None:
+def _fix_input_shape(model: ir.Model, size: Pair | None, channels_last: bool) -> None:
     frame = model.graph.inputs[0]
     sides = _fixed_sides(frame)[1:]
+    spatial = slice(-1) if channels_last else slice(1, None)
+    if size is not None and len(sides) == 2 and size[0] == 1:  # A sequence is a map of one row.
+        sides[spatial] = [sides[spatial][0] or size[1]]
     if size is not None and len(sides) == 3:
-        if any(fixed not in (None, wanted) for fixed, wanted in zip(sides[1:], size, strict=True)):
+        if any(fixed not in (None, wanted) for fixed, wanted in zip(sides[spatial], size, strict=True)):
             raise SpikedetError(f"its input is fixed at {frame.shape}. Leave out --size, or export it at that size.")
-        sides[1:] = size
-    sides[0] = sides[0] or _first_layer_inputs(frame)
+        sides[spatial] = size
+    if not channels_last:
+        sides[0] = sides[0] or _first_layer_inputs(frame)
     known = [side for side in sides if side is not None]
+    if sides[-1 if channels_last else 0] is None:
+        raise SpikedetError(
+            f"its input {frame.name!r} leaves its channels open: {frame.shape}. Export it with those fixed."
+        )
     if len(known) < len(sides):
-        raise SpikedetError(f"its input {frame.name!r} has no fixed size: {frame.shape}. Give one with --size H W.")
+        option = "--size 1 LENGTH" if len(sides) == 2 else "--size H W"
+        raise SpikedetError(f"its input {frame.name!r} has no fixed size: {frame.shape}. Give one with {option}.")
     if not all(0 < side <= MAX_SIDE for side in known) or math.prod(known) > MAX_ELEMENTS:
         raise SpikedetError(f"its input of {known} is past {MAX_SIDE} a side or 2^28 values. Use a smaller size.")
     frame.shape = ir.Shape([1, *known])

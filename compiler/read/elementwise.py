@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from spikedet.compiler import sums
 from spikedet.compiler.graph import Reals, Sum
 from spikedet.compiler.read.call import Call, reads
-from spikedet.compiler.read.operand import Operand
+from spikedet.compiler.read.operand import Operand, as_planes
 from spikedet.compiler.refusal import UnsupportedError
 
 NO_BOUND = 1e30  # Exporters write float32's limits to mean that there is no bound.
 INTEGER_RANGES = {
+    ir.DataType.UINT2: (0, 3),
+    ir.DataType.INT2: (-2, 1),
     ir.DataType.UINT4: (0, 15),
     ir.DataType.INT4: (-8, 7),
     ir.DataType.UINT8: (0, 255),
@@ -46,7 +48,7 @@ def _aligned(first: Operand, second: Operand, name: str) -> tuple[Operand, Sum, 
     if len(first.shape) != len(second.shape):
         raise UnsupportedError("its inputs differ in rank. Give both as N×C×H×W.")
     shape = np.broadcast_shapes(first.shape, second.shape)
-    channels, height, width = (*shape, 1, 1)[1:4]
+    channels, height, width = as_planes(shape[1:])
     left, right = (sums.broadcast(each.as_map(name), channels, (height, width), name) for each in (first, second))
     return Operand(left, shape), left, right
 
@@ -83,15 +85,21 @@ def multiply(call: Call) -> Operand:
     if not isinstance(second, Operand):
         return _with_constant(first, second, lambda total, values: total.affine(values))
     result, left, right = _aligned(first, second, call.name)
-    gate, other = sorted((left, right), key=_unfitness_as_gate)
+    gate, other = sorted((left, right), key=_fitness_as_gate, reverse=True)
+    if all(0 in link.geometry.stride and link.geometry.kernel == (1, 1) for link in gate.links):
+        gate = (first if gate is left else second).as_map(call.name)  # It is rounded before it is broadcast.
     return result.with_sum(sums.multiply(other, gate, call.name))
 
 
-def _unfitness_as_gate(total: Sum) -> tuple[bool, bool, float]:
-    sources = [link.source for link in total.links]
-    weighted = any(link.source_op_name for link in total.links)
-    signed = weighted or any((source.low < 0).any() for source in sources)
-    return signed, not total.is_view, max((source.high.max() for source in sources), default=np.inf)
+def _fitness_as_gate(total: Sum) -> tuple[float, ...]:
+    """Rank a factor. A gate has a single byte, so the best one is never negative and has the fewest values."""
+    if any(link.source_op_name for link in total.links):
+        return (False,)
+    low, high = sums.bounds(total)
+    levels = max(((link.source.high - link.source.low).max() for link in total.links), default=np.inf)
+    unsigned = bool((low >= -sums.FLOAT32_NOISE * np.abs(high)).all())
+    one_byte = levels <= 255 and (unsigned or all(link.source.integer for link in total.links))
+    return True, one_byte, unsigned, total.is_view, -levels
 
 
 @reads("Div")
@@ -128,11 +136,12 @@ def normalise(call: Call) -> Operand:
 
 @reads("Floor", "Round", "Ceil")
 def to_integer(call: Call) -> Operand:
-    """With a `Clip` before or after, it is a TE-LIF neuron. `Round` takes an exact half up, as the neuron does."""
+    """With a `Clip` before or after, it is a TE-LIF neuron. `Round` takes ties to the even side."""
     operand = call.operand()
+    if call.node.op_type == "Round":
+        return operand.with_sum(sums.round_to_even(operand.sum, call.name))
     sign = -1 if call.node.op_type == "Ceil" else 1
-    half = 0.5 if call.node.op_type == "Round" else 0
-    return operand.with_sum(sums.round_down(operand.sum.affine(sign, half), call.name).affine(sign))
+    return operand.with_sum(sums.round_down(operand.sum.affine(sign), call.name).affine(sign))
 
 
 def _clip(call: Call, total: Sum, low: ArrayLike, high: ArrayLike) -> Sum:
@@ -192,13 +201,16 @@ def _scale_and_zero(call: Call, operand: Operand) -> tuple[Reals, Reals]:
 
 @reads("QuantizeLinear")
 def quantise(call: Call) -> Operand:
-    """It gives integers of 4, 8 or 16 bits, per tensor or per channel, and counts as a neuron."""
+    """It gives integers of 2, 4, 8 or 16 bits, per tensor or per channel, and counts as a neuron."""
     operand = call.operand()
     scale, zero = _scale_and_zero(call, operand)
-    limits = INTEGER_RANGES.get(call.node.outputs[0].dtype or ir.DataType.UINT8)
+    call.require("precision", 0, ir.DataType.FLOAT)
+    implied = ir.DataType.from_numpy(call.constant(2, default=np.uint8(0)).dtype)
+    kind = ir.DataType(call.attribute("output_dtype") or implied)
+    limits = INTEGER_RANGES.get(kind)
     if limits is None:
-        raise UnsupportedError(f"it quantises to {call.node.outputs[0].dtype}. Use int8 or uint8.")
-    rounded = sums.round_down(operand.sum.affine(1 / scale, 0.5), call.name)
+        raise UnsupportedError(f"it quantises to {kind}. Use int8 or uint8.")
+    rounded = sums.round_to_even(operand.sum.affine(1 / scale), call.name)
     return operand.with_sum(_clip(call, rounded.affine(offset=zero), *limits))
 
 

@@ -15,10 +15,11 @@ from spikedet.compiler.graph import Graph, Node, Output, whole
 from spikedet.compiler.read import elementwise, layout
 from spikedet.compiler.read.call import Call
 from spikedet.compiler.read.clean import MAX_ELEMENTS, static_shape
-from spikedet.compiler.read.operand import Operand
+from spikedet.compiler.read.operand import Operand, as_planes
 from spikedet.compiler.read.operators import READERS
-from spikedet.compiler.refusal import Refusals, UnsupportedError
+from spikedet.compiler.refusal import Refusals, UnsupportedError, end_before
 from spikedet.compiler.spiking.tape import LAYER_KEY
+from spikedet.spec.frames import FrameShape
 from spikedet.spec.network import MAX_SIDE
 from spikedet.support.errors import SpikedetError
 
@@ -30,7 +31,7 @@ REASONS = {
     "Sigmoid": "a later layer reads it, as in SiLU, and " + SMOOTH,
     **dict.fromkeys(["Swish", "Tanh", "Erf", "Gelu", "Mish", "Elu", "Selu", "Celu", "Softplus", "Exp"], SMOOTH),
     **dict.fromkeys(["QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"], QOPERATOR),
-    "DynamicQuantizeLinear": QOPERATOR,
+    **dict.fromkeys(["DynamicQuantizeLinear", "QLinearAdd", "QLinearGlobalAveragePool", "QGemm"], QOPERATOR),
     **dict.fromkeys(["LayerNormalization", "InstanceNormalization", "GroupNormalization", "LRN"], DYNAMIC_NORM),
     "Softmax": "a later layer reads it, and only the host has softmax. Use DSSA for attention, or end the model here.",
 }
@@ -48,8 +49,8 @@ class Imported:
     boundary: dict[ir.Value, NDArray | None]  # Each of the graph's outputs has its ONNX value here, and any reordering.
 
 
-def import_model(model: ir.Model) -> Imported:
-    return _Importer(model).run()
+def import_model(model: ir.Model, channels_last: bool = False) -> Imported:
+    return _Importer(model, channels_last).run()
 
 
 def read_operands(model: ir.Model) -> dict[ir.Value, Operand]:
@@ -96,20 +97,27 @@ def _ancestors(roots: Iterable[ir.Node]) -> set[ir.Node]:
 
 
 class _Importer:
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(self, model: ir.Model, channels_last: bool = False) -> None:
         self.source, self.opset = model.graph, model.opset_imports[""]
         frame = self.source.inputs[0]
-        self.input_shape = static_shape(frame) or ()
-        channels, height, width = (*self.input_shape, 1, 1)[1:4]
-        self.input = Node.unbounded(frame.name or "input", channels, (height, width))
-        self.operands = {frame: Operand(self.input.view(), self.input_shape)}
+        shape, limits = static_shape(frame) or (), elementwise.INTEGER_RANGES.get(frame.dtype or ir.DataType.FLOAT)
+        self.frame_shape = FrameShape.of_model(shape[1:], channels_last=channels_last, takes_integers=bool(limits))
+        channels, *size = as_planes(self.frame_shape)
+        self.input = Node.unbounded(frame.name or "input", channels, (size[0], size[1]))
+        if limits:
+            self.input.integer, self.input.low[:], self.input.high[:] = True, *limits
+        self.operands = {frame: Operand(self.input.view(), shape)}
+        if channels_last:
+            order = np.arange(math.prod(shape), dtype=np.int32).reshape(1, *self.frame_shape)
+            self.operands[frame] = Operand.arranged(self.input.view(), self.frame_shape.to_model(order))
         self.dense_macs: dict[str, int] = {}
         self.refusals = Refusals()
+        self.refused: list[ir.Node] = []
 
     def run(self) -> Imported:
         required = _ancestors(filter(_has_weights, self.source))
         on_core = {node for node in self.source if self._read(node, node in required)}
-        self.refusals.raise_any()
+        self.refusals.raise_any(self._shorter_model(on_core))
         for node in reversed(self.source):  # The host rearranges its inputs at no cost.
             idle = not any(reader in on_core for reader in node.successors())
             if idle and node not in required and READERS.get(node.op_type) in MOVES:
@@ -125,8 +133,21 @@ class _Importer:
         if not boundary:
             self.refusals.add("Output", self.source.outputs[0].name or "", "it is a constant. Export the model again.")
         self.refusals.raise_any()
-        graph = Graph(self.input, self.input_shape, outputs, self.dense_macs)
+        graph = Graph(self.input, self.frame_shape, outputs, self.dense_macs)
         return Imported(graph, tail, {value: self.operands[value].order for value in boundary})
+
+    def _shorter_model(self, on_core: set[ir.Node]) -> str:
+        """Say where to cut the model, if a good part of its weighted layers needs no node that is refused."""
+        spoiled = set(self.refused)
+        for node in self.source:
+            if not spoiled.isdisjoint(node.predecessors()):
+                spoiled.add(node)
+        sound = on_core - spoiled
+        if not spoiled or 2 * sum(map(_has_weights, sound)) < sum(map(_has_weights, spoiled)):
+            return ""
+        ends = [value for node in self.source if node in spoiled for value in node.inputs if value]
+        names = [value.name or "" for value in ends if value.producer() in sound]
+        return end_before(names) if names and any(map(_has_weights, sound)) else ""
 
     def _read(self, node: ir.Node, required: bool) -> bool:
         """Read a node, and tell whether the core runs it. It has to if a weighted layer depends on it."""
@@ -136,6 +157,7 @@ class _Importer:
         except UnsupportedError as reason:
             if required:
                 self.refusals.add(node.op_type, node_name(node), reason)
+                self.refused.append(node)
                 self._stand_in(node)
             return False
         if results is None or (not required and any(each.order is not None for each in results)):

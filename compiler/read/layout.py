@@ -8,6 +8,7 @@ from spikedet.compiler import sums
 from spikedet.compiler.graph import Sum
 from spikedet.compiler.read.call import Call, reads
 from spikedet.compiler.read.operand import Margin, Operand
+from spikedet.compiler.read.sequences import also_in_1d
 from spikedet.compiler.refusal import UnsupportedError
 
 
@@ -57,6 +58,11 @@ def pad(call: Call) -> Operand | list[Operand]:
     if call.attribute("mode", "constant") != "constant":
         call.arguments[2:3] = [None] * len(call.arguments[2:3])  # The unused value would need the indices' type.
         return _moved(call, np.float64)
+    return _pad_with_constant(call)
+
+
+@also_in_1d
+def _pad_with_constant(call: Call) -> Operand:
     total = call.map()
     pads = np.zeros((2, 4), int)
     pads[:, call.constant(3, default=range(4))] = call.constant(1, "pads").reshape(2, -1)

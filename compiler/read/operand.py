@@ -14,10 +14,14 @@ from spikedet.compiler.refusal import UnsupportedError
 from spikedet.compiler.resample import PositionRun, assemble, find_runs
 
 MOST_PIECES = 256
-TANGLED = (
-    "its input mixes channels with positions. Keep tensors as N×C×H×W, the model's input too "
-    "(tf2onnx has --inputs-as-nchw)."
-)
+TANGLED = "its input mixes channels with positions. Keep tensors as N×C×H×W between the layers."
+
+
+def as_planes(sides: tuple[int, ...]) -> tuple[int, int, int]:
+    """Return the channels, height and width of a tensor's sides without the batch. A sequence is one row."""
+    channels, *others = sides
+    height, width = (1, 1, *others)[-2:]
+    return channels, height, width
 
 
 @dataclass(frozen=True)
@@ -87,9 +91,9 @@ class Operand:
         """Return the sum whose channels, rows and columns are this tensor's."""
         if self.is_map or self.margin:
             return self.without_margin(name).sum
-        if len(self.shape) not in (2, 4) or self.shape[0] != 1:
+        if len(self.shape) not in (2, 3, 4) or self.shape[0] != 1:
             raise UnsupportedError(f"its input has shape {list(self.shape)}. Use N×C×H×W, exported with N = 1.")
-        order = self.indices().reshape((*self.shape, 1, 1)[1:4])
+        order = self.indices().reshape(as_planes(self.shape[1:]))
         channel, y, x = np.unravel_index(order, (self.sum.channels, *self.sum.size))
         row_runs = find_runs(y[0, :, 0], channel[0, :, 0].tolist())
         column_runs = find_runs(x[0, 0, :], channel[0, 0, :].tolist())

@@ -7,9 +7,10 @@ import numpy as np
 import onnx_ir as ir
 
 from spikedet.compiler import sums
-from spikedet.compiler.graph import ConvGeometry, Piece, Reals, Sum
+from spikedet.compiler.graph import ConvGeometry, Indices, Piece, Reals, Sum
 from spikedet.compiler.read.call import Call, reads
 from spikedet.compiler.read.operand import TANGLED, Operand
+from spikedet.compiler.read.sequences import also_in_1d
 from spikedet.compiler.refusal import UnsupportedError
 from spikedet.compiler.resample import AxisWeights, assemble, resample
 from spikedet.spec.network import MAX_SIDE, Pair
@@ -75,7 +76,7 @@ def _through_margin(operand: Operand, geometry: ConvGeometry) -> ConvGeometry:
 def _kernel_weights(call: Call) -> Reals:
     weights = call.constant(1)
     if weights.ndim != 4 or len(call.padded_operand().shape) != 4:
-        raise UnsupportedError("it is not a 2-D convolution. Use Conv2d, with a height of 1 for sequences.")
+        raise UnsupportedError("it is not a 1-D or 2-D convolution. Fold the third axis into the channels.")
     if tuple(call.attribute("kernel_shape", weights.shape[2:])) != weights.shape[2:]:
         raise UnsupportedError("its kernel_shape is not that of its weights. Export the model again.")
     return weights
@@ -87,8 +88,9 @@ def _check_channels(channels: int, inputs: int, outputs: int, groups: int) -> No
 
 
 @reads("Conv")
+@also_in_1d
 def convolve(call: Call) -> Operand:
-    """It is 2-D with constant weights: dense, grouped or depthwise, with any stride, dilation and padding."""
+    """It is 1-D or 2-D with constant weights: dense, grouped or depthwise, with any stride, dilation and padding."""
     weights, operand, groups = _kernel_weights(call), call.padded_operand(), call.attribute("group", 1)
     _check_channels(operand.shape[1], weights.shape[1] * groups, len(weights), groups)
     sliding = _sliding(call, _pair(weights.shape[2:]))
@@ -102,11 +104,11 @@ def convolve(call: Call) -> Operand:
 
 
 @reads("ConvTranspose")
+@also_in_1d
 def convolve_transposed(call: Call) -> Operand:
-    """It is 2-D, with stated pads and no dilation, and costs one convolution for each phase of the stride."""
-    call.require("auto_pad", "NOTSET", "VALID")
-    if _pair(call.attribute("dilations", 1)) != (1, 1) or call.attribute("output_shape"):
-        raise UnsupportedError("dilations and output_shape are not implemented. State pads and output_padding.")
+    """It is 1-D or 2-D, has no dilation, and costs one convolution for each phase of the stride."""
+    if _pair(call.attribute("dilations", 1)) != (1, 1):
+        raise UnsupportedError("dilations are not implemented. Use a larger kernel, with zeros between its weights.")
     weights, groups = _kernel_weights(call), call.attribute("group", 1)
     view = sums.as_view(call.map(), call.name)
     _check_channels(view.channels, len(weights), groups, groups)
@@ -115,13 +117,13 @@ def convolve_transposed(call: Call) -> Operand:
     weights = (
         weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2).reshape(-1, len(weights) // groups, *kernel)
     )
-    stride, pads = _pair(call.attribute("strides", 1)), np.reshape(call.attribute("pads", (0,) * 4), (2, 2))
-    if min(stride) < 1 or math.prod(stride) > MAX_PHASES or not 0 <= pads.min() <= pads.max() <= MAX_SIDE:
+    stride = _pair(call.attribute("strides", 1))
+    before, size = _transposed_extent(call, view.size, kernel, stride)
+    if min(stride) < 1 or math.prod(stride) > MAX_PHASES or not 0 <= before.min() <= before.max() <= MAX_SIDE:
         raise UnsupportedError("its stride is past 32×32, or its padding is not valid. Upsample in several layers.")
-    size = (np.array(view.size) - 1) * stride + kernel - pads.sum(axis=0) + call.attribute("output_padding", 0)
     pieces = []
     for y, x in np.ndindex(*np.minimum(stride, size)):
-        last, first_tap = np.divmod(pads[0] + (y, x), stride)
+        last, first_tap = np.divmod(np.add(before, (y, x)), stride)
         taps = weights[:, :, first_tap[0] :: stride[0], first_tap[1] :: stride[1]][:, :, ::-1, ::-1]
         taps = taps if taps.size else 0 * weights[:, :, :1, :1]
         geometry = ConvGeometry(_pair(taps.shape[2:]), origin=_pair(last + 1 - taps.shape[2:]))
@@ -131,10 +133,29 @@ def convolve_transposed(call: Call) -> Operand:
     return Operand.of(assemble(pieces, call.name))
 
 
+def _transposed_extent(call: Call, source: Pair, kernel: tuple[int, ...], stride: Pair) -> tuple[Indices, Indices]:
+    """Return how much of the full result is cut off before the output on each axis, and the output's size."""
+    mode = call.require("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    full = (np.array(source) - 1) * stride + kernel + call.attribute("output_padding", 0)
+    if stated := call.attribute("output_shape"):
+        size = np.array(stated[-2:])
+    elif mode.startswith("SAME"):
+        size = np.multiply(source, stride)
+        if (size > full).any():
+            raise UnsupportedError("runtimes disagree on auto_pad with a kernel under the stride. State the pads.")
+    else:
+        pads = np.reshape(call.attribute("pads", (0,) * 4), (2, 2)) * (mode != "VALID")
+        return pads[0], full - pads.sum(axis=0)
+    cut = np.maximum(full - size, 0)
+    return cut // 2 if mode == "SAME_UPPER" else cut - cut // 2, size
+
+
 @reads("Gemm", "MatMul")
 def linear(call: Call) -> Operand:
     """It multiplies by constant weights, over a flattened map or over the channels at each position."""
     call.require("transA", 0)
+    if isinstance(call.arguments[1], Operand):
+        raise UnsupportedError("it multiplies two computed matrices, as attention does. Use DSSA for attention.")
     operand, weights = call.operand(), call.constant(1)
     if weights.ndim != 2:
         raise UnsupportedError("its weights are not a matrix. Use a linear layer.")
@@ -164,7 +185,7 @@ def linear(call: Call) -> Operand:
 
 def _pool(call: Call) -> Sliding:
     if len(call.padded_operand().shape) != 4:
-        raise UnsupportedError("it is not a 2-D pool. Use the 2-D form, on N×C×H×W.")
+        raise UnsupportedError("it is not a 1-D or 2-D pool. Fold the third axis into the channels.")
     sliding = _sliding(call, _pair(call.attribute("kernel_shape")))
     for axis, length in enumerate(call.padded_operand().shape[2:]):
         taps = sliding.geometry.reads(axis, sliding.size[axis])
@@ -174,8 +195,9 @@ def _pool(call: Call) -> Sliding:
 
 
 @reads("MaxPool")
+@also_in_1d
 def max_pool(call: Call) -> Operand:
-    """It is 2-D, with any stride, dilation, padding and `ceil_mode`, but gives no indices."""
+    """It is 1-D or 2-D, with any stride, dilation, padding and `ceil_mode`, but gives no indices."""
     operand, sliding = call.padded_operand(), _pool(call)
     if operand.margin is None or operand.margin.fill > 0:
         return Operand.of(sums.maximum(call.map(), sliding.geometry, sliding.size, call.name))
@@ -189,8 +211,9 @@ def max_pool(call: Call) -> Operand:
 
 
 @reads("AveragePool")
+@also_in_1d
 def average_pool(call: Call) -> Operand:
-    """It is 2-D, with any stride, dilation, padding, `ceil_mode` and `count_include_pad`."""
+    """It is 1-D or 2-D, with any stride, dilation, padding, `ceil_mode` and `count_include_pad`."""
     sliding, total = _pool(call), call.map()
     axes = []
     for axis, length in enumerate(total.size):

@@ -8,10 +8,12 @@ from onnx import helper, numpy_helper
 
 from spikedet.compiler import onnx_run
 from spikedet.compiler.graph import Output
-from spikedet.compiler.read.importer import Imported, captured, node_name
+from spikedet.compiler.integer_onnx import OPSET as INTEGER_OPSET
+from spikedet.compiler.opsets import within_opsets
+from spikedet.compiler.read.importer import Imported, captured
+from spikedet.compiler.refusal import end_before
 from spikedet.support.errors import SpikedetError
 
-OLDEST_OPSET = 11  # The tail joins the integer model, which has this opset.
 FLOAT = onnx.TensorProto.FLOAT
 
 
@@ -40,12 +42,12 @@ def build_tail(model: ir.Model, imported: Imported) -> bytes:
         [ir.serde.serialize_tensor(value.const_value) for value in constants if value.const_value is not None],
     )
     try:
-        tail = _upgraded(onnx_run.make_model(graph, model.opset_imports[""]))
+        tail = within_opsets(onnx_run.make_model(graph, model.opset_imports[""]), oldest=INTEGER_OPSET)
         onnx_run.session(tail)
     except Exception as error:  # onnxruntime's errors share no base.
-        names = ", ".join(f"{node.op_type} {node_name(node)!r}" for node in nodes)
         raise SpikedetError(
-            f"the host cannot run the nodes after the last layer ({names}): {error} End the model before them."
+            f"the host cannot run the {len(nodes)} nodes after the last layer ({onnx_run.cause(error)}). "
+            f"{end_before(port.name.removesuffix('/core') for port in imported.graph.outputs)}"
         ) from error
     return tail.SerializeToString()
 
@@ -80,16 +82,3 @@ def _needed(nodes: list[ir.Node], outputs: list[ir.Value]) -> list[ir.Node]:
             needed.append(node)
             wanted.update(captured(node))
     return needed[::-1]
-
-
-def _upgraded(tail: onnx.ModelProto) -> onnx.ModelProto:
-    if tail.opset_import[0].version >= OLDEST_OPSET:
-        return tail
-    tail = onnx.version_converter.convert_version(tail, OLDEST_OPSET)
-    for node in tail.graph.node:
-        if node.op_type == "Resize":  # The converter leaves the new defaults, which sample elsewhere.
-            old = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-            kept = [attribute for attribute in node.attribute if attribute.name not in old]
-            del node.attribute[:]
-            node.attribute.extend(kept + [helper.make_attribute(name, value) for name, value in old.items()])
-    return tail

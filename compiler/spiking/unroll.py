@@ -119,7 +119,9 @@ def _may_have_steps(model: onnx.ModelProto, shape: Shape) -> bool:
         return False
     weights = [node.input[1] for node, _ in nodes if node.op_type in WEIGHTED and len(node.input) > 1]
     repeats = len(set(weights)) < len(weights) or any(node.op_type == "Identity" for node in model.graph.node)
-    sequence = len(shape) % 2 == 1 or shape[0] > 1
+    # A model with 1-D convolutions takes N×C×L, which has no axis of time steps.
+    takes_rows = any(len(each.dims) == 3 and each.name in weights for each in model.graph.initializer)
+    sequence = (len(shape) % 2 == 1 and not takes_rows) or shape[0] > 1
     return sequence or repeats or bool(early & OVER_TIME) or not everywhere.isdisjoint(COMPARISONS)
 
 

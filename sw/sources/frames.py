@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from spikedet.spec.frames import FrameShape
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.data.arrays import map_npy
 from spikedet.sw.sources.source import Item, Shape, Source
@@ -35,16 +36,19 @@ class FrameSource(Source):
 
     def _batch(self, shape: Shape) -> np.ndarray:
         frames = map_npy(self.frames) if isinstance(self.frames, Path) else self.frames
-        frames = frames[None] if frames.shape == shape else frames
-        frames = _steps_along_channels(frames, shape)
+        shape = shape if isinstance(shape, FrameShape) else FrameShape(shape)
+        frames = frames[None] if frames.shape == shape.in_model else frames
+        frames = _steps_along_channels(frames, shape.in_model)
         if (*frames.shape[1:], 1, 1) == shape:  # A linear layer's input has no height or width.
             frames = frames[..., None, None]
-        if frames.dtype.kind != "f" or frames.shape[1:] != shape or not len(frames):
+        kinds = "fiu" if shape.takes_integers else "f"
+        if frames.dtype.kind not in kinds or frames.shape[1:] != shape.in_model or not len(frames):
             raise SpikedetError(
                 f"{self.name} holds {frames.dtype} of shape {'×'.join(map(str, frames.shape))}. The model takes "
-                f"float32 of shape {batch_text(shape)}, already scaled as the ONNX graph expects."
+                f"{'whole numbers' if shape.takes_integers else 'float32'} of shape {batch_text(shape.in_model)}, "
+                "already scaled as the ONNX graph expects."
             )
-        return frames
+        return shape.from_model(frames)
 
 
 def _steps_along_channels(frames: np.ndarray, shape: Shape) -> np.ndarray:

@@ -61,7 +61,7 @@ def test_a_shorter_window_trades_accuracy_and_the_report_shows_it(network, tmp_p
         lowered = network.lower(tmp_path, window=window)
         read = [term.source for layer in lowered.network.layers[1:] for term in layer.terms if term.synaptic]
         assert {tensor.window for tensor in read} == windows
-        frames = network.frames[-4:]
+        frames = network.frames[2::4]  # These are held out.
         ratios[window] = decibels(run_float(network, frames)[0], run_integer(lowered, frames)[0])
         assert list(lowered.report.output_snr_db.values()) == [pytest.approx(ratios[window], abs=0.1)]
     assert ratios[8] > 33

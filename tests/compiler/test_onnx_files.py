@@ -159,7 +159,29 @@ def test_one_message_names_every_node_that_cannot_run(tmp_path):
     message = str(refusal.value)
     assert all(repr(name) in message for name in names)
     assert all(words in message for words in ("model.onnx", "SiLU", "Train with ReLU", "position", "dilations"))
-    assert len(message.splitlines()) == 4
+    assert len(message.splitlines()) == 5
+    assert message.endswith("onnx.utils.extract_model with ['n4_0'] as the outputs.")
+
+
+def test_a_refusal_fits_on_a_screen(tmp_path):
+    sketch, x = spiking()
+    for op_type in ("Sigmoid", "Tanh", "Sin", "Abs", "Softmax") * 30:
+        x = sketch.conv(sketch.op(op_type, x), 4, 1)
+        sketch.nodes[-2].name = "/model" + "/block" * 40 + sketch.nodes[-2].name
+    with pytest.raises(SpikedetError, match="and 58 more") as refusal:
+        sketch.finish(x).lower(tmp_path)
+    assert sum(-(-len(line) // 100) for line in str(refusal.value).splitlines()) <= 24
+
+
+def test_a_model_that_is_cut_where_the_refusal_says_compiles(tmp_path):
+    sketch, spikes = spiking()
+    path = sketch.finish(sketch.conv(sketch.op("Sin", sketch.conv(spikes, 4)), 2)).save(tmp_path)
+    with pytest.raises(SpikedetError) as refusal:
+        lower(path)
+    onnx.utils.extract_model(
+        path, tmp_path / "cut.onnx", ["frame"], re.findall(r"\['(.*)'\] as the outputs", str(refusal.value))
+    )
+    assert len(lower(tmp_path / "cut.onnx", frames=lambda shape: FRAMES[:, None]).network.layers) == 2
 
 
 def test_a_product_of_two_membranes_is_refused(tmp_path):

@@ -55,3 +55,40 @@ def test_a_damaged_tail_is_refused():
 def test_wrong_inputs_are_named(inputs, message):
     with pytest.raises(SpikedetError, match=message):
         ports.encode_inputs(NETWORK, inputs)
+
+
+def frame_port(scale, zero=0):
+    return Port("x", (1, 1, 8, 8), Tensor("x", 8, 8, 1, 255), np.float32([scale]), np.float32([zero]), holds_frame=True)
+
+
+RAMP = np.linspace(0, 1, 64, dtype=np.float32).reshape(1, 1, 8, 8)
+
+
+@pytest.mark.parametrize(
+    ("port", "frame"),
+    [
+        (frame_port(1 / 255), 255 * RAMP),
+        (frame_port(1 / 255), 2 * RAMP - 1),
+        (frame_port(1 / 255), 255 * (RAMP == 1)),
+        (frame_port(1 / 255), np.where(RAMP == 1, np.inf, RAMP)),
+        (frame_port(1), RAMP),
+        (frame_port(1), np.rint(8 * RAMP) - 4),
+        (frame_port(1, 103.53), RAMP),
+    ],
+)
+def test_a_frame_plainly_outside_the_encoding_is_refused(port, frame):
+    with pytest.raises(SpikedetError, match=r"holds values from .* compiled for .* --calibrate"):
+        ports.frame_for(port, {"x": frame})
+
+
+@pytest.mark.parametrize(
+    ("port", "frame"),
+    [
+        (frame_port(1 / 255), 1.1 * RAMP - 0.05),
+        (frame_port(1), np.rint(RAMP)),
+        (frame_port(1, 103.53), 0 * RAMP),
+        (PORT, np.full(PORT.shape, 1e6)),  # The graph itself clips this one.
+    ],
+)
+def test_a_frame_that_the_encoding_holds_well_is_taken(port, frame):
+    np.testing.assert_array_equal(ports.frame_for(port, {"x": frame}), frame)

@@ -53,6 +53,7 @@ def compile(
     json: File | None = None,
     window: int = 8,
     dt: float | None = None,
+    accept_loss: bool = False,
     progress: Progress = no_progress,
     **options: Any,
 ) -> Compiled:
@@ -63,6 +64,7 @@ def compile(
     `size` fixes a symbolic height and width, and a module needs it. `window` is the time steps of a converted ReLU,
     and under 8 it clips a spiking network's longer spike trains.
     `dt` is the length of a NIR graph's time step in seconds, by default 1e-4.
+    A program that is far from its model is refused, unless `accept_loss` is set.
     `image` is the program as raw memory, for a processor beside the core, with a C header of the same name.
     """
     stated = Options(**options)
@@ -70,7 +72,8 @@ def compile(
     written = [(output, guard.PROGRAM), (integer_onnx, guard.INTEGER_MODEL), (image, RAW_IMAGE)]
     written += [(header, guard.C_HEADER), (json, guard.RESULTS)]
     with guard.guarded(written, files_behind([model, target, calibrate, *stated.files])) as outputs:
-        program, lowered = Compilation(model, load_target(target), stated, calibrate, window, dt).run(outputs, progress)
+        compilation = Compilation(model, load_target(target), stated, calibrate, window, dt, accept_loss)
+        program, lowered = compilation.run(outputs, progress)
         compiled = Compiled(program, lowered.report)
         if integer_onnx:
             write_file(integer_onnx, lowered.integer_onnx({METADATA_KEY: program.host}).SerializeToString())

@@ -11,11 +11,10 @@ from spikedet.report.files import as_skipped, write_csv, write_json
 from spikedet.report.paper_table import to_latex
 from spikedet.runtime.loop import frames_of
 from spikedet.runtime.model_files import PROGRAM, as_onnx, files_behind, model_kind
-from spikedet.runtime.models import note_default_preprocessing
+from spikedet.runtime.models import note_default_preprocessing, open_float_model
 from spikedet.runtime.options import Options, takes
 from spikedet.sim.energy import load_prices
 from spikedet.sim.estimate import Estimate, describe_stem, price_layers
-from spikedet.sim.float_model import FloatModel
 from spikedet.spec.host import Preprocessing
 from spikedet.spec.work import Coding
 from spikedet.support import guard
@@ -65,7 +64,7 @@ def energy(
             probe = Probe(source, stated.size, coding, stem == "spikes" if stem else coding == "binary")
         except UnrollError as error:
             raise SpikedetError(f"Cannot count the work of {name}: {error}") from error
-        session = FloatModel(name, stated.size, probe.model.SerializeToString())
+        session = open_float_model(name, stated.size, probe.model)
         host = with_overrides(session.host, stated)
         inputs = open_inputs(data, host, stated, "val")
         outputs.spare(inputs.files)

@@ -69,7 +69,7 @@ def explore(
         grid = target_grid(lanes, sram_kib, bandwidth, latency, [clock_mhz])
         with Workers(workers, cluster) as team:
             programs = programs_by_window(
-                Compilation(model, grid.roomiest, stated, calibrate), windows, outputs, progress
+                Compilation(model, grid.roomiest, stated, calibrate, accept_loss=True), windows, outputs, progress
             )
             specs = {window: ModelSpec.of(program, stated) for window, program in programs.items()}
             evaluator = Evaluator.open(specs[max(specs)].open(), data, stated)

@@ -76,7 +76,7 @@ def power(
             for tile in item.tiles:
                 if tile.time_step == 0:
                     simulator.reset()
-                named = {model.program.network.inputs[0].name: tile.frame, **simulator.state}
+                named = {**model.program.network.feed(tile.frame), **simulator.state}
                 simulator.run(named)
                 result.add(measured := core.run(model.program, named, samples, seed=result.tiles))
                 runs += [(core, measured)] if output and len(runs) < MAX_FITTED_TILES else []

@@ -29,6 +29,7 @@ def compile(
     calibrate: Path | None = None,
     window: int = 8,
     dt: float | None = None,
+    accept_loss: bool = False,
     size: options.Size = None,
     integer_onnx: Annotated[Path | None, options.writes(".onnx")] = None,
     image: Annotated[Path | None, options.writes(".bin")] = None,
@@ -45,6 +46,7 @@ def compile(
         calibrate: A folder of typical images or recordings, a dataset, or a .npy of frames.
         window: Time steps for each converted activation, from 2 to 8. Under 8, it clips longer spike trains too.
         dt: For a .nir graph, the length of a time step in seconds. Unless stated, it is 1e-4.
+        accept_loss: Write the program even if it measures far from the model.
         integer_onnx: The compiled network in standard ONNX, which onnxruntime runs to the same outputs.
         image: The program as raw memory, such as model.bin, with the C header model.h beside it.
     """
@@ -60,6 +62,7 @@ def compile(
             size=size,
             window=window,
             dt=dt,
+            accept_loss=accept_loss,
             task=task,
             names=names,
             progress=progress,

@@ -14,7 +14,7 @@ from spikedet.runtime.loop import frames_of
 from spikedet.runtime.model_files import CHECKPOINT, NIR, ONNX, as_onnx, has_suffix
 from spikedet.runtime.models import note_default_preprocessing
 from spikedet.runtime.options import Options
-from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
+from spikedet.spec.host import Preprocessing
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
@@ -48,6 +48,7 @@ class Compilation:
     calibrate: Data = None
     window: int = 8
     dt: float | None = None  # This is the length of a NIR graph's time step, in seconds.
+    accept_loss: bool = False
 
     def run(self, guard: Guard | None = None, progress: Progress = no_progress) -> tuple[Program, Lowered]:
         if isinstance(self.model, File) and (kind := NOT_ONNX.get(Path(self.model).suffix.lower())):
@@ -57,13 +58,13 @@ class Compilation:
         if self.dt is not None:
             raise SpikedetError("Only a NIR graph has a time step to state. Leave --dt out.")
         from spikedet.compiler.lower import lower
-        from spikedet.compiler.onnx_file import read_metadata
+        from spikedet.compiler.onnx_file import read_model
+        from spikedet.compiler.read.frame import read_host
         from spikedet.compiler.schedule import schedule
 
         typical, frame_shape = with_frame_shape(self.calibrate)
         with as_onnx(self.model, self.options.size, self.options.network, frame_shape) as file:
-            stated = read_metadata(file).get(METADATA_KEY)
-            host = with_overrides(Host.from_json(stated, file) if stated else Host(), self.options)
+            host = with_overrides(read_host(read_model(file, with_data=False), file), self.options)
             inputs = Inputs([]) if typical is None else open_inputs(typical, host, self.options, "train")
             if guard:
                 guard.spare(inputs.files)
@@ -77,6 +78,7 @@ class Compilation:
                 host=host,
                 size=self.options.size,
                 window=self.window,
+                accept_loss=self.accept_loss,
                 progress=progress,
             )
         return Program(lowered.network, self.target, schedule(lowered.network, self.target), host.to_json()), lowered

@@ -35,8 +35,16 @@ def model_kind(model: File) -> str:
             f"{path} is a NIR graph, which runs as a program. First: spikedet compile {path} -o model.spk"
         )
     if path.suffix.lower() not in (PROGRAM, ONNX, CHECKPOINT):
+        _name_tflite(path)
         raise SpikedetError(f"{path} is not {choices}.")
     return path.suffix.lower()
+
+
+def _name_tflite(path: Path) -> None:
+    if has_suffix(path, ".tflite") and path.is_file():
+        from spikedet.compiler.onnx_file import refuse_tflite
+
+        refuse_tflite(path)
 
 
 def has_suffix(model: object, *suffixes: str) -> bool:
@@ -46,6 +54,8 @@ def has_suffix(model: object, *suffixes: str) -> bool:
 def open_program(program: File | Program) -> Program:
     from spikedet.spec.program_file import load_program  # This brings NumPy, which `verilog` does without.
 
+    if isinstance(program, File):
+        _name_tflite(Path(program))
     if has_suffix(program, ONNX, NIR):
         raise SpikedetError(f"{program} is a model, not a program. First: spikedet compile {program} -o model.spk")
     return load_program(Path(program), _schedule) if isinstance(program, File) else program

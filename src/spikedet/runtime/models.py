@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -29,6 +29,11 @@ from spikedet.sw.overrides import with_overrides
 from spikedet.sw.sources.source import Inputs, Shape
 from spikedet.sw.tasks.choosing import settle_task
 from spikedet.sw.tasks.task import Task
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from spikedet.sim.float_model import FloatModel
 
 
 @dataclass(frozen=True)
@@ -108,23 +113,21 @@ class ModelSpec:
     def open(self, progress: Progress = no_progress) -> Model:
         content, size = self.content, self.options.size
         if isinstance(content, Program):
-            shape = content.network.inputs[0].shape[1:]
+            shape = content.network.inputs[0].frame_shape
             if size and tuple(size) != shape[1:]:
                 raise SpikedetError("A program's size is fixed. Compile or export the model at the size that you want.")
             backend = _program_backend(content, self.options, progress)
             return Model(backend, shape, host_of(content), content, load_prices(self.options.energy_table))
         if model_kind(content) == ONNX:
-            from spikedet.sim.float_model import FloatModel
-
-            session = FloatModel(content, size, _as_frames(content, size))
+            session = open_float_model(content, size, _as_frames(content, size))
             return Model(FloatBackend(session), session.shape, session.host)
         need_pytorch("Scoring a checkpoint")
         from spikedet.sw.training.checkpoint import load_network
 
-        forward, shape, host = load_network(content, self.options.network)
+        forward, sides, host = load_network(content, self.options.network)
         if size and any(side <= 0 or side % 32 for side in size):
             raise SpikedetError(f"A checkpoint's height and width are multiples of 32, not {size[0]}×{size[1]}.")
-        return Model(FloatBackend(forward), (shape[0], *(size or shape[1:])), host)
+        return Model(FloatBackend(forward), (sides[0], *(size or sides[1:])), host)
 
     def fingerprint(self) -> str:
         if isinstance(self.content, Path) and model_kind(self.content) == ONNX:
@@ -134,7 +137,18 @@ class ModelSpec:
         return fingerprint(self.content)
 
 
-def _as_frames(model: Path, size: tuple[int, int] | None) -> bytes | None:
+def open_float_model(path: File, size: tuple[int, int] | None, model: ModelProto | None = None) -> FloatModel:
+    """Open an ONNX file, or a `model` made from it, so that it takes its frames as its program would."""
+    from spikedet.compiler.onnx_file import read_model
+    from spikedet.compiler.read.frame import read_host, read_signature
+    from spikedet.sim.float_model import FloatModel
+
+    source = model or read_model(path, with_data=False)
+    content = model.SerializeToString() if model else None
+    return FloatModel(path, size, content, read_signature(source.graph).channels_last, read_host(source, path))
+
+
+def _as_frames(model: Path, size: tuple[int, int] | None) -> ModelProto | None:
     """Rewrite a model that takes a whole sequence so that it takes the frames of its program."""
     from spikedet.compiler.onnx_file import read_model
 
@@ -145,7 +159,7 @@ def _as_frames(model: Path, size: tuple[int, int] | None) -> bytes | None:
     from spikedet.compiler.spiking.unroll import unroll
 
     unrolled = unroll(read_model(model), size)
-    return unrolled.model.SerializeToString() if unrolled else None
+    return unrolled.model if unrolled else None
 
 
 def _program_backend(program: Program, options: Options, progress: Progress) -> Backend:

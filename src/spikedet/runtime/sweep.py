@@ -96,7 +96,7 @@ def sweep(
 ) -> Exploration:
     """`specs` has a program for each window."""
     networks = {window: spec.content.network for window, spec in specs.items() if isinstance(spec.content, Program)}
-    sample, tiles = _spread_frames(evaluator.inputs, networks[max(specs)].inputs[0].shape[1:], frames)
+    sample, tiles = _spread_frames(evaluator.inputs, networks[max(specs)].inputs[0].frame_shape, frames)
     items, prices = len(evaluator.samples), load_prices(specs[max(specs)].options.energy_table)
     costs = Costing(networks, sample, tiles / items, prices).sweep(grid.targets, workers, progress)
     scores = {window: _scores(evaluator, spec, window, workers, progress) for window, spec in specs.items()}

@@ -19,7 +19,7 @@ def network_rules(network: Network, target: Target) -> Rules:
     for port in (*network.inputs, *network.outputs):
         yield f"the shape or scale of {port.name!r}", _port_is_sound(port)
     for port in network.inputs:
-        yield f"input {port.name!r}", len(port.shape) in (2, 4) and port.shape[0] == 1 and bool(port.scale.all())
+        yield f"input {port.name!r}", len(port.shape) in (2, 3, 4) and port.shape[0] == 1 and bool(port.scale.all())
     shapes = [{port.name: port.shape for port in ports} for ports in (network.inputs[1:], network.outputs)]
     for before, after in network.states:
         yield (
@@ -80,6 +80,8 @@ def _port_is_sound(port: Port) -> bool:
     return (
         min(port.shape, default=1) > 0
         and math.prod(port.shape) == port.tensor.values
+        and len(port.tie_origin) in (0, port.tensor.channels)
+        and all(map(math.isfinite, port.tie_origin))
         and all(each.size in (1, port.tensor.channels) and np.isfinite(each).all() for each in (port.scale, port.zero))
     )
 

@@ -17,6 +17,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from spikedet.spec.frames import FrameShape
+
 MAX_CEILING = 2**24 - 1  # three bytes, and exact in float32
 MAX_LEFT_SHIFT = 31  # of a term's top byte: its shift, plus 8 for each byte below that one
 MAX_RIGHT_SHIFT = 31
@@ -155,6 +157,14 @@ class Port:
     tensor: Tensor
     scale: NDArray[np.float32]
     zero: NDArray[np.float32]
+    channels_last: bool = False  # An input's `shape` is then a reshaping of height × width × channels.
+    tie_origin: tuple[float, ...] = ()  # If given, an input's ties go to an even distance from its channel's origin.
+    holds_frame: bool = False  # An input's tensor is the frame itself, which the graph neither rounds nor clips.
+
+    @property
+    def frame_shape(self) -> FrameShape:
+        whole = bool((self.scale == 1).all() and (self.zero % 1 == 0).all())
+        return FrameShape.of_model(self.shape[1:], channels_last=self.channels_last, takes_integers=whole)
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +176,10 @@ class Network:
     tail_operators: tuple[str, ...] = ()  # of the source graph's nodes in it, for reports
     # Each pair names an input and the output that it takes over for the next frame. It starts at 0.0.
     states: tuple[tuple[str, str], ...] = ()
+
+    def feed(self, frame: np.ndarray) -> dict[str, np.ndarray]:
+        """Name and arrange a frame of the host's, with its batch axis, as the ONNX graph takes it."""
+        return {self.inputs[0].name: self.inputs[0].frame_shape.to_model(frame)}
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:

@@ -135,6 +135,8 @@ def _rebuild(value: Any, arrays: Arrays) -> Any:
             return arrays[name]
         case dict():
             ((kind, fields),) = value.items()
+            if kind == "Port":  # Version 1 does not state this, but names such a tensor after its input.
+                fields = {"holds_frame": fields["name"] == fields["tensor"]["Tensor"]["name"]} | fields
             return RECORDS[kind](**{name: _field(RECORDS[kind], name, item, arrays) for name, item in fields.items()})
     return value
 
