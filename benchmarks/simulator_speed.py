@@ -31,8 +31,9 @@ from spikedet.spec.host import Host, Preprocessing
 from spikedet.spec.program_file import load_program
 from spikedet.sw.data import list_images
 from spikedet.sw.sources.opening import open_inputs
-from spikedet.sw.training.checkpoint import Checkpoint, Description, build_network, describe_head
+from spikedet.sw.training.checkpoint import Checkpoint, Description
 from spikedet.sw.training.export import export
+from spikedet.sw.training.networks import build_network, describe_head
 from spikedet.sw.training.recipes import make_recipe
 
 SIDE = 640

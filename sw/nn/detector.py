@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.support.errors import SpikedetError
-from spikedet.sw.nn.attention import Attention, AttentionBlock, Pooling
-from spikedet.sw.nn.head import DetectionHead
+from spikedet.sw.nn.attention import Pooling
+from spikedet.sw.nn.attention_block import Attention, AttentionBlock
+from spikedet.sw.nn.head import ClassHead, DetectionHead
 from spikedet.sw.nn.layers import Aggregation, C3k, Residual, SpikingConv
 from spikedet.sw.nn.neuron import TELIF
 
@@ -141,4 +142,5 @@ class SpikeDet(nn.Module):
 
 def firing_norms(network: nn.Module) -> list[nn.BatchNorm2d]:
     """The batch norms that feed a TE-LIF neuron directly, and so set its effective threshold."""
-    return [m.norm for m in network.modules() if isinstance(m, SpikingConv) and isinstance(m.neuron, TELIF)]
+    firing = (m for m in network.modules() if isinstance(m, SpikingConv | ClassHead) and isinstance(m.neuron, TELIF))
+    return [module.norm for module in firing if isinstance(module.norm, nn.BatchNorm2d)]

@@ -1,4 +1,4 @@
-"""Detection heads. They end at raw logits; the host decodes them."""
+"""Heads for detection and classification. They end at raw logits; the host decodes them."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from spikedet.sw.nn.layers import SpikingConv
+from spikedet.sw.nn.neuron import TELIF
 
 LOGIT_STEP, LOWEST_LOGIT = 1 / 8, -12
 
@@ -72,3 +73,17 @@ class DetectionHead(nn.ModuleList):
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, ...]:
         return tuple(logits for level, spikes in zip(self, maps, strict=True) for logits in level(spikes))
+
+
+class ClassHead(nn.Module):
+    """The mean over positions, a neuron and a linear layer. A mean of spikes is first `normalised`."""
+
+    def __init__(self, channels: int, classes: int, *, normalised: bool = True, window: int = 8) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm2d(channels, eps=1e-3, momentum=0.03) if normalised else nn.Identity()
+        self.neuron = TELIF(window)
+        self.scores = nn.Linear(channels, classes)
+        nn.init.trunc_normal_(self.scores.weight, std=0.02)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.scores(self.neuron(self.norm(values.mean((2, 3), keepdim=True))).flatten(1))

@@ -11,9 +11,11 @@ from spikedet.sw.nn.neuron import TELIF
 class ConvNorm(nn.Module):
     """Convolution and batch norm: spikes in, membrane values out."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1, *, bias: bool = False
+    ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=bias)
         self.norm = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
 
     def forward(self, spikes: Tensor) -> Tensor:
@@ -24,9 +26,17 @@ class SpikingConv(ConvNorm):
     """Convolution, batch norm and neuron. A `shortcut` joins the membrane before the neuron fires."""
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1, *, window: int = 8
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int = 1,
+        stride: int = 1,
+        groups: int = 1,
+        *,
+        window: int = 8,
+        bias: bool = False,
     ) -> None:
-        super().__init__(inputs, outputs, kernel, stride, groups)
+        super().__init__(inputs, outputs, kernel, stride, groups, bias=bias)
         self.neuron = TELIF(window)
 
     def forward(self, spikes: Tensor, shortcut: Tensor | None = None) -> Tensor:

@@ -80,6 +80,21 @@ class TELIF(nn.Module):
         return f"window={self.window}"
 
 
+class ILIF(TELIF):
+    """The integer neuron of I-LIF, which fires from 0 to `steps`. Its value v stands for v spikes of equal weight."""
+
+    def __init__(self, steps: int = 4) -> None:
+        super().__init__(steps.bit_length())
+        self.ceiling = steps
+
+    def stepped(self, currents: Tensor, bias: Tensor | float = 0.0) -> Tensor:
+        value = self(currents.sum(0) + bias)
+        return torch.stack([(value > step).to(value.dtype) for step in range(self.ceiling)])
+
+    def extra_repr(self) -> str:
+        return f"steps={self.ceiling}"
+
+
 def has_neurons(network: nn.Module) -> bool:
     return any(isinstance(module, TELIF) for module in network.modules())
 

@@ -1,6 +1,6 @@
 """Neurons that fire step by step as their input arrives: vanilla LIF, and TE-LIF's equation read literally.
 
-The compiler takes neither. They are here to be compared with `TELIF`, which integrates its whole window first.
+They are here to be compared with `TELIF`, which integrates its whole window first.
 """
 
 from typing import Any
@@ -25,7 +25,7 @@ class _Fire(torch.autograd.Function):
 
 
 def fire(excess: Tensor) -> Tensor:
-    return _Fire.apply(excess)
+    return _Fire.apply(excess) if excess.requires_grad else (excess > 0).to(excess.dtype)
 
 
 class LIF(nn.Module):
@@ -62,7 +62,7 @@ class StreamingTELIF(LIF):
 
 
 class TimeStepped(nn.Module):
-    """Shows a detector of stepping neurons its image at every step, and averages its outputs over the steps.
+    """Shows a network of stepping neurons its image at every step, and averages its outputs over the steps.
 
     With `weighted`, for `StreamingTELIF`, step t counts 2^(T−t) times. Training this is backpropagation through time.
     """
@@ -71,6 +71,10 @@ class TimeStepped(nn.Module):
         super().__init__()
         self.network, self.window, self.weighted = network, window, weighted
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        outputs = [output.unflatten(0, (self.window, -1)) for output in self.network(torch.cat([pixels] * self.window))]
-        return tuple(train_value(steps) / (2**self.window - 1) if self.weighted else steps.mean(0) for steps in outputs)
+    def forward(self, pixels: Tensor) -> Any:
+        outputs = self.network(torch.cat([pixels] * self.window))
+        return self._mean(outputs) if isinstance(outputs, Tensor) else tuple(map(self._mean, outputs))
+
+    def _mean(self, output: Tensor) -> Tensor:
+        steps = output.unflatten(0, (self.window, -1))
+        return train_value(steps) / (2**self.window - 1) if self.weighted else steps.mean(0)

@@ -48,7 +48,9 @@ class _Events(Source):
             raise SpikedetError("Events are never resized: a large sensor is cut into tiles. Leave --resize out.")
 
     def _item(self, counts: np.ndarray, shape: Shape, time_us: int, simulated: bool, time_step: int = 0) -> Item:
-        pixels, work = to_pixels(self.settings, counts)
+        missing = [(0, max(0, side - given)) for side, given in zip(shape[1:], counts.shape[2:], strict=True)]
+        padded = np.pad(counts, [(0, 0), (0, 0), *missing]) if self.settings.pads_counts else counts
+        pixels, work = to_pixels(self.settings, padded)
         if self.settings.streaming and (pixels.shape[0] > shape[1] or pixels.shape[1] > shape[2]):
             raise SpikedetError(
                 f"{self.name} is {pixels.shape[1]}×{pixels.shape[0]}, and the model takes {shape[2]}×{shape[1]}. "

@@ -15,6 +15,7 @@ from spikedet.sw.tasks.detection.loss import Targets
 from spikedet.sw.training.crop_sampler import CropSampler
 from spikedet.sw.training.framing import Framing, resized
 from spikedet.sw.training.images import ImageCache
+from spikedet.sw.training.rand_augment import erased, rand_augment
 from spikedet.sw.training.recipes import Recipe
 
 UNZOOMED_SHARE = 0.35  # of crops: interpolation smooths the speckle that the model will meet
@@ -56,6 +57,22 @@ def with_mirrored_objects(picture: Picture, rng: np.random.Generator, share: flo
     return Picture(pixels, np.reshape(boxes, (-1, 4)), np.array(classes, np.int64))
 
 
+def warped(
+    image: np.ndarray, linear: np.ndarray, shift: np.ndarray, size: Any, interpolation: int, padding: int | None
+) -> np.ndarray:
+    """Move each point p to linear · p + shift, in a picture of this width and height. No `padding` repeats the edge."""
+    between_pixel_centres = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
+    pixels = cv2.warpAffine(
+        image,
+        between_pixel_centres,
+        [int(side) for side in size],
+        flags=interpolation,
+        borderMode=cv2.BORDER_REPLICATE if padding is None else cv2.BORDER_CONSTANT,
+        borderValue=(padding or 0,) * 3,
+    )
+    return np.atleast_3d(pixels)
+
+
 @lru_cache(maxsize=2)
 def _shuffled(count: int, seed: int, epoch: int) -> np.ndarray:
     """The order in which resized images lead a picture, so that an epoch shows each of them."""
@@ -73,10 +90,16 @@ class Pictures(torch.utils.data.Dataset[Picture]):
         self.samples, self.recipe, self.framing = samples, recipe, framing
         self.side = framing.side
         self.images, self.sampler = self._load()
-        crops = math.ceil(sum(sample.width * sample.height for sample in samples) / self.side**2)
-        self.steps_per_epoch = math.ceil(
-            max(crops if framing.cropped else len(samples), recipe.least_epoch) / recipe.batch
-        )
+        self.steps_per_epoch = math.ceil(max(self._count_pictures(), recipe.least_epoch) / recipe.batch)
+
+    def _count_pictures(self) -> int:
+        """An epoch has a picture for each image or, of crops, as many pixels as the images have."""
+        crops = math.ceil(sum(sample.width * sample.height for sample in self.samples) / self.side**2)
+        return crops if self.framing.cropped else len(self.samples)
+
+    def _leader(self, number: int) -> int:
+        epoch, place = divmod(number, self.steps_per_epoch * self.recipe.batch)
+        return _shuffled(len(self.samples), self.recipe.seed, epoch)[place % len(self.samples)]
 
     def _load(self) -> tuple[Any, CropSampler | None]:
         """Decode the samples, and make the sampler that chooses crops of them."""
@@ -89,8 +112,16 @@ class Pictures(torch.utils.data.Dataset[Picture]):
             rng = np.random.default_rng([recipe.seed, number.number])
             return self._tile(rng, np.array(self.framing.shape[:0:-1]), None, None)
         rng = np.random.default_rng([recipe.seed, number])
-        epoch, place = divmod(number, self.steps_per_epoch * recipe.batch)
-        leader = _shuffled(len(self.samples), recipe.seed, epoch)[place % len(self.samples)]
+        picture = self._composed(rng, number // (self.steps_per_epoch * recipe.batch), self._leader(number))
+        return picture._replace(pixels=self._disturbed(rng, picture.pixels))
+
+    def _disturbed(self, rng: np.random.Generator, pixels: np.ndarray, geometry: bool = False) -> np.ndarray:
+        if self.framing.events:
+            return erased(pixels, rng, self.recipe.erasing, brightest=0)
+        return erased(rand_augment(pixels, rng, self.recipe.randaugment, geometry=geometry), rng, self.recipe.erasing)
+
+    def _composed(self, rng: np.random.Generator, epoch: int, leader: int) -> Picture:
+        recipe = self.recipe
         plain = epoch >= recipe.epochs - min(recipe.plain_epochs, recipe.epochs // 2)
         if plain or rng.random() >= recipe.mosaic:
             return self._tile(rng, np.array([self.side, self.side]), leader, None)
@@ -136,18 +167,14 @@ class Pictures(torch.utils.data.Dataset[Picture]):
         sample, image, shift = self.samples[index], self.images[index], shift.round()
 
         from_stored = linear * [sample.width / image.shape[1], sample.height / image.shape[0]]
-        between_pixel_centres = np.column_stack([from_stored, shift + from_stored.sum(1) / 2 - 0.5])
-        padding = (self.framing.preprocessing.pad_value,) * 3
-        pixels = cv2.warpAffine(
-            image, between_pixel_centres, size.tolist(), flags=self.interpolation, borderValue=padding
-        )
+        pixels = warped(image, from_stored, shift, size, self.interpolation, self.framing.preprocessing.pad_value)
 
         full = transformed(sample.boxes, linear) + np.tile(shift, 2)
         boxes = full.clip(0, np.tile(size, 2))
         sides = boxes[:, 2:] - boxes[:, :2]
         least_share = 0.25 if self.framing.cropped else 0.1
         kept = (sides > 2).all(1) & (sides.prod(1) > least_share * (full[:, 2:] - full[:, :2]).prod(1))
-        return Picture(self._recoloured(rng, np.atleast_3d(pixels)), boxes[kept], sample.classes[kept])
+        return Picture(self._recoloured(rng, pixels), boxes[kept], sample.classes[kept])
 
     def _orientation(self, rng: np.random.Generator) -> np.ndarray:
         if not self.recipe.overhead:

@@ -14,15 +14,14 @@ from pydantic import Field, ValidationError
 from torch import Tensor, nn
 
 from spikedet.spec.events import MAX_SLICES, POLARITIES
-from spikedet.spec.host import Head, Host, Level
+from spikedet.spec.host import Host
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import write_file
 from spikedet.support.validation import describe
-from spikedet.sw.nn.detector import SpikeDet
 from spikedet.sw.nn.front_ends import EventDetector
-from spikedet.sw.nn.neuron import replace_neurons
 from spikedet.sw.tasks.task import Forward
-from spikedet.sw.training.recipes import Architecture, Recipe, Settings, Side
+from spikedet.sw.training.networks import build_network, output_names
+from spikedet.sw.training.recipes import Recipe, Settings, Side
 
 METADATA_KEY, CHECKSUM_KEY = "spikedet.checkpoint", "spikedet.sha256"
 SHIPPED = "ships"  # This names the shipped checkpoint.
@@ -69,47 +68,6 @@ class Description(Settings):
     history: tuple[Epoch, ...] = ()
 
 
-def build_network(architecture: Architecture, classes: int, channels: int) -> nn.Module:
-    network = SpikeDet(
-        architecture.model,
-        classes,
-        channels,
-        window=architecture.window,
-        attention=architecture.attention,
-        pooling=architecture.pooling,
-    )
-    return replace_neurons(network, nn.ReLU) if architecture.neuron == "relu" else network
-
-
-def output_names(head: Head) -> list[str]:
-    return [name for level in head.levels for name in (level.boxes, level.scores)]
-
-
-def describe_head(network: nn.Module, channels: int, side: int, classes: int) -> Head:
-    """Find the strides and bins by running the network once."""
-    training = network.training
-    try:
-        with torch.no_grad():
-            outputs = network.eval()(torch.zeros(1, channels, side, side))
-    except RuntimeError as error:
-        raise SpikedetError(f"The network fails on a {channels}×{side}×{side} image: {error}") from error
-    finally:
-        network.train(training)
-    shapes = [tuple(output.shape[1:]) for output in outputs] if isinstance(outputs, tuple | list) else []
-    if shapes and all(len(shape) == 3 for shape in shapes):
-        bins, grids = shapes[0][0] // 4, list(dict.fromkeys(shape[1] for shape in shapes))
-        if bins > 1 and shapes == [(depth, grid, grid) for grid in grids for depth in (4 * bins, classes)]:
-            strides = [side // grid for grid in grids]
-            return Head(
-                levels=tuple(Level(stride=s, boxes=f"boxes_{s}", scores=f"scores_{s}") for s in strides), bins=bins
-            )
-    raise SpikedetError(
-        f"To train on {classes} classes, a network returns box logits (4·bins × H × W) and class logits "
-        f"({classes} × H × W) for each stride; this one returns {shapes or type(outputs).__name__}. "
-        "End it with spikedet.nn.DetectionHead."
-    )
-
-
 def core_and_host(network: nn.Module, host: Host) -> tuple[nn.Module, Host]:
     """The part that is compiled, and the host's side, to which an event front end's weights belong."""
     if isinstance(network, EventDetector):
@@ -125,13 +83,13 @@ class NumpyNetwork(NamedTuple):
 
 def with_numpy(network: nn.Module, description: Description) -> NumpyNetwork:
     """Give the network, which must be in evaluation mode, with NumPy in and out."""
-    assert description.host.head is not None
     network, host = core_and_host(network, description.host)
     names, device = output_names(description.host.head), next(network.parameters()).device
 
     @torch.no_grad()
     def forward(frame: np.ndarray) -> dict[str, np.ndarray]:
         outputs = network(torch.from_numpy(frame).to(device))
+        outputs = [outputs] if isinstance(outputs, Tensor) else outputs
         return {name: output.float().cpu().numpy() for name, output in zip(names, outputs, strict=True)}
 
     return NumpyNetwork(forward, description.shape, host)
@@ -176,7 +134,7 @@ class Checkpoint:
         for key, tensor in tensors.items():
             group, _, name = key.partition("/")
             groups.setdefault(group, {})[name] = tensor
-        if description.host.head is None or not description.host.names:
+        if not (description.host.head or description.recipe.task != "detect") or not description.host.names:
             raise SpikedetError(f"{path} is damaged: it describes no head. Give a file that `train` wrote.")
         for name, tensor in groups["model"].items():
             if not tensor.isfinite().all() or (name.endswith("running_var") and (tensor < 0).any()):

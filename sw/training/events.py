@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 from torch import Tensor
 
-from spikedet.spec.events import POLARITIES, EventInput
+from spikedet.spec.events import MAX_WINDOW_US, POLARITIES, EventInput
 from spikedet.support.errors import SpikedetError
 from spikedet.support.validation import describe
 from spikedet.sw.events.datasets import read_counts
@@ -27,14 +27,18 @@ PAPER_WINDOW_MS = 240
 
 
 def event_input(samples: Sequence[EventSample], recipe: Recipe) -> EventInput:
-    """What the recipe leaves open is as in the papers, but the window is no longer than the recordings."""
+    """What the recipe leaves open is as in the papers, but the window is no longer than the recordings.
+
+    A classifier's window holds a whole recording.
+    """
     front_end = recipe.front_end or "counts"
     history_ms = max(1, math.ceil(max(sample.history_us for sample in samples) / 1000 - SLIVER))
+    usual_ms = MAX_WINDOW_US // 1000 if recipe.task == "classify" else PAPER_WINDOW_MS
     fused = {"coarse_slices": recipe.coarse_slices, "slots": recipe.slots} if front_end == "sda-mtf" else {}
     try:
         return EventInput(
             front_end=front_end,
-            window_us=round(1000 * (recipe.window_ms or min(PAPER_WINDOW_MS, history_ms))),
+            window_us=round(1000 * (recipe.window_ms or min(usual_ms, history_ms))),
             slices=recipe.slices or (4 if front_end == "counts" else 12),
             simulated=any(sample.simulated for sample in samples),
             **fused,  # type: ignore[arg-type]

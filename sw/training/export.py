@@ -18,7 +18,8 @@ from torch import nn
 from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
-from spikedet.sw.training.checkpoint import Checkpoint, Description, core_and_host, output_names
+from spikedet.sw.training.checkpoint import Checkpoint, Description, core_and_host
+from spikedet.sw.training.networks import output_names
 from spikedet.sw.training.unused_channels import remove_unused_channels
 
 OPSET = 18
@@ -56,12 +57,12 @@ def export_network(
     module, host = core_and_host(network, description.host)
     shape = (description.shape[0], *(size or description.shape[1:]))
     if any(side % 32 for side in shape[1:]):
-        raise SpikedetError(f"A detector's height and width are multiples of 32, not {shape[1]}×{shape[2]}.")
+        raise SpikedetError(f"A checkpoint's height and width are multiples of 32, not {shape[1]}×{shape[2]}.")
     return _write(module, shape, host, output)
 
 
 def _write(module: nn.Module, shape: tuple[int, ...], host: Host, output: Path | str) -> Path:
-    model = _to_onnx(module, shape, output_names(host.head) if host.head else None)
+    model = _to_onnx(module, shape, output_names(host.head) if host.head or host.task else None)
     onnx.helper.set_model_props(model, {METADATA_KEY: host.to_json()})
     with replacing(output) as scratch:
         scratch.write_bytes(model.SerializeToString())

@@ -41,8 +41,12 @@ class Framing:
 
 def choose_framing(samples: Sequence[Sample], recipe: Recipe, intensity: Intensity | None = None) -> Framing:
     intensity = intensity or Intensity()
-    framing = _fitted_framing(samples, recipe, recipe.channels or (3 if _has_colour(samples, intensity) else 1))
+    framing = _fitted_framing(samples, recipe, choose_channels(samples, recipe, intensity))
     return replace(framing, preprocessing=framing.preprocessing.model_copy(update={"intensity": intensity}))
+
+
+def choose_channels(samples: Sequence[Sample], recipe: Recipe, intensity: Intensity) -> int:
+    return recipe.channels or (3 if _has_colour(samples, intensity) else 1)
 
 
 def _fitted_framing(samples: Sequence[Sample], recipe: Recipe, channels: int) -> Framing:

@@ -7,10 +7,10 @@ from torch import nn
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.nn.detector import firing_norms
 from spikedet.sw.nn.front_ends import EventDetector
-from spikedet.sw.training.checkpoint import Checkpoint, build_network
+from spikedet.sw.training.checkpoint import Checkpoint
 from spikedet.sw.training.events import adapted
 from spikedet.sw.training.framing import Framing
-from spikedet.sw.training.recipes import PRESETS, Architecture, Recipe
+from spikedet.sw.training.recipes import PRESETS, Architecture, Recipe, task_of_preset
 
 BUDGET_KEYS = {"spike_budget", "cycle_budget", "energy_budget"}
 
@@ -22,8 +22,11 @@ def inherited_keys(start: Checkpoint | None, preset: str, changes: dict[str, Any
     """
     if start is None:
         return {}
-    kept = start.description.recipe.model_dump(include={*Architecture.model_fields, "gain", "weight_bits"})
-    if not BUDGET_KEYS & {*changes, *PRESETS.get(preset, ())} and changes.get("neuron") != "relu":
+    kept = start.description.recipe.model_dump(include={*Architecture.model_fields, "gain", "weight_bits"} - {"task"})
+    theirs, ours = start.description.recipe.task, task_of_preset(preset)
+    if (theirs == "detect") != (ours == "detect"):
+        raise SpikedetError(f"{start.path} was trained to {theirs}, and its weights do not fit a network to {ours}.")
+    if not BUDGET_KEYS & {*changes, *PRESETS.get(preset, ())} and changes.get("neuron") not in ("relu", "lif"):
         kept |= start.description.recipe.model_dump(include={*BUDGET_KEYS, "target"})
     events = start.description.host.events
     kept["channels"] = None if events else start.description.shape[0]
@@ -37,10 +40,8 @@ def inherited_keys(start: Checkpoint | None, preset: str, changes: dict[str, Any
 
 
 def starting_network(
-    network: nn.Module | None, start: Checkpoint | None, recipe: Recipe, names: tuple[str, ...], framing: Framing
+    network: nn.Module, start: Checkpoint | None, recipe: Recipe, names: tuple[str, ...], framing: Framing
 ) -> nn.Module:
-    if network is None:
-        network = build_network(recipe, len(names), framing.shape[0])
     if framing.events:
         network = EventDetector(framing.events, network)
     for norm in firing_norms(network):
@@ -50,6 +51,9 @@ def starting_network(
         weights = dict(start.groups["model"])
         if framing.events:
             weights = adapted(weights, network.state_dict())
+        if start.description.recipe.task != recipe.task:  # A classifier and a segmenter share only their encoder.
+            shared = {name: tensor for name, tensor in weights.items() if "encoder" in name.split(".")}
+            weights = network.state_dict() | shared
         if start.description.host.names != names:
             # The class logits start afresh, and so do the class towers where their width follows the classes.
             for name, fresh in network.state_dict().items():

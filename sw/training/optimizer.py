@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import torch
@@ -69,10 +70,16 @@ def make_optimizers(
         (thresholds, rate * gain, 0),
         (network.parameters(), rate, 0),
     ]
+    named = dict(network.named_parameters())
+    heads = {each for name, each in named.items() if "head" in name.split(".") and recipe.head_rate != 1}
+    biases = {each for name, each in named.items() if name.endswith("bias") and recipe.warmup_bias_rate}
     for parameters, group_rate, group_decay in kinds:
-        if fresh := [parameter for parameter in parameters if parameter not in taken]:
-            groups.append({"params": fresh, "lr": group_rate, "weight_decay": group_decay})
-            taken.update(fresh)
+        fresh = [parameter for parameter in parameters if parameter not in taken]
+        taken.update(fresh)
+        for in_head, is_bias in product((False, True), repeat=2):
+            if members := [each for each in fresh if (each in heads, each in biases) == (in_head, is_bias)]:
+                rates = {"lr": group_rate * recipe.head_rate**in_head, "first_lr": recipe.warmup_bias_rate * is_bias}
+                groups.append({"params": members, "weight_decay": group_decay, **rates})
 
     optimizers: list[torch.optim.Optimizer] = [
         torch.optim.SGD(groups, momentum=MOMENTUM, nesterov=True)
@@ -88,11 +95,13 @@ def make_optimizers(
 
 
 def apply_schedule(optimizer: torch.optim.Optimizer, recipe: Recipe, step: int, steps: int) -> None:
-    """Warm up, for at least 100 steps but at most a fifth of the run, while the rate falls linearly."""
+    """Warm up, for at least 100 steps but at most a fifth of the run, while the rate falls."""
     warmup = min(max(recipe.warmup_epochs * steps / recipe.epochs, 100), steps / 5)
     warmed = min(1, (step + 1) / warmup)
+    fallen = (1 - math.cos(math.pi * step / steps)) / 2 if recipe.schedule == "cosine" else step / steps
     for group in optimizer.param_groups:
-        group["lr"] = group["initial_lr"] * warmed * (1 - (1 - recipe.final_rate) * step / steps)
+        group["lr"] = group["initial_lr"] * warmed * (1 - (1 - recipe.final_rate) * fallen)
+        group["lr"] += group.get("first_lr", 0) * (1 - warmed)
         if "momentum" in group:
             group["momentum"] = WARMUP_MOMENTUM + (MOMENTUM - WARMUP_MOMENTUM) * warmed
 

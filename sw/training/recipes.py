@@ -1,10 +1,20 @@
 """Everything that decides a training run, and the named presets."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from spikedet.spec.events import FrontEndName
+from spikedet.spec.host import TaskName
 from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.support.errors import SpikedetError
 from spikedet.support.validation import describe
@@ -12,6 +22,20 @@ from spikedet.support.validation import describe
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
 Channels = Annotated[Literal[1, 3], BeforeValidator(lambda value: {"1": 1, "3": 3}.get(str(value), value))]
+ModelName = Literal["p", "t", "n", "s", "m", "l", "x"]
+MOST_UNARY_STEPS = 255
+
+
+def _plain(name: Any) -> Any:
+    """The papers write `SDSA-3` and `I-LIF`."""
+    return name.lower().replace("-", "") if isinstance(name, str) else name
+
+
+NeuronName = Annotated[Literal["telif", "ilif", "lif", "relu"], BeforeValidator(_plain)]
+AttentionName = Annotated[
+    Literal["full", "no_global", "no_local", "with_key", "sdsa1", "sdsa3", "qkta", "qkca"],
+    BeforeValidator(lambda name: "full" if _plain(name) == "dssa" else _plain(name)),
+]
 
 
 class Settings(BaseModel):
@@ -19,13 +43,20 @@ class Settings(BaseModel):
 
 
 class Architecture(Settings):
-    """What builds a SpikeDet, apart from its classes and input channels."""
+    """What builds a network, apart from its classes and input channels."""
 
-    model: Literal["p", "t", "n", "s", "m", "l", "x"] = "s"
-    window: int = Field(8, ge=1, le=MAX_WINDOW)
-    neuron: Literal["telif", "relu"] = "telif"
-    attention: Literal["full", "no_global", "no_local", "with_key"] = "full"
+    task: TaskName = "detect"
+    model: ModelName = "s"
+    window: int = Field(8, ge=1, le=MOST_UNARY_STEPS)
+    neuron: NeuronName = "telif"
+    attention: AttentionName = "full"
     pooling: Literal["mean", "sum"] = "mean"
+
+    @model_validator(mode="after")
+    def _window_fits_the_neuron(self) -> Self:
+        if self.window > MAX_WINDOW and self.neuron != "ilif":
+            raise ValueError(f"window is at most {MAX_WINDOW}, unless the neuron is ilif")
+        return self
 
 
 class Recipe(Architecture):
@@ -57,9 +88,13 @@ class Recipe(Architecture):
     device_batch: int = Field(16, ge=2)
     optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
     learning_rate: PositiveFloat = 0.01
+    head_rate: PositiveFloat = 1.0
+    schedule: Literal["linear", "cosine"] = "linear"
     final_rate: Share = 0.01
     weight_decay: float = Field(0.001, ge=0)
     warmup_epochs: float = Field(3, ge=0)
+    warmup_bias_rate: float = Field(0, ge=0)
+    dice: float = Field(0, ge=0)
     ema_decay: Share = 0.9999
     validations: PositiveInt = 60
     seed: int = Field(0, ge=0, lt=2**32)
@@ -77,6 +112,10 @@ class Recipe(Architecture):
     saturation: Share = 0.7
     brightness: Share = 0.4
     gamma: Share = 0.0
+    randaugment: float = Field(0, ge=0, le=10)
+    erasing: Share = 0.0
+    thinning: Share = 0.0
+    first_side: Share = 1.0
 
     @property
     def cost_budgets(self) -> dict[str, float]:
@@ -114,6 +153,7 @@ _LAPTOP: dict[str, Any] = {
 }
 _PAPER_OVERHEAD: dict[str, Any] = {"model": "m", "epochs": 300, "optimizer": "adamw", "mixup": 0.15, "copy_paste": 0.4}
 _NO_AUGMENTATION = dict.fromkeys(("mosaic", "mixup", "zoom", "translate", "flip", "hue", "saturation", "brightness"), 0)
+_PAPER_BACKBONE: dict[str, Any] = _NO_AUGMENTATION | {"model": "m", "optimizer": "adamw", "flip": 0.5}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "laptop": _LAPTOP | {"least_epoch": 1200},
@@ -123,15 +163,42 @@ PRESETS: dict[str, dict[str, Any]] = {
     "nwpu": _PAPER_OVERHEAD | {"learning_rate": 0.0007, "batch": 32, "size": 1024, "weight_decay": 0.0005},
     "gen1": _NO_AUGMENTATION
     | {"model": "m", "epochs": 50, "batch": 160, "size": 320, "learning_rate": 0.02, "final_rate": 0.2}
-    | {"warmup_epochs": 10, "weight_decay": 0.00125, "window_ms": 2500},
+    | {"warmup_epochs": 10, "weight_decay": 0.00125, "window_ms": 2500, "warmup_bias_rate": 0.1},
+    "laptop-classify": _LAPTOP
+    | _NO_AUGMENTATION
+    | {"task": "classify", "epochs": 60, "least_epoch": 1200, "batch": 48, "device_batch": 48, "validations": 5}
+    | {"zoom": 0.4, "translate": 0.1, "flip": 0.5, "gamma": 0, "randaugment": 7, "erasing": 0.15, "first_side": 0.55}
+    | {"thinning": 0.7, "settling": 0.08},
+    "laptop-segment": _LAPTOP
+    | {"task": "segment", "epochs": 120, "least_epoch": 600, "crop": 128, "zoom": 0.25, "dice": 1, "validations": 5}
+    | {"saturation": 0.4},
+    "imagenet": _PAPER_BACKBONE
+    | {"task": "classify", "size": 224, "epochs": 300, "batch": 256, "learning_rate": 0.0003, "weight_decay": 0.05}
+    | {"warmup_epochs": 5, "schedule": "cosine", "final_rate": 1 / 300, "zoom": 0.72, "stretch": 0.15}
+    | {"randaugment": 9, "erasing": 0.25, "device_batch": 32},
+    "ade20k": _PAPER_BACKBONE  # 190 epochs of ADE20K are 240,000 steps.
+    | {"task": "segment", "size": 512, "crop": 512, "epochs": 190, "batch": 16, "learning_rate": 0.001, "head_rate": 2}
+    | {"weight_decay": 0.005, "warmup_epochs": 1.2, "final_rate": 0, "zoom": 0.5, "device_batch": 2}
+    | {"hue": 0.1, "saturation": 0.5, "brightness": 0.5},
+}
+DEFAULT_PRESETS: dict[TaskName, tuple[str, str]] = {  # The first is for a CPU, and the second for a GPU.
+    "detect": ("laptop", "coco"),
+    "classify": ("laptop-classify", "imagenet"),
+    "segment": ("laptop-segment", "ade20k"),
 }
 NARROW_WEIGHTS_SETTLING = 0.4  # Weights of under 8 bits need this share of a run to recover from their rounding.
 
 
-def make_recipe(preset: str, **changes: Any) -> Recipe:
-    """A preset with some keys changed."""
+def task_of_preset(preset: str) -> TaskName:
     if preset not in PRESETS:
         raise SpikedetError(f"There is no preset {preset!r}. Choose {', '.join(PRESETS)}.")
+    return PRESETS[preset].get("task", "detect")
+
+
+def make_recipe(preset: str, **changes: Any) -> Recipe:
+    """A preset with some keys changed."""
+    if changes.setdefault("task", task := task_of_preset(preset)) != task:
+        raise SpikedetError(f"The preset {preset} trains a model to {task}, not to {changes['task']}. Leave one out.")
     if unknown := sorted(changes.keys() - Recipe.model_fields.keys()):
         raise SpikedetError(f"A recipe has no key {unknown[0]!r}. Its keys are {', '.join(Recipe.model_fields)}.")
     if "epochs" in changes:
@@ -147,4 +214,6 @@ def make_recipe(preset: str, **changes: Any) -> Recipe:
         raise SpikedetError(f"That recipe cannot be: {describe(error)}.") from error
     if recipe.neuron == "relu" and recipe.budgeted:
         raise SpikedetError("The ReLU twin has no spikes to budget. Set spike_budget to 0.")
+    if recipe.neuron == "lif" and recipe.budgeted:
+        raise SpikedetError("Budgets count the spikes of integer neurons, and LIF is not one. Set spike_budget to 0.")
     return recipe

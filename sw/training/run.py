@@ -79,8 +79,7 @@ def train(
 ) -> Trained:
     """Do the work of `spikedet.train`. `changes` are keys of the recipe, where None leaves the preset's value."""
     folder, device = RunFolder(Path(output)), find_device(device, devices, nodes)
-    preset = preset or ("laptop" if device == "cpu" else "coco")
-    plan = make_plan(data, model, preset, weights, teacher, changes, on_dataset)
+    plan = make_plan(data, model, preset, weights, teacher, changes, on_dataset, device)
     batch = plan.description.recipe.batch
     if batch % (devices * nodes) or batch < 2 * devices * nodes:
         raise SpikedetError(

@@ -22,6 +22,7 @@ from spikedet.sw.training.checkpoint import Epoch
 from spikedet.sw.training.distillation import distillation_loss
 from spikedet.sw.training.optimizer import MovingAverage, apply_schedule, make_optimizers
 from spikedet.sw.training.rounding import WeightRounding
+from spikedet.sw.training.task_loss import task_loss
 
 GRADIENT_LIMIT = 10.0
 FEWEST_BATCHES, MOST_BATCHES = 8, 64  # Batch-norm statistics are measured on this many.
@@ -83,7 +84,7 @@ class Trainer:
         free_rate = min(FREE_RATE, self.budget.budget / 5) if self.budget else 0
         with count_spikes(self.network, free_rate) if self.budget else nullcontext() as count:
             outputs = self.model(frames)
-        terms = self.task.loss(outputs, targets, frames.shape[2])
+        terms = task_loss(self.task, self.recipe, outputs, targets, frames.shape[2])
         if self.teacher is not None:
             with torch.no_grad(), self.fabric.autocast():
                 taught = self.teacher(frames)

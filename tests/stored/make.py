@@ -18,7 +18,8 @@ from spikedet.sim.energy import Prices
 from spikedet.spec.events import EventInput, Synapses
 from spikedet.spec.host import Host, Preprocessing
 from spikedet.spec.target import Target
-from spikedet.sw.training.checkpoint import Checkpoint, Description, Epoch, build_network, describe_head, output_names
+from spikedet.sw.training.checkpoint import Checkpoint, Description, Epoch
+from spikedet.sw.training.networks import build_network, describe_head, output_names
 from spikedet.sw.training.recipes import make_recipe
 from spikedet.sw.training.rounding import round_weights
 from tests.api.test_events import HEADER, cell, saved

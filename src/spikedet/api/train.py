@@ -10,6 +10,7 @@ from spikedet.report.files import write_json
 from spikedet.runtime.evaluation import validate
 from spikedet.runtime.model_files import files_behind, target_of
 from spikedet.runtime.training_cost import measure_cost
+from spikedet.spec.host import TaskName
 from spikedet.support import guard
 from spikedet.support.extras import need_pytorch
 from spikedet.support.files import File
@@ -27,6 +28,7 @@ def train(
     data: File,
     output: File,
     *,
+    task: TaskName | None = None,
     model: str | Module | None = None,
     preset: str | None = None,
     weights: File | None = None,
@@ -44,7 +46,8 @@ def train(
 ) -> Trained:
     """Train on a dataset, and leave checkpoints, curves and `model.onnx` in the folder `output`.
 
-    `model` is a scale of SpikeDet or a module of your own. `weights` and `teacher` are checkpoints, or "ships".
+    The `task` follows from the data unless it is stated.
+    `model` is a scale or a module of your own. `weights` and `teacher` are checkpoints, or "ships".
     `keys` are those of a recipe, such as `epochs` or `cycle_budget`, and `intensity`, `time_unit` and `sensor_size`,
     which say how the data is read. The same call again resumes.
     """
@@ -74,7 +77,7 @@ def train(
         loggers=loggers,
         on_start=on_start,
         on_epoch=on_epoch,
-        changes=keys | {"target": str(target) if target else None},
+        changes=keys | {"task": task, "target": str(target) if target else None},
     )
     if json:
         write_json(json, trained.to_json())

@@ -20,6 +20,7 @@ def train(
     /,
     *,
     output: options.Folder,
+    task: Literal["detect", "classify", "segment"] | None = None,
     model: Literal["p", "t", "n", "s", "m", "l", "x"] | None = None,
     epochs: int | None = None,
     preset: str | None = None,
@@ -41,14 +42,15 @@ def train(
     time_unit: options.TimeUnit = None,
     sensor_size: options.SensorSize = None,
 ) -> None:
-    """Train a detector on your data. The same command again resumes.
+    """Train a detector, a classifier or a segmenter on your data. The same command again resumes.
 
     Args:
         data: A data.yaml, a COCO JSON file or a dataset folder.
         output: The folder for checkpoints, curves and model.onnx.
-        model: SpikeDet's scale; p and t are smaller than n.
+        task: It follows from the data unless it is stated.
+        model: The network's scale; p and t are smaller than n.
         epochs: In place of the preset's.
-        preset: laptop (the default on a CPU), ships, or the paper's coco (on a GPU), ssdd, nwpu and gen1.
+        preset: laptop (the default on a CPU), ships, or the paper's coco, ssdd, nwpu, gen1, imagenet and ade20k.
         spike_budget: The spikes for each synapse that training should reach.
         cycle_budget: The cycles that a mean image should take on --target.
         energy_budget: The modelled energy of a mean image on --target, in mJ.
@@ -66,7 +68,7 @@ def train(
     """
     from spikedet.sw.training.recipes import Recipe
 
-    keys = options.stated(model=model, epochs=epochs, spike_budget=spike_budget, front_end=front_end)
+    keys = options.stated(task=task, model=model, epochs=epochs, spike_budget=spike_budget, front_end=front_end)
     keys |= options.stated(
         cycle_budget=cycle_budget, energy_budget=energy_budget, target=target, weight_bits=weight_bits
     )

@@ -30,6 +30,8 @@ class EventInput(BaseModel):
     slices: int = Field(default=4, ge=1, le=MAX_SLICES)
     coarse_slices: int = Field(default=1, ge=1, le=MAX_SLICES)  # these three are for SDA-MTF
     slots: int = Field(default=1, ge=1, le=8)
+    # A recording that is smaller than the frame is padded before the front end, as it is in training, and not after.
+    pads_counts: bool = Field(default=False, exclude_if=lambda pads: not pads)
     mask: Literal["spike", "sigmoid"] = "spike"
     synapses: tuple[Synapses, ...] = ()  # fine, then coarse; a checkpoint has them among its tensors instead
     simulated: bool = False  # trained on simulated events

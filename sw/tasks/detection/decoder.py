@@ -1,12 +1,11 @@
 """A user's own function from a network's outputs to boxes."""
 
-import pkgutil
-import runpy
 from typing import Any
 
 import numpy as np
 
 from spikedet.support.errors import SpikedetError
+from spikedet.support.user_code import load_named
 from spikedet.sw.options import Decoder
 from spikedet.sw.tasks.detection.boxes import Detections
 
@@ -15,13 +14,7 @@ def load_decoder(decoder: Decoder | str | None) -> Decoder | None:
     """Take a function, or one named as `file.py:function` or `module:function`. Only the user ever names one."""
     if not isinstance(decoder, str):
         return decoder
-    place, _, name = (f"{decoder}:decode" if decoder.endswith(".py") else decoder).rpartition(":")
-    try:
-        function = runpy.run_path(place)[name] if place.endswith(".py") else pkgutil.resolve_name(decoder)
-    except Exception as error:
-        raise SpikedetError(
-            f"Cannot load the decoder {decoder} ({error!r}). Name it as FILE.py:FUNCTION or MODULE:FUNCTION."
-        ) from error
+    function = load_named(f"{decoder}:decode" if decoder.endswith(".py") else decoder, "decoder", "FUNCTION")
 
     def guarded(outputs: Any) -> Any:
         try:
