@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Mapping
 
-PORT = re.compile(r"^ *(input|output) (?:signed )?(?:\[(\d+):0\] )?(\w+);", re.MULTILINE)
 TOP = "spikedet_pins"
 
 
-def wrap(verilog: str, top: str) -> str:
-    """Inputs come from a shift register, and outputs are folded into another, so synthesis can remove nothing."""
-    module = re.search(rf"^module {top}\(.*?^endmodule", verilog, re.MULTILINE | re.DOTALL)
-    assert module is not None
+def wrap(verilog: str, top: str, ports: Mapping[str, tuple[str, int]]) -> str:
+    """Inputs come from a shift register, and outputs are folded into another, so synthesis can remove nothing.
+
+    `ports` gives each port's direction and width.
+    """
     used = {"input": 0, "output": 0}
     connections = [".clk(clk)"]
-    for flow, high, name in PORT.findall(module[0]):
+    for name, (flow, width) in ports.items():
         if name != "clk":
-            width = int(high or 0) + 1
             connections.append(f".{name}({flow}s[{used[flow]} +: {width}])")
             used[flow] += width
     return f"""{verilog}

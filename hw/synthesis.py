@@ -103,7 +103,9 @@ def synthesize(
         return Synthesis(family, *counts, flow.units, cells)
     # Without this purge of aliases, Yosys 0.71 fails an assertion of its own on the wrapped neuron.
     purged = replace(flow, command=f"hierarchy -top {pin_wrapper.TOP}; proc; flatten; opt_clean -purge; {flow.command}")
-    wrapped = netlist_folder(pin_wrapper.wrap(verilog, top), pin_wrapper.TOP, purged, progress)
+    ports = json.loads((netlist / "design.json").read_text())["modules"][top]["ports"]
+    shapes = {name: (port["direction"], len(port["bits"])) for name, port in ports.items()}
+    wrapped = netlist_folder(pin_wrapper.wrap(verilog, top, shapes), pin_wrapper.TOP, purged, progress)
     return Synthesis(family, *counts, flow.units, cells, DEVICE, _routed_mhz(wrapped, route_at_mhz, progress))
 
 

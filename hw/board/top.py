@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pkgutil
-import re
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,8 +14,8 @@ from amaranth.lib.cdc import FFSynchronizer
 
 from spikedet.hw.board import sdram, system
 from spikedet.hw.board.pll import Pll
-from spikedet.hw.ram import RAM_VERILOG
-from spikedet.hw.verilog import block_verilog, convert, generator_sources
+from spikedet.hw.netlist import build_netlist
+from spikedet.hw.verilog import block_verilog, generator_sources, modules_of
 from spikedet.hw.yowasp import builtin_yosys, require_package
 from spikedet.spec import link
 from spikedet.spec.board import Board
@@ -62,12 +61,10 @@ def design(board: Board, target: Target, baud: float = link.BAUD) -> Design:
 
     def fill(folder: Path) -> None:
         with builtin_yosys():
-            files = platform.prepare(Top(board, pll), TOP, debug_verilog=True).files
-        # Comments and `src` attributes hold this machine's paths.
-        top = re.sub(r'/\*.*?\*/|\(\* src = ".*?" \*\)', "", files[f"{TOP}.debug.v"])
-        logic = convert(system.System(board, target.clock_mhz, baud), system.MODULE)
+            files = platform.prepare(Top(board, pll), TOP, debug_verilog=True, emit_src=False).files
+        logic = modules_of(build_netlist(system.System(board, target.clock_mhz, baud), system.MODULE))
         # The core brings the RAM module.
-        (folder / "board.v").write_text(top + logic.replace(RAM_VERILOG, ""), encoding="utf-8")
+        (folder / "board.v").write_text(files[f"{TOP}.debug.v"] + logic, encoding="utf-8")
         (folder / "board.lpf").write_text(files[f"{TOP}.lpf"], encoding="utf-8")
 
     folder = cached_folder("boards", (board, pll, float(baud), sources, versions), fill)

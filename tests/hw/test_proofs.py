@@ -100,7 +100,7 @@ def test_each_byte_reaches_its_slice_and_each_port_serves_one(tmp_path):
 
 FAULTS = {
     "a slice skips a spike": (lambda: picker(0), r"spikes - 1'h1", "spikes - 2'h2"),
-    "a position ends early": (lambda: pacer(0, 3), r"left == 2'h2", "left == 2'h3"),
+    "a position ends early": (lambda: pacer(0, 3), r"(left == \d+'h)2\b", r"\g<1>3"),
 }
 
 

@@ -46,11 +46,33 @@ def test_is_ascii_with_plain_port_names_and_no_paths(design):
     assert text.isascii()
     assert not re.search(r"\w/\w+/|\.py\b|\.cc\b", text)
     (ports,) = re.findall(rf"^module {design.stem}\((.*?)\);", text, re.MULTILINE | re.DOTALL)
-    assert all(re.fullmatch(r"[a-z]+(_[a-z0-9]+)*", port.strip()) for port in ports.split(","))
+    assert all(re.fullmatch(r"[a-z]+(_[a-z0-9]+)*", port.split()[-1]) for port in ports.split(","))
 
 
-def test_initial_values_can_all_be_taken_out(design):
-    assert not re.search(r"^ *(reg [^;]*=|initial begin)", without_initial_values(design.read_text()), re.MULTILINE)
+def test_no_signal_is_only_numbered(design):
+    assert not re.search(r"\$(?!(un)?signed\()", design.read_text())
+
+
+def test_initial_values_can_all_be_taken_out(tmp_path):
+    def initialised(verilog):
+        (tmp_path / "core.v").write_text(verilog)
+        script = "read_verilog core.v; proc; select -list a:init"
+        return [
+            line
+            for line in run_tool("yosys", ["-p", script], tmp_path).splitlines()
+            if line.startswith("spikedet_core")
+        ]
+
+    verilog = block_verilog("core", TINY)
+    assert len(initialised(verilog)) > 100
+    assert all(line.endswith("/time_zero") for line in initialised(without_initial_values(verilog)))
+
+
+def test_the_files_of_all_blocks_can_share_a_design():
+    modules = [
+        name for block in get_args(Block) for name in re.findall(r"(?m)^module ([^ (]+)", block_verilog(block, TINY))
+    ]
+    assert len(modules) == len(set(modules))
 
 
 def test_the_core_opens_with_its_register_map():
