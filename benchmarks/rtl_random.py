@@ -2,13 +2,15 @@
 
     python -m benchmarks.rtl_random [--networks 500] [--skip TARGETS]
 
-It stops at the first difference. Half of the networks are lean.
+It stops at the first difference. Half of the networks are lean, and a third are not fused, so that more of
+their tensors go through the codec.
 Each network runs a random frame, and every other one a silent or a full one too.
 """
 
 import argparse
 from itertools import count
 
+from spikedet.compiler.schedule import search
 from spikedet.sim.rtl.backend import RtlSimulator
 from tests.hw.programs import random_program
 from tests.networks import random_inputs, random_target
@@ -24,6 +26,7 @@ SHOWN = (
     "burst_beats",
     "accumulator_bits",
     "spike_buffer_bytes",
+    "spike_banks",
 )
 
 
@@ -32,7 +35,7 @@ def main():
     parser.add_argument("--networks", type=int, default=500)
     parser.add_argument("--skip", type=int, default=0, help="leave out the first targets, to go on with a run")
     options = parser.parse_args()
-    networks, cycles = 0, []
+    networks, coded, cycles, fused = 0, 0, [], search.MAX_FUSED_STAGES
     targets = map(random_target, count())
     for index, lanes in enumerate(LANES):
         target = next(target for target in targets if target.lanes == lanes)
@@ -41,15 +44,17 @@ def main():
         print(", ".join(f"{key} {getattr(target, key)}" for key in SHOWN), end=": seeds", flush=True)
         for seed in range(index, options.networks, len(LANES)):
             print("", seed, end="", flush=True)
+            search.MAX_FUSED_STAGES = 1 if seed % 3 == 0 else fused
             program = random_program(
                 seed, target.model_copy(update={"dram_latency": LATENCIES[seed % len(LATENCIES)]}), lean=seed % 2
             )
             networks += 1
-            rtl = RtlSimulator(program, seed=seed)
+            coded += bool(program.schedule.coded)
+            rtl = RtlSimulator(program, quick=True, seed=seed)
             for kind in ("random", *[(), ("silent",), (), ("full",)][seed // len(LANES) % 4]):
                 cycles.append(rtl.run(random_inputs(program.network, seed, kind)).cycles)
         print()
-    print(f"Equal on {networks} networks: {len(cycles)} frames, {sum(cycles):,} cycles.")
+    print(f"Equal on {networks} networks, {coded} of them with coded tensors: {len(cycles)} frames, {sum(cycles):,} cycles.")
 
 
 if __name__ == "__main__":
