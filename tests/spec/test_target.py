@@ -56,3 +56,8 @@ def test_an_unknown_name_lists_the_known_ones():
 def test_only_what_changes_a_program_changes_the_signature():
     assert Target(dram_latency=7, clock_mhz=50, burst_beats=4).signature == Target().signature
     assert len({Target().signature, Target(lanes=64).signature, Target(sram_kib=128).signature}) == 3
+
+
+def test_the_columns_follow_the_neurons(tmp_path):
+    """Such a file suited 0.1.0, whose default had 32 columns."""
+    assert loaded(tmp_path, "neurons = 32").columns == 32

@@ -76,14 +76,14 @@ class Target(BaseModel):
         lambda keys: max(8, keys["dram_bytes_per_cycle"]), ge=4, le=64, description="Width of the AXI4 data bus"
     )
     burst_beats: PowerOfTwo = Field(default=16, ge=1, le=256, description="Longest AXI4 burst")
+    neurons: PowerOfTwo = _derived(
+        lambda keys: keys["lanes"] // MAX_PORTS, ge=1, description="Neurons that fire in one cycle"
+    )
     columns: PowerOfTwo = _derived(
-        lambda keys: max(16, min(keys["lanes"], keys["bus_bytes"]), keys["lanes"] // MAX_PORTS),
+        lambda keys: min(max(16, keys["bus_bytes"], keys["neurons"], keys["lanes"] // MAX_PORTS), keys["lanes"], 256),
         ge=4,
         le=256,
         description="The array's narrowest shape: this many outputs, fed by lanes ÷ columns spikes in a cycle",
-    )
-    neurons: PowerOfTwo = _derived(
-        lambda keys: min(keys["columns"], keys["lanes"] // 8), ge=1, description="Neurons that fire in one cycle"
     )
     pipelined: int = Field(default=0, ge=0, le=1, description="1 adds the pipeline registers that an FPGA needs")
     accumulator_bits: int = Field(default=32, ge=16, le=32, description="Width of a sum")
