@@ -1,47 +1,37 @@
-"""Train the three front ends alike on simulated events, and score their programs: clean, noisy and resliced.
+"""Time one sample through each front end and one detector behind it, as SDA's supplement does.
 
-python benchmarks/event_front_ends.py IMAGES START.safetensors FOLDER [FRONT_END...]
+python benchmarks/event_front_ends.py RECORDING
 
-IMAGES is a labelled dataset, and START a model of those images to start from. What FOLDER already holds is kept.
+The weights are untrained. The front ends run on the host in NumPy, and DASNN-S in PyTorch.
 """
 
-import json
 import sys
-from pathlib import Path
+import time
+import timeit
 
-import spikedet
+import torch
 
-RECIPE = {"preset": "ships", "epochs": 1, "spike_budget": 0, "crop": 128, "learning_rate": 0.004}
-SECOND_PASS = {"crop": 160, "learning_rate": 0.003, "seed": 1}
-SLICING = {"window_ms": 40, "slices": 4, "coarse_slices": 2, "slots": 2}
-CONDITIONS = {
-    "Clean, 4 slices of 10 ms": {},
-    "Random noise, 1 event for each real one": {"noise": "random"},
-    "Background of another scene": {"noise": "background"},
-    "4 slices of 5 ms": {"slicing": {"window_ms": 20}},
-    "4 slices of 20 ms": {"slicing": {"window_ms": 80}},
-}
-LEARNED = {"8 slices of 5 ms": {"slicing": {"slices": 8}}}
-EXTRA = {"counts": {}, "sda": LEARNED, "sda-mtf": LEARNED | {"Sigmoid mask": {"slicing": {"mask": "sigmoid"}}}}
+from spikedet import events, nn
 
-images, start, folder, *chosen = sys.argv[1:]
-data = Path(folder, "events")
-if not data.exists():
-    spikedet.simulate_events(images, data)
+FRONT_ENDS = {"counts": {"slices": 4}, "eas": {"slices": 4}, "sda": {"slices": 12}}
+FRONT_ENDS["sda-mtf"] = {"slices": 12, "coarse_slices": 4, "slots": 3}
+GEN1_FRAME = 256, 320
 
-print("| Front end | Condition | mAP50 | mAP50:95 | Core, paper mJ | Core, total mJ | Front end, mJ |")
-print("|---" * 7 + "|")
-for front_end in chosen or EXTRA:
-    run = Path(folder, front_end)
-    if not (run / "model.onnx").exists():
-        first = spikedet.train(data, f"{run}-first", front_end=front_end, weights=start, **RECIPE, **SLICING)
-        spikedet.train(data, run, front_end=front_end, weights=first.checkpoint, **RECIPE | SECOND_PASS, **SLICING)
-    program = spikedet.compile(run / "model.onnx", run / "model.spk").program
-    for condition, options in (CONDITIONS | EXTRA[front_end]).items():
-        file = run / f"{condition}.json"
-        if not file.exists():
-            spikedet.eval(program, data, json=file, **options)
-        result = json.loads(file.read_text())
-        scores = (f"{100 * result[key]:.1f}" for key in ("map50", "map50_95"))
-        energies = result["energy_mj"]["paper"], result["energy_mj"]["total"], result["front_end_cost"]["energy_mj"]
-        print("|", " | ".join([front_end, condition, *scores, *(f"{mj:.3f}" for mj in energies)]), "|", flush=True)
+
+def milliseconds(work):
+    return 1000 * min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3))
+
+
+recording = events.open_recording(sys.argv[1])
+end, window_us = recording.summary.last_us, min(240_000, recording.summary.duration_us + 1)
+(window,) = events.windows(recording, [end], window_us)
+print(f"{len(window):,} events in {window_us / 1000:.0f} ms, of which {GEN1_FRAME} pixels are counted")
+for name, keys in FRONT_ENDS.items():
+    settings = nn.EventFrontEnd(events.EventInput(front_end=name, window_us=window_us, **keys)).describe()
+
+    def front_end(settings=settings):
+        events.to_pixels(settings, events.count_slices(window, end, settings, GEN1_FRAME[::-1]))
+
+    print(f"{name}: {milliseconds(front_end):.1f} ms")
+detector, frame = nn.DASNN("s").eval().requires_grad_(False), torch.rand(1, 2, *GEN1_FRAME)
+print(f"DASNN-S: {milliseconds(lambda: detector(frame)):.0f} ms")

@@ -2,8 +2,8 @@
 
     python examples/paper_claims.py DATA -o runs/claims
 
-It trains scale t on 128² crops of grey images at 256², which takes 35 minutes of one core on SSDD. Run it again to
-carry on where it stopped.
+It trains scale t on 128² crops of grey images at 256², which takes about two minutes of one core for each run on SSDD.
+Run it again to carry on where it stopped.
 """
 
 import argparse
@@ -29,6 +29,11 @@ VARIANTS = {
     "no-global-mixer": ({"window": 8, "attention": "no_global"}, 44.4),
     "no-local-amplifier": ({"window": 8, "attention": "no_local"}, 44.4),
     "with-key": ({"window": 8, "attention": "with_key"}, 44.7),
+    "sdsa1": ({"window": 8, "attention": "sdsa1"}, 41.5),
+    "sdsa3": ({"window": 8, "attention": "sdsa3"}, 44.2),
+    "qkta": ({"window": 8, "attention": "qkta"}, 44.1),
+    "qkca": ({"window": 8, "attention": "qkca"}, 43.9),
+    "ilif-4": ({"neuron": "ilif", "window": 4}, None),
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -68,7 +68,7 @@ class ScoringOptions:
 
     def check(self) -> None:
         if self.protocol not in (None, *get_args(Protocol)) or self.noise not in (None, *get_args(Noise)):
-            raise SpikedetError("The protocol is gen1 or none, and the noise is random, background or mixed.")
+            raise SpikedetError("The protocol is gen1 or none, and the noise is random, background, still or mixed.")
         if not 0 <= self.noise_level <= MAX_LEVEL:
             raise SpikedetError(
                 f"The noise level is 0 to {MAX_LEVEL} random events for each real one, not {self.noise_level}."

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from spikedet.api.compare import compare
     from spikedet.api.compile import compile
     from spikedet.api.demo import demo
+    from spikedet.api.eigencam import eigencam
     from spikedet.api.energy import energy
     from spikedet.api.eval import eval
     from spikedet.api.explore import explore
@@ -31,6 +32,7 @@ __all__ = [
     "compare",
     "compile",
     "demo",
+    "eigencam",
     "energy",
     "eval",
     "explore",

@@ -24,6 +24,10 @@ def _channel_rates(values: Tensor, axis: int, sampled: bool, scale: int = 1) -> 
     return _SET_BITS.to(values.device).index_select(0, integers.flatten()).view(rows.shape).mean(0)
 
 
+def mean_set_bits(spikes: Tensor) -> float:
+    return float(_channel_rates(spikes, 1, sampled=False).mean())
+
+
 class _Counted(torch.autograd.Function):
     """Passes spikes on, with their mean set bits. That mean takes the gradient of mean(log(1 + value)).
 

@@ -1,13 +1,14 @@
 """Event front ends that train with the detector. `spikedet.sw.events` runs the same ones without PyTorch."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from spikedet.spec.events import KERNEL_SHAPE, POLARITIES, EventInput, Synapses
-from spikedet.sw.events.aggregation import GatedNeurons, aggregate, rails
+from spikedet.sw.events.aggregation import THRESHOLD, GatedNeurons, aggregate, eas_synapses, rails, split_weights
 from spikedet.sw.events.front_end import TIME_STEPS
 from spikedet.sw.nn.neuron import TELIF
 from spikedet.sw.nn.streaming import fire
@@ -39,35 +40,64 @@ class GateSynapses(nn.Module):
         return functional.conv2d(inputs, kernel, self.bias, padding=1).to(counts.dtype).chunk(3, 1)
 
 
+class EasSynapses(nn.Module):
+    """The four 5×5 convolutions of EAS-SNN's sampler. The current starts as the counts, so that neurons fire."""
+
+    def __init__(self, settings: EventInput) -> None:
+        super().__init__()
+        self.settings = settings
+        kernels = [nn.init.kaiming_uniform_(torch.empty(shape), math.sqrt(5)) for shape in settings.kernel_shapes]
+        kernels[0][:POLARITIES, :, 2, 2] += torch.eye(POLARITIES)
+        kernels[1][POLARITIES:, :POLARITIES, 2, 2] += torch.eye(POLARITIES)
+        self.kernel = nn.Parameter(torch.cat([kernel.flatten() for kernel in kernels]))
+        self.bias = nn.Parameter(torch.zeros(sum(map(len, kernels))))
+
+    def forward(self, counts: Tensor, spikes: Tensor) -> tuple[Tensor, ...]:
+        weights = split_weights(self.settings, self.kernel, self.bias)
+        results = eas_synapses(partial(functional.conv2d, padding=2), weights, counts, spikes)
+        return tuple(each.to(counts.dtype) for each in results)
+
+
 class EventFrontEnd(nn.Module):
     """Turns counts (N × 2·slices × H × W, the newest slice first) into the spike trains that a detector takes."""
 
     def __init__(self, settings: EventInput) -> None:
         super().__init__()
         self.settings = settings
-        self.synapses = nn.ModuleList(GateSynapses() for _ in range(settings.layers))
+        make = partial(EasSynapses, settings) if settings.front_end == "eas" else GateSynapses
+        self.synapses = nn.ModuleList(make() for _ in range(settings.layers))
+        side = settings.threshold_side
+        self.thresholds = (
+            nn.Parameter(torch.full((settings.layers, POLARITIES * side * side), THRESHOLD)) if side else None
+        )
         self.output = TELIF(TIME_STEPS)
 
     @property
-    def layers(self) -> list[GateSynapses]:
-        return [layer for layer in self.synapses if isinstance(layer, GateSynapses)]
+    def layers(self) -> list[GateSynapses | EasSynapses]:
+        return [layer for layer in self.synapses if isinstance(layer, GateSynapses | EasSynapses)]
 
     def represent(self, counts: Tensor) -> list[Tensor]:
-        """The maps before rounding. Training always masks with the sigmoid."""
-        settings = self.settings.model_copy(update={"mask": "sigmoid"}) if self.training else self.settings
-        layers = [GatedNeurons(synapses, torch.sigmoid, fire) for synapses in self.synapses]
+        """The maps before rounding. Where inference masks with the spike, training does with the sigmoid."""
+        soft = self.training and self.settings.mask == "spike"
+        settings = self.settings.model_copy(update={"mask": "sigmoid"}) if soft else self.settings
+        layers = [GatedNeurons(synapses, torch.sigmoid, fire, leak=settings.leak) for synapses in self.synapses]
+        for layer, thresholds in zip(layers, () if self.thresholds is None else self.thresholds, strict=False):
+            square = thresholds.view(POLARITIES, settings.threshold_side, -1)
+            layer.threshold = square[:, : counts.shape[2], : counts.shape[3]]
         return aggregate(settings, [each.contiguous() for each in counts.split(POLARITIES, 1)], layers)
 
     def forward(self, counts: Tensor) -> Tensor:
         if not self.synapses:
             return counts.view_as(counts)
-        spikes = self.output(torch.cat(rails(self.settings, self.represent(counts)), 1))
-        return spikes.contiguous(memory_format=torch.channels_last)
+        maps = torch.cat(rails(self.settings, self.represent(counts)), 1)
+        return (maps if self.settings.real else self.output(maps)).contiguous(memory_format=torch.channels_last)
 
     def describe(self) -> EventInput:
         """The settings with the present weights, for the host."""
+        thresholds = [[]] * len(self.layers) if self.thresholds is None else self.thresholds.tolist()
         learned = (
-            Synapses(kernel=tuple(layer.kernel.tolist()), bias=tuple(layer.bias.tolist())) for layer in self.layers
+            Synapses(kernel=tuple(layer.kernel.tolist()), bias=tuple(layer.bias.tolist()), thresholds=tuple(own))
+            for layer, own in zip(self.layers, thresholds, strict=True)
         )
         return self.settings.model_copy(update={"synapses": tuple(learned)})
 

@@ -1,4 +1,4 @@
-"""Neurons that fire step by step as their input arrives: vanilla LIF, and TE-LIF's equation read literally.
+"""Neurons that fire step by step as their input arrives: LIF, parametric LIF, and TE-LIF's equation read literally.
 
 They are here to be compared with `TELIF`, which integrates its whole window first.
 """
@@ -48,6 +48,37 @@ class LIF(nn.Module):
             membrane = torch.add(self.leak * held, current, alpha=weight)
             spikes.append(fire(membrane / weight - self.threshold))
             held = membrane.sub(spikes[-1], alpha=self.threshold * weight)
+        return torch.cat(spikes)
+
+
+class _FireAtan(torch.autograd.Function):
+    """A step at zero, whose surrogate derivative is that of an arctangent: 1 ÷ (1 + (π·excess)²)."""
+
+    @staticmethod
+    def forward(ctx: Any, excess: Tensor) -> Tensor:
+        ctx.save_for_backward(excess)
+        return (excess >= 0).to(excess.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return gradient / (1 + (torch.pi * ctx.saved_tensors[0]).square())
+
+
+class PLIF(nn.Module):
+    """Parametric LIF: u = λ·h + x;  s = [u ≥ 1];  h = u − s, with λ = 1 − σ(w) learned. Steps lie as for `LIF`."""
+
+    def __init__(self, window: int = 3) -> None:
+        super().__init__()
+        self.window, self.w = window, nn.Parameter(torch.zeros(()))
+
+    def forward(self, currents: Tensor) -> Tensor:
+        leak, held, spikes = 1 - self.w.sigmoid(), None, []
+        for current in currents.chunk(self.window):
+            membrane = current if held is None else leak * held + current
+            spikes.append(
+                _FireAtan.apply(membrane - 1) if membrane.requires_grad else (membrane >= 1).to(current.dtype)
+            )
+            held = membrane - spikes[-1]
         return torch.cat(spikes)
 
 

@@ -36,7 +36,7 @@ def cut_tiles(image: Pixels, size: tuple[int, ...], preprocessing: Preprocessing
     (height, width), (rows, columns) = size, image.shape[:2]
 
     def tile(pixels: np.ndarray, top: int, left: int, scale: tuple[float, float], offset: tuple[int, int]) -> Tile:
-        padded = np.full((height, width, pixels.shape[2]), preprocessing.pad_value, np.uint8)
+        padded = np.full((height, width, pixels.shape[2]), preprocessing.pad_value, pixels.dtype)
         padded[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
         return Tile(to_frame(padded, preprocessing), scale, offset, time_step)
 

@@ -151,7 +151,8 @@ class Checkpoint:
                     f"{self.path} holds the weights of a network defined in Python. Use the model.onnx beside it, "
                     "or build that network and pass it as `network`."
                 )
-            module = build_network(self.description.recipe, len(self.description.host.names), self.description.shape[0])
+            host = self.description.host
+            module = build_network(self.description.recipe, len(host.names), self.description.shape[0], host.events)
         if self.description.host.events and not isinstance(module, EventDetector):
             module = EventDetector(self.description.host.events, module)
         try:

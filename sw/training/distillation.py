@@ -16,7 +16,10 @@ from spikedet.sw.training.checkpoint import Checkpoint
 def load_teacher(teacher: Checkpoint, host: Host, channels: int) -> nn.Module:
     """Check that a checkpoint can teach a student that has this host and these input channels."""
     theirs = teacher.description
+    if any(each.head and each.head.kind == "yolox" for each in (theirs.host, host)):
+        raise SpikedetError("A network with YOLOX's head can neither teach nor be taught. Leave `teacher` out.")
     for what, its, ours in [
+        ("task", theirs.host.task or "detect", host.task or "detect"),
         ("classes", theirs.host.names, host.names),
         ("input channels", theirs.shape[0], channels),
         (

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -34,14 +35,17 @@ def event_input(samples: Sequence[EventSample], recipe: Recipe) -> EventInput:
     front_end = recipe.front_end or "counts"
     history_ms = max(1, math.ceil(max(sample.history_us for sample in samples) / 1000 - SLIVER))
     usual_ms = MAX_WINDOW_US // 1000 if recipe.task == "classify" else PAPER_WINDOW_MS
-    fused = {"coarse_slices": recipe.coarse_slices, "slots": recipe.slots} if front_end == "sda-mtf" else {}
+    fused = recipe.model_dump(include={"coarse_slices", "slots", "mask"}) if front_end == "sda-mtf" else {}
     try:
         return EventInput(
             front_end=front_end,
             window_us=round(1000 * (recipe.window_ms or min(usual_ms, history_ms))),
-            slices=recipe.slices or (4 if front_end == "counts" else 12),
+            slices=recipe.slices or (4 if front_end in ("counts", "eas") else 12),
+            frames=recipe.frames,
+            real=recipe.is_from_sda and recipe.stem != "spiking" and front_end != "counts",
+            leak=recipe.leak if front_end.startswith("sda") else 0,
             simulated=any(sample.simulated for sample in samples),
-            **fused,  # type: ignore[arg-type]
+            **fused,
         )
     except ValidationError as error:
         raise SpikedetError(f"That front end cannot be: {describe(error)}.") from error
@@ -52,6 +56,8 @@ def event_framing(samples: Sequence[EventSample], recipe: Recipe) -> Framing:
     events = event_input(samples, recipe)
     framing = native_framing(samples, recipe, events.channels)
     crops = fits_a_crop(samples, recipe) if recipe.native is None else recipe.native
+    if recipe.learned_thresholds:
+        events = events.model_copy(update={"threshold_side": max(framing.shape[1:])})
     return replace(
         framing,
         preprocessing=framing.preprocessing.model_copy(update={"divisor": 1.0}),
@@ -88,6 +94,10 @@ class EventPictures(Pictures):
         counts = CountCache(self.samples, self.framing.events)
         newest = (np.maximum(*counts[index].transpose(2, 0, 1)[:2]) for index in range(len(self.samples)))
         return counts, CropSampler(self.samples, newest)
+
+    def _place_crop(self, rng: np.random.Generator, sampler: CropSampler, *place: Any, **keys: Any) -> Any:
+        index, linear, shift = super()._place_crop(rng, sampler, *place, **keys)
+        return (index, np.eye(2), np.zeros(2)) if self.recipe.learned_thresholds else (index, linear, shift)
 
     def _recoloured(self, rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
         return pixels

@@ -32,6 +32,7 @@ def inherited_keys(start: Checkpoint | None, preset: str, changes: dict[str, Any
     kept["channels"] = None if events else start.description.shape[0]
     if events and changes.get("front_end", events.front_end) == events.front_end:
         kept |= events.model_dump(include={"front_end", "slices", "coarse_slices", "slots"})
+        kept |= start.description.recipe.model_dump(include={"frames", "mask", "leak", "learned_thresholds"})
         kept["window_ms"] = events.window_us / 1000
     for key in ("model", "attention", "channels"):
         if str(changes.get(key, kept[key])) != str(kept[key]):

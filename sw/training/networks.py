@@ -7,13 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spikedet.spec.host import Head, Level, TaskName
+from spikedet.spec.events import EventInput
+from spikedet.spec.host import YOLOX_BOX_CHANNELS, Head, Level, TaskName
 from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.support.errors import SpikedetError
 from spikedet.support.user_code import load_named
 from spikedet.sw.nn.classifier import SpikeClassifier
+from spikedet.sw.nn.dasnn import DASNN
 from spikedet.sw.nn.detector import SpikeDet
 from spikedet.sw.nn.neuron import ILIF, replace_neurons
+from spikedet.sw.nn.rvt import MOST_COUNTS, RVT
 from spikedet.sw.nn.segmenter import SpikeSegmenter
 from spikedet.sw.nn.streaming import LIF, TimeStepped
 from spikedet.sw.tasks.choosing import TASKS
@@ -27,9 +30,20 @@ NETWORKS: dict[TaskName, Callable[..., nn.Module]] = {
 
 
 def build_network(
-    architecture: Architecture, classes: int, channels: int, own_attention: type[nn.Module] | None = None
+    architecture: Architecture,
+    classes: int,
+    channels: int,
+    events: EventInput | None = None,
+    own_attention: type[nn.Module] | None = None,
 ) -> nn.Module:
     window, neuron = architecture.window, architecture.neuron
+    family, _, scale = architecture.model.partition("-")
+    if family == "dasnn":
+        slots = events.slots if events and events.front_end == "sda-mtf" else 1
+        return DASNN(scale, classes, channels, window=window, slots=slots, spiking_stem=architecture.stem == "spiking")
+    if family == "rvt":
+        frames, counted = (events.frames, not events.layers) if events else (1, False)
+        return RVT(classes, channels, frames=frames, most_counts=MOST_COUNTS if counted else None)
     network = NETWORKS[architecture.task](
         architecture.model,
         classes,
@@ -85,12 +99,14 @@ def describe_head(network: nn.Module, channels: int, side: int, classes: int) ->
     outputs = _trial_outputs(network, channels, side)
     shapes = [tuple(output.shape[1:]) for output in outputs] if isinstance(outputs, tuple | list) else []
     if shapes and all(len(shape) == 3 for shape in shapes):
-        bins, grids = shapes[0][0] // 4, list(dict.fromkeys(shape[1] for shape in shapes))
-        if bins > 1 and shapes == [(depth, grid, grid) for grid in grids for depth in (4 * bins, classes)]:
+        boxes, grids = shapes[0][0], list(dict.fromkeys(shape[1] for shape in shapes))
+        if shapes == [(depth, grid, grid) for grid in grids for depth in (boxes, classes)]:
             strides = [side // grid for grid in grids]
-            return Head(
-                levels=tuple(Level(stride=s, boxes=f"boxes_{s}", scores=f"scores_{s}") for s in strides), bins=bins
-            )
+            levels = tuple(Level(stride=s, boxes=f"boxes_{s}", scores=f"scores_{s}") for s in strides)
+            if boxes == YOLOX_BOX_CHANNELS:
+                return Head(kind="yolox", levels=levels, nms_iou=getattr(network, "nms_iou", DASNN.nms_iou))
+            if boxes > 4 and boxes % 4 == 0:
+                return Head(levels=levels, bins=boxes // 4)
     raise SpikedetError(
         f"To train on {classes} classes, a network returns box logits (4·bins × H × W) and class logits "
         f"({classes} × H × W) for each stride; this one returns {shapes or type(outputs).__name__}. "

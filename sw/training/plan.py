@@ -58,7 +58,7 @@ class Plan:
             "task": recipe.task,
             "preset": self.preset,
             "scale": None if own else recipe.model,
-            "window": None if own or recipe.neuron == "relu" else recipe.window,
+            "window": None if own or recipe.neuron == "relu" or recipe.model == "rvt-t" else recipe.window,
             "parameters": sum(parameter.numel() for parameter in self.network.parameters()),
             "weight_bits": recipe.weight_bits,
             "channels": framing.shape[0],
@@ -111,7 +111,9 @@ def make_plan(
     framing = _choose_framing(dataset.train, recipe, intensity, of_events)
     torch.manual_seed(recipe.seed)
     classes, channels = len(dataset.names), framing.shape[0]
-    fresh = build_network(recipe, classes, channels, own_attention) if own_network is None else own_network
+    fresh = (
+        build_network(recipe, classes, channels, framing.events, own_attention) if own_network is None else own_network
+    )
     own_network = fresh if own_attention else own_network
     network = starting_network(fresh, start, recipe, dataset.names, framing)
     core = without_front_end(network)

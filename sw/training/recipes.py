@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from spikedet.spec.events import FrontEndName
+from spikedet.spec.events import FrontEndName, MaskName
 from spikedet.spec.host import TaskName
 from spikedet.spec.neuron import MAX_WINDOW
 from spikedet.support.errors import SpikedetError
@@ -22,7 +22,7 @@ from spikedet.support.validation import describe
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
 Channels = Annotated[Literal[1, 3], BeforeValidator(lambda value: {"1": 1, "3": 3}.get(str(value), value))]
-ModelName = Literal["p", "t", "n", "s", "m", "l", "x"]
+ModelName = Literal["p", "t", "n", "s", "m", "l", "x", "dasnn-t", "dasnn-s", "dasnn-m", "rvt-t"]
 MOST_UNARY_STEPS = 255
 
 
@@ -51,11 +51,19 @@ class Architecture(Settings):
     neuron: NeuronName = "telif"
     attention: AttentionName = "full"
     pooling: Literal["mean", "sum"] = "mean"
+    stem: Literal["silu", "spiking"] = "silu"  # This is DASNN's.
+
+    @property
+    def is_from_sda(self) -> bool:
+        """DASNN and RVT are the detectors of SDA's paper, with neurons and attention of their own."""
+        return "-" in self.model
 
     @model_validator(mode="after")
-    def _window_fits_the_neuron(self) -> Self:
+    def _consistent(self) -> Self:
         if self.window > MAX_WINDOW and self.neuron != "ilif":
             raise ValueError(f"window is at most {MAX_WINDOW}, unless the neuron is ilif")
+        if self.is_from_sda and (self.task, self.neuron, self.attention) != ("detect", "telif", "full"):
+            raise ValueError(f"{self.model} is a detector with its own neuron and attention")
         return self
 
 
@@ -76,11 +84,15 @@ class Recipe(Architecture):
     size: Side | None = 640
     crop: Side = 224
 
-    front_end: FrontEndName | None = None  # these five are for recordings: docs/events.md
+    front_end: FrontEndName | None = None  # These are for recordings: docs/events.md
     window_ms: PositiveFloat | None = None
     slices: PositiveInt | None = None
     coarse_slices: PositiveInt = 4
     slots: PositiveInt = 3
+    frames: PositiveInt = 1
+    mask: MaskName = "spike"
+    leak: Share = 0.0
+    learned_thresholds: bool = False
 
     epochs: PositiveInt = 600
     least_epoch: int = Field(0, ge=0)
@@ -154,6 +166,7 @@ _LAPTOP: dict[str, Any] = {
 _PAPER_OVERHEAD: dict[str, Any] = {"model": "m", "epochs": 300, "optimizer": "adamw", "mixup": 0.15, "copy_paste": 0.4}
 _NO_AUGMENTATION = dict.fromkeys(("mosaic", "mixup", "zoom", "translate", "flip", "hue", "saturation", "brightness"), 0)
 _PAPER_BACKBONE: dict[str, Any] = _NO_AUGMENTATION | {"model": "m", "optimizer": "adamw", "flip": 0.5}
+_SDA_DETECTOR: dict[str, Any] = _PAPER_BACKBONE | {"weight_decay": 0, "zoom": 0.3, "stretch": 0.13}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "laptop": _LAPTOP | {"least_epoch": 1200},
@@ -164,6 +177,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     "gen1": _NO_AUGMENTATION
     | {"model": "m", "epochs": 50, "batch": 160, "size": 320, "learning_rate": 0.02, "final_rate": 0.2}
     | {"warmup_epochs": 10, "weight_decay": 0.00125, "window_ms": 2500, "warmup_bias_rate": 0.1},
+    "dasnn": _SDA_DETECTOR
+    | {"model": "dasnn-m", "window": 3, "front_end": "sda", "epochs": 40, "batch": 24, "learning_rate": 0.002}
+    | {"schedule": "cosine", "warmup_epochs": 0},
+    "rvt": _SDA_DETECTOR
+    | {"model": "rvt-t", "window_ms": 300, "slices": 60, "frames": 6, "coarse_slices": 5, "epochs": 44, "batch": 8}
+    | {"learning_rate": 0.0002, "final_rate": 0.0001, "warmup_epochs": 0.22},
     "laptop-classify": _LAPTOP
     | _NO_AUGMENTATION
     | {"task": "classify", "epochs": 60, "least_epoch": 1200, "batch": 48, "device_batch": 48, "validations": 5}
@@ -204,8 +223,10 @@ def make_recipe(preset: str, **changes: Any) -> Recipe:
     if "epochs" in changes:
         changes.setdefault("least_epoch", 0)  # someone who counts epochs means passes over the data
     keys = dict(PRESETS[preset])
-    if changes.get("front_end") not in (None, "counts"):
+    if preset == "gen1" and changes.get("front_end") not in (None, "counts"):
         keys.pop("window_ms", None)  # The other front ends have a paper of their own, with a shorter window.
+    if (preset, changes.get("model")) == ("coco", "x"):
+        keys["batch"] = 64
     if str(changes.get("weight_bits", 8)) != "8":
         keys["settling"] = NARROW_WEIGHTS_SETTLING
     try:
@@ -214,6 +235,9 @@ def make_recipe(preset: str, **changes: Any) -> Recipe:
         raise SpikedetError(f"That recipe cannot be: {describe(error)}.") from error
     if recipe.neuron == "relu" and recipe.budgeted:
         raise SpikedetError("The ReLU twin has no spikes to budget. Set spike_budget to 0.")
-    if recipe.neuron == "lif" and recipe.budgeted:
-        raise SpikedetError("Budgets count the spikes of integer neurons, and LIF is not one. Set spike_budget to 0.")
-    return recipe
+    if (recipe.neuron == "lif" or recipe.is_from_sda) and recipe.budgeted:
+        raise SpikedetError("Budgets count the spikes of TE-LIF and I-LIF neurons only. Set spike_budget to 0.")
+    if recipe.learned_thresholds and (recipe.front_end, recipe.task) != ("sda-mtf", "detect"):
+        raise SpikedetError("Thresholds are learned only in the front end sda-mtf, before a detector.")
+    # A threshold belongs to one pixel of the sensor, so its pictures are whole and never moved.
+    return recipe.model_copy(update=_NO_AUGMENTATION | {"native": False}) if recipe.learned_thresholds else recipe

@@ -5,12 +5,18 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from spikedet.spec.host import YOLOX_BOX_CHANNELS
 from spikedet.sw.data import IGNORED
+from spikedet.sw.tasks.detection.yolox_loss import yolox_loss
 from spikedet.sw.tasks.task import Task
 from spikedet.sw.training.recipes import Recipe
 
 
-def task_loss(task: type[Task], recipe: Recipe, outputs: Any, targets: Any, height: int) -> dict[str, Tensor]:
+def task_loss(
+    task: type[Task], recipe: Recipe, outputs: Any, targets: Any, height: int, last_epoch: bool
+) -> dict[str, Tensor]:
+    if recipe.task == "detect" and outputs[0].shape[1] == YOLOX_BOX_CHANNELS:
+        return yolox_loss(outputs, targets, height, l1=last_epoch and recipe.epochs > 1)
     terms = task.loss(outputs, targets, height)
     if recipe.dice and recipe.task == "segment":
         terms["dice"] = recipe.dice * dice_loss(outputs, targets)

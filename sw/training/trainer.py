@@ -84,7 +84,8 @@ class Trainer:
         free_rate = min(FREE_RATE, self.budget.budget / 5) if self.budget else 0
         with count_spikes(self.network, free_rate) if self.budget else nullcontext() as count:
             outputs = self.model(frames)
-        terms = task_loss(self.task, self.recipe, outputs, targets, frames.shape[2])
+        last_epoch = number // self.batches.passes >= self.steps - self.pictures.steps_per_epoch
+        terms = task_loss(self.task, self.recipe, outputs, targets, frames.shape[2], last_epoch)
         if self.teacher is not None:
             with torch.no_grad(), self.fabric.autocast():
                 taught = self.teacher(frames)

@@ -149,10 +149,10 @@ class Scoring:
 
     protocol: Literal["gen1", "none"] | None = None
     "Unless stated, gen1 for data in Gen1's layout and size."
-    noise: Literal["random", "background", "mixed"] | None = None
-    "Add random events, another scene's background, or to each sample one of the two."
+    noise: Literal["random", "background", "still", "mixed"] | None = None
+    "Add random events, another scene's background, a still camera's events, or one of them to each sample."
     noise_level: float = 1.0
-    "Random events for each real one."
+    "Random or still-camera events for each real one."
     classes_by_position: Annotated[bool, Parameter(group=OUTPUTS, negative=())] = False
     "Take the dataset's first class for the model's first, and so on, whatever their names."
 

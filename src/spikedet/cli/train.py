@@ -21,7 +21,7 @@ def train(
     *,
     output: options.Folder,
     task: Literal["detect", "classify", "segment"] | None = None,
-    model: Literal["p", "t", "n", "s", "m", "l", "x"] | None = None,
+    model: Literal["p", "t", "n", "s", "m", "l", "x", "dasnn-t", "dasnn-s", "dasnn-m", "rvt-t"] | None = None,
     epochs: int | None = None,
     preset: str | None = None,
     spike_budget: float | None = None,
@@ -29,7 +29,7 @@ def train(
     energy_budget: float | None = None,
     target: str | None = None,
     weight_bits: int | None = None,
-    front_end: Literal["counts", "sda", "sda-continuous", "sda-mtf"] | None = None,
+    front_end: Literal["counts", "sda", "sda-continuous", "sda-mtf", "eas"] | None = None,
     weights: Path | None = None,
     teacher: Path | None = None,
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
@@ -48,9 +48,10 @@ def train(
         data: A data.yaml, a COCO JSON file or a dataset folder.
         output: The folder for checkpoints, curves and model.onnx.
         task: It follows from the data unless it is stated.
-        model: The network's scale; p and t are smaller than n.
+        model: The network's scale; p and t are smaller than n. DASNN and RVT are those of SDA's paper.
         epochs: In place of the preset's.
-        preset: laptop (the default on a CPU), ships, or the paper's coco, ssdd, nwpu, gen1, imagenet and ade20k.
+        preset: laptop (the default on a CPU), ships, or the papers'
+            coco, ssdd, nwpu, gen1, imagenet, ade20k, dasnn and rvt.
         spike_budget: The spikes for each synapse that training should reach.
         cycle_budget: The cycles that a mean image should take on --target.
         energy_budget: The modelled energy of a mean image on --target, in mJ.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cyclopts import App, Parameter
 
-from spikedet.cli import compare, hardware, measure, models, sweep, train
+from spikedet.cli import compare, eigencam, hardware, measure, models, sweep, train
 
 VERBS: tuple[Callable[..., None], ...] = (
     measure.demo,
@@ -15,6 +15,7 @@ VERBS: tuple[Callable[..., None], ...] = (
     measure.run,
     measure.eval,
     compare.compare,
+    eigencam.eigencam,
     measure.energy,
     measure.power,
     sweep.explore,

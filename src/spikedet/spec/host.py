@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from spikedet.spec.program import Program
 
 METADATA_KEY = "spikedet.host"
+YOLOX_BOX_CHANNELS = 5
 TaskName = Literal["detect", "classify", "segment"]
 PixelScale = Literal["auto", "amplitude", "power", "decibels"]
 
@@ -82,11 +83,20 @@ class Level(_Frozen):
 
 
 class Head(_Frozen):
-    """SpikeDet's head: a side lies stride · Σ j · softmax(bins)[j] from the cell's centre; scores are sigmoids."""
+    """SpikeDet's head: a side lies stride · Σ j · softmax(bins)[j] from the cell's centre; scores are sigmoids.
 
+    YOLOX's has five box channels: the centre's offset from the cell's corner and the logarithm of the size, both in
+    strides, and an objectness whose sigmoid multiplies the scores.
+    """
+
+    kind: Literal["spikedet", "yolox"] = Field(default="spikedet", exclude_if=lambda kind: kind == "spikedet")
     levels: tuple[Level, ...] = Field(min_length=1)
     bins: int = Field(default=16, ge=2)
     nms_iou: float = Field(default=0.7, gt=0, le=1)
+
+    @property
+    def box_channels(self) -> int:
+        return YOLOX_BOX_CHANNELS if self.kind == "yolox" else 4 * self.bins
 
 
 class Host(_Frozen):

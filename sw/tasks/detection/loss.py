@@ -31,7 +31,8 @@ class Cells(NamedTuple):
     strides: Tensor
 
 
-def flatten_levels(outputs: Sequence[Tensor], height: int) -> Cells:
+def flatten_cells(outputs: Sequence[Tensor], height: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Give the box values, class logits, centre and stride of every level's cells, along one axis."""
     centres, strides = [], []
     for level in outputs[::2]:
         rows, columns = level.shape[2:]
@@ -42,7 +43,12 @@ def flatten_levels(outputs: Sequence[Tensor], height: int) -> Cells:
         torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in outputs[first::2]], 1).float()
         for first in (0, 1)
     )
-    return Cells(sides.unflatten(2, (4, -1)), scores, torch.cat(centres), torch.cat(strides))
+    return sides, scores, torch.cat(centres), torch.cat(strides)
+
+
+def flatten_levels(outputs: Sequence[Tensor], height: int) -> Cells:
+    sides, *others = flatten_cells(outputs, height)
+    return Cells(sides.unflatten(2, (4, -1)), *others)
 
 
 def decode(sides: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
@@ -50,17 +56,22 @@ def decode(sides: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
     return torch.cat([centres - distances[:, :2], centres + distances[:, 2:]], 1)
 
 
+def iou(first: Tensor, second: Tensor) -> Tensor:
+    """Intersection over union of corresponding rows."""
+    (low1, high1), (low2, high2) = first.chunk(2, 1), second.chunk(2, 1)
+    overlap = (high1.minimum(high2) - low1.maximum(low2)).clamp(min=0).prod(1)
+    return overlap / ((high1 - low1).prod(1) + (high2 - low2).prod(1) - overlap + _EPSILON)
+
+
 def complete_iou(first: Tensor, second: Tensor) -> Tensor:
     """CIoU of corresponding rows."""
     (low1, high1), (low2, high2) = first.chunk(2, 1), second.chunk(2, 1)
-    size1, size2 = high1 - low1, high2 - low2
-    overlap = (high1.minimum(high2) - low1.maximum(low2)).clamp(min=0).prod(1)
-    iou = overlap / (size1.prod(1) + size2.prod(1) - overlap + _EPSILON)
+    size1, size2, overlap = high1 - low1, high2 - low2, iou(first, second)
     diagonal = (high1.maximum(high2) - low1.minimum(low2)).square().sum(1) + _EPSILON
     distance = ((low1 + high1 - low2 - high2) / 2).square().sum(1)
     angle1, angle2 = ((size[:, 0] / (size[:, 1] + _EPSILON)).atan() for size in (size1, size2))
     aspect = 4 / math.pi**2 * (angle1 - angle2).square()
-    return iou - distance / diagonal - (aspect / (1 - iou + aspect + _EPSILON)).detach() * aspect
+    return overlap - distance / diagonal - (aspect / (1 - overlap + aspect + _EPSILON)).detach() * aspect
 
 
 @torch.no_grad()

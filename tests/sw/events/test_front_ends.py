@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from spikedet.events import EventInput, represent, to_pixels
 from spikedet.nn import EventFrontEnd
+from spikedet.sw.events.noise import still_events
 from tests.sw.events.literal import literal
 
 LEARNED = ("sda", "sda-continuous", "sda-mtf")
@@ -85,3 +86,52 @@ def test_work_follows_the_supplements_equations():
     inputs = 2 * int(counts.sum()) + sum(layer.spikes_read for layer in layers)
     assert work.accumulates == inputs * 3 * 2 * 3**2  # gates × polarities × kernel
     assert (work.recurrent_macs, work.mask_macs) == ((4 + 2) * 2 * 2 * 12, 4 * 2 * 12)
+
+
+def varied_case(**keys):
+    torch.manual_seed(0)
+    module = EventFrontEnd(EventInput(slices=4, **keys)).eval().requires_grad_(False)
+    for parameter in module.parameters():
+        parameter.add_(0.05 * torch.randn(parameter.shape))
+    return module, np.random.default_rng(0).poisson(0.5, (4, 2, 7, 9)).astype(np.uint8)
+
+
+FUSED = {"front_end": "sda-mtf", "coarse_slices": 2, "slots": 2}
+
+
+@pytest.mark.parametrize(
+    "change", [{"threshold_side": 12}, {"leak": 0.9}, {"mask": "none"}, {"frames": 2}, {"real": True}]
+)
+def test_a_variant_differs_and_is_the_same_on_the_host(change):
+    module, counts = varied_case(**FUSED, **change)
+    pixels, _ = to_pixels(EventInput.model_validate_json(module.describe().model_dump_json()), counts)
+    np.testing.assert_allclose(pixels, module(as_batch(counts))[0].permute(1, 2, 0), atol=1e-4)
+    assert pixels.shape[2] == module.settings.channels
+    plain = module.describe().model_copy(update={key: EventInput.model_fields[key].default for key in change})
+    assert not np.array_equal(pixels, to_pixels(plain, counts)[0])
+
+
+def test_each_frame_of_a_sequence_starts_afresh():
+    module, counts = varied_case(front_end="sda", frames=2)
+    single = module.describe().model_copy(update={"frames": 1, "slices": 2})
+    expected = [literal(single, half)[0][0] for half in np.split(counts, 2)]
+    np.testing.assert_allclose(represent(module.describe(), counts), expected, atol=2e-4)
+
+
+def test_eas_sums_the_potential_up_to_the_first_spike():
+    module, counts = varied_case(front_end="eas")
+    np.testing.assert_allclose(represent(module.describe(), counts), module.represent(as_batch(counts))[0], atol=1e-4)
+    first, second = np.zeros((4, 2, 5, 5)), np.zeros((4, 4, 5, 5))
+    first[0, 0, 2, 2], second[2, 0, 2, 2] = 1, 0.4  # The current is 0.4 of the count, and the gate is ½.
+    module.layers[0].kernel.zero_()[:600] = torch.from_numpy(np.concatenate([first.ravel(), second.ravel()]))
+    module.layers[0].bias.zero_()
+    counts = np.zeros((4, 2, 1, 2), np.uint8)
+    counts[:, 0, 0] = [(1, 1), (3, 1), (5, 1), (5, 1)]
+    assert represent(module.describe(), counts)[0][0, 0].tolist() == pytest.approx([0.4 + 1.4, 0])
+
+
+def test_still_noise_comes_from_the_quietest_window():
+    quiet, busy, empty = np.zeros((1, 2, 2, 2), np.uint8), np.ones((1, 2, 4, 4), np.uint8), np.zeros((1, 2, 4, 4))
+    quiet[0, 1, 0, 1] = 1
+    added = still_events(10 * busy, [busy, quiet, empty], 0.25, np.random.default_rng(0))
+    assert added.sum() == 80 == added[0, 1, ::2, 1::2].sum()

@@ -76,3 +76,12 @@ def test_ilif_fires_its_value_as_the_first_steps():
     assert values.tolist() == [0, 0, 1, 2, 4, 4, 4]
     assert membrane.grad.tolist() == [0, 1, 1, 1, 1, 0, 0]
     assert neuron.stepped(torch.full((4, 1), 0.5)).flatten().tolist() == [1, 1, 0, 0]
+
+
+def test_sdsa3_is_charged_for_its_projections_and_both_products():
+    block = nn.SDSA3(64, window=4).eval()
+    for branch, value in [(block.query, 1), (block.key, 7), (block.value, 0)]:
+        torch.nn.init.zeros_(branch.norm.weight)
+        torch.nn.init.constant_(branch.norm.bias, value)
+    projections, products = 3 * (16 * 64 * 64) * 2, 16 * 64 * 32 * (1 + 3)  # The last projection reads only zeros.
+    assert nn.attention_accumulates(block, torch.full((2, 64, 4, 4), 3.0)) == projections + products

@@ -9,6 +9,7 @@ from spikedet.events import EventInput, load_recordings, read_front_end
 from spikedet.sw.training import images
 from spikedet.sw.training.events import EventPictures, adapted, event_framing
 from spikedet.sw.training.recipes import make_recipe
+from tests.sw.training.exactness import compiled_exactly
 
 OPTIONS = {"epochs": 2, "batch": 4, "crop": 32, "slices": 4, "coarse_slices": 2, "slots": 2, "device": "cpu"}
 
@@ -98,3 +99,30 @@ def test_mistakes(squares, tmp_path):
 def test_the_gen1_preset_has_the_papers_window():
     assert make_recipe("gen1").window_ms == 2500
     assert make_recipe("gen1", front_end="sda").window_ms is None  # which means the 240 ms of SDA's paper
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"preset": "dasnn", "model": "dasnn-t", "front_end": "sda-mtf", "learned_thresholds": True},
+        {"preset": "rvt", "front_end": "eas", "frames": 2, "window_ms": 20},
+    ],
+)
+def test_the_detectors_of_sdas_paper_train_and_open_again(squares, tmp_path, no_export, keys):
+    trained = spikedet.train(squares, tmp_path, **OPTIONS | keys)
+    assert "l1" in trained.history[1].losses and "l1" not in trained.history[0].losses
+    assert spikedet.eval(trained.checkpoint, squares).map50 == trained.history[-1].map50
+
+
+def test_dasnn_with_a_spiking_stem_is_exact_on_the_rtl(tmp_path):
+    """Its stem, its first stage and one level of its head stand for the whole, which takes a minute to export."""
+
+    class Shallow(nn.DASNN):
+        def forward(self, frames):
+            spikes = self.stages[0][0](self.stem_neuron(self._stem_currents(frames)))
+            return self.head[0].boxes(torch.cat([spikes, spikes], 1)).unflatten(0, (self.steps, -1)).mean(0)
+
+    torch.manual_seed(0)
+    network, frames = Shallow("t", 1, 8, slots=2, spiking_stem=True), torch.randint(0, 256, (4, 8, 16, 16)) / 255
+    torch.optim.swa_utils.update_bn([frames], network)
+    compiled_exactly(network, frames[:1].numpy(), tmp_path, size=(16, 16))

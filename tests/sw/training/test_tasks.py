@@ -173,3 +173,15 @@ def test_the_papers_schedules():
 def test_mistakes(stripes, tmp_path, keys, message):
     with pytest.raises(SpikedetError, match=message):
         spikedet.train(stripes, tmp_path, **keys)
+
+
+def test_a_checkpoint_and_its_program_give_the_same_heat(classifier, tmp_path):
+    cv2.imwrite(image := tmp_path / "image.png", (255 * FRAME[0].transpose(1, 2, 0)).astype(np.uint8))
+    pictures = []
+    for name, model in [("checkpoint", classifier.checkpoint), ("program", classifier.onnx)]:
+        (drawn,) = spikedet.eigencam(model, image, tmp_path / name)
+        pictures.append(cv2.imread(drawn.picture).astype(int))
+    assert pictures[0].shape == (32, 64, 3)
+    assert np.abs(pictures[0] - pictures[1]).mean() < 1
+    with pytest.raises(SpikedetError, match=r"no map named 'widen.con'.*widen.conv"):
+        spikedet.eigencam(classifier.checkpoint, image, tmp_path, layer="widen.con")
