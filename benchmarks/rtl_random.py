@@ -54,7 +54,7 @@ def main():
             for kind in ("random", *[(), ("silent",), (), ("full",)][seed // len(LANES) % 4]):
                 cycles.append(rtl.run(random_inputs(program.network, seed, kind)).cycles)
         print()
-    print(f"Equal on {networks} networks, {coded} of them with coded tensors: {len(cycles)} frames, {sum(cycles):,} cycles.")
+    print(f"Equal on {networks} networks ({coded} with coded tensors): {len(cycles)} frames, {sum(cycles):,} cycles.")
 
 
 if __name__ == "__main__":
