@@ -18,12 +18,12 @@ from spikedet.spec.target import Target
 
 def lead(target: Target) -> int:
     """Returns how far the pacer runs ahead of the pickers, which gives a shortcut's values time to arrive."""
-    return latency(target, registers=0, cuts=2)
+    return latency(target, registers=0, cuts=1)
 
 
 def pick_latency(target: Target) -> int:
     """Returns the cycles from `ending` to `last`."""
-    return lead(target) + latency(target, registers=0, cuts=1)
+    return lead(target) + latency(target, registers=0, cuts=2)
 
 
 class Dispatcher(wiring.Component):

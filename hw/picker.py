@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.build import Platform
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import layouts
-from spikedet.hw.pipeline import log2, wire
+from spikedet.hw.pipeline import either, log2, split, wire
 from spikedet.hw.queue import Queue
 from spikedet.hw.stage import Stage
 from spikedet.spec.passes import octet_bits, piece_bytes
@@ -25,7 +25,7 @@ class Picker(wiring.Component):
     """`open` lets it start on the next position that has pieces here, all of which came two or more cycles before.
 
     From the next cycle it `wants` to send, until that position's spikes are gone. It sends the lowest in each cycle in
-    which it is `granted`, and `pick` describes that spike a `cut` later.
+    which it is `granted`, and `pick` describes that spike two `cut`s later.
     """
 
     def __init__(self, target: Target, depth: int) -> None:
@@ -52,16 +52,18 @@ class Picker(wiring.Component):
         holding = Signal()
         untouched = Signal(reset_less=True)
         rest = wire(m, spikes & (spikes - 1)[: len(spikes)], "rest")
-        several = wire(m, _several(spikes), "several")
+        several = Signal(reset_less=True)  # worked out a cycle ahead, since the queue waits for it
         finishing = wire(m, self.granted & ~several, "finishing")
         m.d.comb += queue.o.ready.eq(finishing | ~holding)
         with m.If(queue.o.ready):
             m.d.sync += holding.eq(queue.o.valid)
+        three_here, two_next = _at_least(m, spikes, 3)[-1], _at_least(m, head.spikes, 2)[-1]
         # The grant comes late, so it only says when to move on, and not to what.
         goes_on = wire(m, holding & several, "goes_on")
         with m.If(self.granted | ~holding & queue.o.valid):
             m.d.sync += [spikes.eq(Mux(goes_on, rest, head.spikes)), octet.eq(Mux(goes_on, octet, head.octet))]
             m.d.sync += untouched.eq(~goes_on)
+            m.d.sync += several.eq(Mux(goes_on, three_here, two_next))
         m.d.sync += self.wants.eq(self.open | Mux(finishing, queue.o.valid & ~head.first, self.wants))
 
         picked = Stage.first(m, "pick", self.target, self.granted)
@@ -71,22 +73,24 @@ class Picker(wiring.Component):
         previous = Signal.like(value, name="previous", reset_less=True)
         with m.If(picked.valid):
             m.d.sync += previous.eq(value)
-        m.d.comb += [
-            self.pick.valid.eq(picked.valid),
-            self.pick.octet.eq(picked.octet + byte),
-            self.pick.high.eq(value[0]),
-            self.pick.step.eq(Cat(bit[:2], bit[2] & ~self.packed)),
-            self.pick.fresh.eq(picked.untouched | (value != previous)),
-        ]
+        described = picked.cut(
+            "described",
+            octet=(picked.octet + byte)[: len(octet)],
+            high=value[0],
+            step=Cat(bit[:2], bit[2] & ~self.packed),
+            fresh=picked.untouched | (value != previous),
+        )
+        m.d.comb += [getattr(self.pick, name).eq(getattr(described, name)) for name in self.pick.signature.members]
         return m
 
 
-def _several(bits: Value) -> Value:
-    """Whether two or more bits are set, as a tree that is quicker than a carry chain."""
-    if len(bits) == 2:
-        return bits.all()
-    low, high = bits[: len(bits) // 2], bits[len(bits) // 2 :]
-    return _several(low) | _several(high) | low.any() & high.any()
+def _at_least(m: Module, bits: Value, most: int) -> Value:
+    """Bit n says that more than n of the bits are set. As a tree, it is quicker than a carry chain."""
+    if len(bits) == 1:
+        return Cat(bits, Const(0, most - 1))
+    low, high = (Cat(1, _at_least(m, half, most)) for half in split(bits, len(bits) // 2))
+    counts = Cat(either(low[part] & high[n - part] for part in range(n + 1)) for n in range(1, most + 1))
+    return wire(m, counts, "at_least")
 
 
 def _place(one_hot: Value) -> Value:

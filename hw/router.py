@@ -83,17 +83,17 @@ class Router(wiring.Component):
         return m
 
     def _lanes_in_use(self, m: Module) -> list[Value]:
-        """Returns a mask for each tile, from `start` on."""
+        """Returns a mask for each tile, which stands long before the first spike."""
         target = self.target
         outputs = Cat(
             1, thermometer_mask(self.op.width[: log2(target.lanes)], target.lanes - 1)
         )  # it is stored less one
-        blocks = split(wire(m, outputs, "outputs"), target.columns)
+        counted = Stage.first(m, "width", target, self.start).cut("counted", blocks=split(outputs, target.columns))
         masks = [
-            select(self.op.port_bits, [blocks[index // ports] for ports in layouts.shapes(target)])
+            select(self.op.port_bits, [counted.blocks[index // ports] for ports in layouts.shapes(target)])
             for index in range(target.ports)
         ]
-        return list(Stage.first(m, "width", target, self.start).then("in_use", lanes=masks).lanes)
+        return list(counted.then("in_use", lanes=masks).lanes)
 
     def _ports(self, m: Module) -> list[list[data.View]]:
         """Returns, for each shape, the spike that each port sends. A port's rows are its slices' bytes in order."""

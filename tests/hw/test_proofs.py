@@ -41,7 +41,9 @@ def queue_probes(queue):
 
 def picker(pipelined):
     target = narrow_target(16, pipelined)
-    probes = {name: name for name in ("holding", "untouched", "spikes", "octet", "previous")} | queue_probes("queue")
+    probes = {name: name for name in ("holding", "untouched", "several", "spikes", "octet", "previous")} | queue_probes(
+        "queue"
+    )
     defines = {"PIPELINED": pipelined, "SPIKE_BITS": target.word_bytes, "PIECE_BITS": piece(target).size}
     return Proof("picker.sv", convert(Picker(target, QUEUE_DEPTH), "circuit"), defines, probes)
 
@@ -86,7 +88,7 @@ def test_a_pipelined_neuron_that_clamps_the_wrong_way_is_caught(tmp_path):
 
 @pytest.mark.parametrize("pipelined", [0, 1])
 def test_a_slice_sends_each_spike_exactly_once(tmp_path, pipelined):
-    assert picker(pipelined).holds_forever(tmp_path, depth=3)
+    assert picker(pipelined).holds_forever(tmp_path, depth=3 + pipelined)
 
 
 @pytest.mark.parametrize("port_bits", range(4))

@@ -3,7 +3,7 @@
 module proof(input clk, rst, pieces_valid, open, granted, input [`PIECE_BITS - 1:0] pieces_payload, input [2:0] opened);
   localparam BITS = `SPIKE_BITS, PIECE = `PIECE_BITS, OCTET_BITS = PIECE - BITS - 1, DEPTH = 4;
   (* anyconst *) reg packed_source;
-  wire wants, pick_valid, pick_high, pick_fresh, holding, untouched, head_valid;
+  wire wants, pick_valid, pick_high, pick_fresh, holding, untouched, several, head_valid;
   wire [OCTET_BITS - 1:0] pick_octet, octet;
   wire [2:0] pick_step;
   wire [BITS - 1:0] spikes;
@@ -29,8 +29,8 @@ module proof(input clk, rst, pieces_valid, open, granted, input [`PIECE_BITS - 1
   wire [2:0] step = packed_source ? lowest[1:0] : lowest[2:0];
   wire fresh = !begun || (packed_source ? lowest >> 2 != before_it >> 2 : lowest >> 3 != before_it >> 3);
   wire [OCTET_BITS + 5:0] due = {granted, its_octet, packed_source && lowest[2], step, fresh};
-  reg [OCTET_BITS + 5:0] was_due;
-  wire [OCTET_BITS + 5:0] expected = `PIPELINED ? was_due : due;
+  reg [OCTET_BITS + 5:0] was_due, was_due_before;
+  wire [OCTET_BITS + 5:0] expected = `PIPELINED ? was_due_before : due;
 
   always @(posedge clk) begin
     if (rst) was_reset <= 1;
@@ -41,7 +41,7 @@ module proof(input clk, rst, pieces_valid, open, granted, input [`PIECE_BITS - 1
     recent <= rst ? 0 : {recent[0], pieces_valid};
     begun <= !rst && (granted ? !leaves : begun);
     if (granted) before_it <= lowest;
-    was_due <= rst ? 0 : due;
+    {was_due_before, was_due} <= rst ? 0 : {was_due, due};
   end
 
   // What the rest of the dispatcher promises.
@@ -68,9 +68,9 @@ module proof(input clk, rst, pieces_valid, open, granted, input [`PIECE_BITS - 1
     assert (holding || count <= 0 + recent[0] + recent[1]);
     assert (head_valid || stored == recent[0]);
     assert (!begun || owed > 0);
-    if (holding) assert ({octet, spikes} == list[PIECE - 2:0] && untouched == !begun);
+    if (holding) assert ({octet, spikes} == list[PIECE - 2:0] && untouched == !begun && several == (rest != 0));
     if (head_valid) assert (head == list[PIECE * holding +: PIECE]);
-    if (begun && !(`PIPELINED && pick_valid)) assert (previous == value_before);
+    if (begun && !(`PIPELINED && was_due[OCTET_BITS + 5])) assert (previous == value_before);
     for (int i = 0; i < DEPTH; i++) begin
       if (i < count) assert (list[PIECE * i +: BITS] != 0);
       for (int j = 0; j < DEPTH; j++)
