@@ -9,13 +9,13 @@ from amaranth.lib.crc.catalog import CRC32_ISO_HDLC
 from amaranth.lib.wiring import In, Out
 
 from spikedet.hw import axi
+from spikedet.hw.board.expander import SYMBOL, Expander
 from spikedet.hw.board.memory import WORD_PORT
 from spikedet.hw.pipeline import delay_with_reset, named_registers, register, registers, tree
 from spikedet.hw.queue import Queue
 from spikedet.spec import link
 from spikedet.spec.link import CRC_BYTES, WORD_BYTES, Operation
 
-SYMBOL = data.StructLayout({"byte": 8, "opens": 1})
 HEADER = data.StructLayout({"operation": 8, "sequence": 16, "address": 32, "value": 32, "crc": 8 * CRC_BYTES})
 
 
@@ -44,11 +44,12 @@ class Link(wiring.Component):
         symbol, sound = register(m, symbols.payload, "symbol"), register(m, crc_in.match_detected, "sound")
         header = Signal(HEADER, reset_less=True)
         word = Signal(8 * WORD_BYTES, reset_less=True)
-        known, writes, checks = named_registers(
+        known, writes, checks, sifts = named_registers(
             m,
             known=header.operation.matches(*Operation),
             writes=header.operation == Operation.WRITE_MEMORY,
             checks=header.operation == Operation.CHECK_MEMORY,
+            sifts=header.operation == Operation.SIFT_MEMORY,
         )
         words_heard = Signal(reset_less=True)
         greeted = Signal()
@@ -56,6 +57,9 @@ class Link(wiring.Component):
         index = Signal(range(HEADER.size // 8))
         was_last = register(m, header.value == 0, "was_last")
         register_data, memory_data = registers(m, [control.rdata, memory.read_data], "answer")
+        least = header.address[link.LEAST_SHIFT :]
+        large = Cat(memory.read_data.word_select(byte, 8) >= least for byte in range(WORD_BYTES))
+        sifted = register(m, large, "sifted")
 
         # Each is a pulse in the cycle after a state asks for it, so that no wide register hangs on the state's logic.
         names = ("heard", "spoken", "digested", "moved", "in_header", "advance")
@@ -129,7 +133,7 @@ class Link(wiring.Component):
                     m.next = "REGISTER"
                 with m.Case(Operation.WRITE_MEMORY):
                     m.next = "HEAR_WORD"
-                with m.Case(Operation.READ_MEMORY, Operation.CHECK_MEMORY):
+                with m.Case(Operation.READ_MEMORY, Operation.CHECK_MEMORY, Operation.SIFT_MEMORY):
                     access_memory()
 
             with m.State("REGISTER"), m.If(control.rvalid | control.bvalid):
@@ -142,13 +146,18 @@ class Link(wiring.Component):
 
             with m.State("MEMORY"), m.If(memory.done):
                 m.d.sync += [advance.eq(1), last_word.eq(was_last)]
-                load(memory_data)
+                with m.If(sifts):
+                    load(sifted)
+                with m.Else():
+                    load(memory_data)
                 with m.If(writes & was_last):
                     m.next = "HEAR_CRC"
                 with m.Elif(writes):
                     m.next = "HEAR_WORD"
                 with m.Elif(checks):
                     m.next = "DIGEST_WORD"
+                with m.Elif(sifts):
+                    m.next = "SEND_BYTE"
                 with m.Else():
                     m.next = "SEND_WORD"
 
@@ -165,12 +174,13 @@ class Link(wiring.Component):
                 with m.Else():
                     access_memory()
 
-            with m.State("SEND_WORD"), after(WORD_BYTES, spoken, self.to_send.ready):
-                with m.If(last_word):
-                    load(Cat(header.sequence, greeted))
-                    m.next = "SEND_TRAILER"
-                with m.Else():
-                    access_memory()
+            for state, count in (("SEND_WORD", WORD_BYTES), ("SEND_BYTE", 1)):
+                with m.State(state), after(count, spoken, self.to_send.ready):
+                    with m.If(last_word):
+                        load(Cat(header.sequence, greeted))
+                        m.next = "SEND_TRAILER"
+                    with m.Else():
+                        access_memory()
 
             with m.State("SEND_TRAILER"), after(link.TRAILER.size, spoken, self.to_send.ready):
                 load(crc_out.crc)
@@ -200,7 +210,7 @@ class Link(wiring.Component):
             self.to_send.valid.eq(spoken),
             self.to_send.payload.eq(word),
             memory.write.eq(writes),
-            memory.address.eq(header.address),
+            memory.address.eq(header.address[: link.LEAST_SHIFT]),
             memory.write_data.eq(word),
             control.araddr.eq(header.address),
             control.awaddr.eq(header.address),
@@ -217,10 +227,14 @@ class Link(wiring.Component):
         escaped = Signal()
         with m.If(self.received.valid):
             m.d.sync += escaped.eq(byte == link.ESCAPE)
-        plain = Mux(escaped, Mux(byte == link.ESCAPED_END, link.END, link.ESCAPE), byte)
+        coded = escaped & byte.matches(*range(link.CODED, link.CODED + link.MAX_DISTANCE + 1))
+        plain = Mux(escaped & ~coded, Mux(byte == link.ESCAPED_END, link.END, link.ESCAPE), byte)
         m.d.sync += [
             queue.i.valid.eq(self.received.valid & (byte != link.ESCAPE)),
             queue.i.payload.byte.eq(plain),
             queue.i.payload.opens.eq(byte == link.END),
+            queue.i.payload.coded.eq(coded),
         ]
-        return queue.o
+        m.submodules.expander = expander = Expander()
+        wiring.connect(m, queue.o, expander.i)
+        return expander.o

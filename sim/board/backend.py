@@ -17,7 +17,7 @@ from spikedet.spec import registers
 from spikedet.spec.board import find_board
 from spikedet.spec.image import raw_image
 from spikedet.spec.link import WORD_BYTES
-from spikedet.spec.network import Tensor
+from spikedet.spec.network import Port, Tensor
 from spikedet.spec.program import Placement, Program
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
@@ -30,7 +30,7 @@ Cells = NDArray[np.bool_]  # height × width
 
 @dataclass(frozen=True)
 class Candidates:
-    """Outputs that matter only at some cells. Elsewhere they are not read, and come back as NaN."""
+    """Outputs that matter only at some cells. Elsewhere they and their scores are not read, and come back as NaN."""
 
     scores_of: Mapping[str, str]  # by the name of such an output, that of the one which decides
     choose: Callable[[Floats], Cells]  # given the deciding output, 1 × classes × height × width
@@ -87,8 +87,8 @@ class BoardRunner:
         ports = self._outputs
         if self.program.network.tail or not {name, scores} <= ports.keys():
             return False
-        tensor = ports[name].tensor
-        alone = sum(port.tensor == tensor for port in ports.values()) == 1
+        tensor, tensors = ports[name].tensor, [port.tensor for port in ports.values()]
+        alone = tensors.count(tensor) == tensors.count(ports[scores].tensor) == 1
         return alone and ports[name].shape[2:] == ports[scores].shape[2:] == (tensor.height, tensor.width)
 
     def run(self, inputs: Mapping[str, Floats]) -> BoardResult:
@@ -114,7 +114,7 @@ class BoardRunner:
                     " rtl` runs this input, suspect the board's timing, and try a bitstream with a lower clock_mhz."
                 )
         outputs = self._decode(tensors)
-        for name in self._sparse:
+        for name in (*self._sparse, *self._sparse.values()):
             outputs[name][:, :, ~cells[self._outputs[name].tensor]] = np.nan
         link_bytes = frame_bytes + link.traffic - before
         return BoardResult(outputs, cycles, ac_ops, sum(moved), expected.counts, {}, link_bytes)
@@ -128,13 +128,27 @@ class BoardRunner:
             return read_outputs(self.program, memory)
 
         whole = [port.tensor for name, port in self._outputs.items() if name not in self._sparse]
-        everywhere = {tensor: np.ones((tensor.height, tensor.width), bool) for tensor in whole}
-        tensors = read(everywhere)
+        cells = {tensor: np.ones((tensor.height, tensor.width), bool) for tensor in whole}
         if not self._candidates:
-            return tensors, everywhere
+            return read(cells), cells
+        choose = self._candidates.choose
         deciding = {self._outputs[name].tensor: self._outputs[scores] for name, scores in self._sparse.items()}
-        chosen = {t: self._candidates.choose(decode(port, tensors[port.tensor])) for t, port in deciding.items()}
-        return read(chosen), everywhere | chosen
+        cells |= {port.tensor: self._promising(port, choose) for port in deciding.values()}
+        tensors = read(cells)
+        chosen = {t: cells[port.tensor] & choose(decode(port, tensors[port.tensor])) for t, port in deciding.items()}
+        return read(chosen), cells | chosen
+
+    def _promising(self, scores: Port, choose: Callable[[Floats], Cells]) -> Cells:
+        """Have the board tell the cells at which a score's top byte is large enough for it to be chosen."""
+        tensor, placement = scores.tensor, self._placements[scores.tensor]
+        low_bits = 8 * (tensor.value_bytes - 1)
+        largest = np.tile((np.arange(1, 257) << low_bits) - 1, (tensor.channels, 1, 1)).astype(np.float32)
+        zero, scale = (np.reshape(each, (-1, 1, 1)) for each in (scores.zero, scores.scale))
+        least = int(choose(((largest - zero) * scale)[None])[0].argmax())
+        start = placement.address
+        large = self.driver.sift(range(start, start + tensor.height * placement.row_step), least)
+        pixels = large.reshape(tensor.height, -1)[:, : tensor.width * tensor.pixel_bytes]
+        return pixels.reshape(tensor.height, tensor.width, -1)[:, :, -tensor.channels :].max(axis=2)
 
 
 def _spans(placement: Placement, cells: Cells | None = None) -> Iterator[range]:

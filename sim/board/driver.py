@@ -2,19 +2,24 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
+import numpy as np
+from numpy.typing import NDArray
+
+from spikedet.sim.board.core_driver import Core, CoreError
 from spikedet.sim.board.link import Link, Request, SerialPort
 from spikedet.spec import link, registers
 from spikedet.spec.board import SDRAM_BYTES
 from spikedet.spec.image import raw_image
 from spikedet.spec.link import WORD_BYTES, Operation
 from spikedet.spec.program import Program
-from spikedet.spec.registers import STATUS_MEANINGS, Register, Status
+from spikedet.spec.registers import Register
 from spikedet.support.errors import SpikedetError
 from spikedet.support.progress import Progress, no_progress
 
-CHUNK_BYTES = 2048  # of one request
-LEFT_OVER_SECONDS = 10  # that an earlier host's frame may still take
+CHUNK_BYTES = link.MAX_CODED_WORDS * WORD_BYTES  # of one request
+LEFT_OVER_SECONDS = 10  # that an earlier host's frame may take to stop
 
 
 def _chunks(span: range) -> Iterator[range]:
@@ -26,12 +31,20 @@ def _request(operation: Operation, chunk: range, words: bytes = b"") -> Request:
     return Request(operation, chunk.start // WORD_BYTES, len(chunk) // WORD_BYTES - 1, words)
 
 
+@contextmanager
+def _advising(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except CoreError as error:
+        raise SpikedetError(f"{error} {remedy}") from error
+
+
 class Driver:
     """Spans of memory are ranges of byte addresses, in whole words. Programs lie at address 0."""
 
     def __init__(self, port: SerialPort, name: str, progress: Progress = no_progress) -> None:
         self.link, self.name = Link(port, name), name
-        self._progress = progress
+        self.core, self._progress = Core(self.link, registers.as_table(), name), progress
         self._written: dict[range, bytes] = {}
         (identity,) = self.link.exchange([Request(Operation.GREET)])
         version, self.memory_mib, clock_khz = link.IDENTITY.unpack(identity)
@@ -42,8 +55,8 @@ class Driver:
     def load(self, program: Program) -> None:
         """Sends only what the board does not hold already, and checks what its memory then holds."""
         remedy = "Compile it with --target set to the board's name, or to the target.toml beside the bitstream."
-        if self.read_registers(registers.SIGNATURE) != [program.target.signature]:
-            raise SpikedetError(f"The program is for another core than the one on {self.name}. {remedy}")
+        with _advising(f"{remedy} If that is so, press the board's reset button."):
+            self.core.take_over(program.target.signature, 0, round(LEFT_OVER_SECONDS * 1e6 * self.clock_mhz))
         if (round(program.target.clock_mhz, 3), program.target.dram_bytes_per_cycle) != (self.clock_mhz, SDRAM_BYTES):
             raise SpikedetError(
                 f"The board on {self.name} runs at {self.clock_mhz:g} MHz, and its memory moves {SDRAM_BYTES} bytes a"
@@ -51,7 +64,6 @@ class Driver:
             )
         if program.schedule.memory_bytes > self.memory_mib * 2**20:
             raise SpikedetError(f"The program needs more than the {self.memory_mib} MiB on {self.name}. {remedy}")
-        self._wait(self.read_registers(registers.CYCLES)[0] + round(LEFT_OVER_SECONDS * 1e6 * self.clock_mhz))
         image = raw_image(program)
         image += bytes(-len(image) % WORD_BYTES)
         self._written.clear()
@@ -78,31 +90,26 @@ class Driver:
         for chunk, words in zip(chunks, answers, strict=True):
             memory[chunk.start : chunk.stop] = words
 
+    def sift(self, span: range, least: int) -> NDArray[np.bool_]:
+        """Tell which bytes of a span are at least `least`, for an eighth of what reading them takes."""
+        requests = [_request(Operation.SIFT_MEMORY, chunk) for chunk in _chunks(span)]
+        answers = self.link.exchange(
+            [each._replace(address=each.address | least << link.LEAST_SHIFT) for each in requests]
+        )
+        return np.unpackbits(np.frombuffer(b"".join(answers), np.uint8), bitorder="little").astype(bool)
+
     def read_registers(self, *wanted: Register) -> list[int]:
-        offsets = [register.offset + 4 * word for register in wanted for word in range(register.words)]
-        answers = iter(self.link.exchange([Request(Operation.READ_REGISTER, offset) for offset in offsets]))
-        words = (b"".join(next(answers)[:4] for _ in range(register.words)) for register in wanted)
-        return [int.from_bytes(value, "little") for value in words]
+        return self.core.read(*(register.name for register in wanted))
 
     def run(self, expected_cycles: int) -> None:
         """Run the loaded program once. A repeated start only runs the same frame again."""
-        self.link.exchange([Request(Operation.WRITE_REGISTER, registers.CONTROL.offset, 1)])
-        status = self._wait(4 * expected_cycles + 100_000, expected_cycles)
-        if status != Status.DONE:
-            raise SpikedetError(
-                f"The core on {self.name} stopped with {status.name}. {STATUS_MEANINGS[status]}. Press the board's"
-                " reset button and run again."
-            )
 
-    def _wait(self, cycle_limit: int, expected_cycles: int | None = None) -> Status:
-        while True:
-            status, cycles = self.read_registers(registers.STATUS, registers.CYCLES)
-            if status != Status.RUNNING:
-                return Status(status)
-            if cycles > cycle_limit:
-                raise SpikedetError(f"The core on {self.name} does not stop. Press the board's reset button.")
-            if expected_cycles:
-                self._progress("Running on the board", min(cycles, expected_cycles), expected_cycles)
+        def show(cycles: int) -> None:
+            self._progress("Running on the board", min(cycles, expected_cycles), expected_cycles)
+
+        with _advising("Press the board's reset button and run again."):
+            self.core.start()
+            self.core.finish(4 * expected_cycles + 100_000, show)
 
     def _differing(self, memory: bytes, chunks: list[range]) -> list[range]:
         answers = self.link.exchange([_request(Operation.CHECK_MEMORY, chunk) for chunk in chunks])

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import serial
 
+from spikedet.sim.board.rice import rice_code
 from spikedet.spec import link
 from spikedet.spec.link import CRC_BYTES, WORD_BYTES, Operation
 from spikedet.support.errors import SpikedetError
@@ -32,16 +33,26 @@ class Request(NamedTuple):
     words: bytes = b""
 
     def encode(self, sequence: int) -> bytes:
-        message = _with_crc(link.HEADER.pack(self.operation, sequence, self.address, self.value))
-        if self.words:
-            message = _with_crc(message + self.words)
-        for byte, stand_in in ((link.ESCAPE, link.ESCAPED_ESCAPE), (link.END, link.ESCAPED_END)):
-            message = message.replace(bytes([byte]), bytes([link.ESCAPE, stand_in]))
-        return bytes([link.END]) + message
+        header = _with_crc(link.HEADER.pack(self.operation, sequence, self.address, self.value))
+        message = bytes([link.END]) + _escaped(header)
+        if not self.words:
+            return message
+        distance, bits = rice_code(self.words)
+        coded = bytes([link.ESCAPE, link.CODED + distance]) + _escaped(bytes([self.value]) + bits)
+        return (
+            message + min(_escaped(self.words), coded, key=len) + _escaped(_with_crc(header + self.words)[-CRC_BYTES:])
+        )
 
     @property
     def answer_bytes(self) -> int:
-        return WORD_BYTES * (self.value + 1 if self.operation == Operation.READ_MEMORY else 1)
+        for_each_word = {Operation.READ_MEMORY: WORD_BYTES, Operation.SIFT_MEMORY: 1}.get(self.operation)
+        return for_each_word * (self.value + 1) if for_each_word else WORD_BYTES
+
+
+def _escaped(message: bytes) -> bytes:
+    for byte, stand_in in ((link.ESCAPE, link.ESCAPED_ESCAPE), (link.END, link.ESCAPED_END)):
+        message = message.replace(bytes([byte]), bytes([link.ESCAPE, stand_in]))
+    return message
 
 
 def _with_crc(message: bytes) -> bytes:
@@ -69,6 +80,13 @@ class Link:
         self.port, self.name = port, name
         self.sent = self.received = self.retries = 0
         self._sequence = itertools.count()
+
+    def read_words(self, offsets: Sequence[int]) -> list[int]:
+        answers = self.exchange([Request(Operation.READ_REGISTER, offset) for offset in offsets])
+        return [int.from_bytes(answer[:4], "little") for answer in answers]
+
+    def write_word(self, offset: int, value: int) -> None:
+        self.exchange([Request(Operation.WRITE_REGISTER, offset, value)])
 
     @property
     def traffic(self) -> int:

@@ -8,6 +8,7 @@ import pytest
 
 from spikedet.sim.board.driver import Driver
 from spikedet.sim.board.link import BATCH, Request, open_port
+from spikedet.sim.board.rice import rice_code
 from spikedet.sim.board.simulation import SimulatedBoard
 from spikedet.spec import link, registers
 from spikedet.spec.link import Operation
@@ -40,6 +41,45 @@ def test_every_byte_value_crosses_when_the_rates_differ(baud_error):
         driver.write(bytes(range(256)), [range(256)])
         assert read(driver, range(256)) == bytes(range(256))
         assert (driver.memory_mib, driver.clock_mhz, driver.link.retries) == (32, TARGET.clock_mhz, 0)
+
+
+def test_words_of_every_kind_cross_in_the_code_that_suits_them(board):
+    rng = np.random.default_rng(0)
+    walks = [
+        rng.integers(-3, 4, (342, step)).cumsum(axis=0).ravel()[:336] + [9, 99, 199][:step] * (336 // step)
+        for step in (1, 2, 3)
+    ]
+    sparse = rng.integers(256, size=512) * (rng.random(512) < 0.05)
+    scales = np.ravel([rng.integers(-(2**k), 2**k, 8) for k in range(8)])
+    parts = [np.asarray(each).astype(np.uint8).tobytes() for each in (*walks, sparse, np.pad(scales, (0, 64)))]
+    assert [rice_code(part)[0] for part in parts] == [1, 2, 3, 0, 0]
+    driver = Driver(board, "test")
+    for part in [*parts, bytes(256)]:
+        before = driver.link.sent
+        driver.write(part, [range(len(part))])
+        assert driver.link.sent - before < 0.8 * len(part)
+        assert read(driver, range(len(part))) == part
+    assert driver.link.retries == 0
+
+
+def test_a_fault_in_a_coded_part_is_retried(board):
+    port, kinds = NoisyPort(board), list(FAULTS.values())
+    board.preload(bytes(48))
+    driver = Driver(port, "test")
+    for position in range(16, 30):
+        fault, words = kinds[position % len(kinds)], bytes(range(position, position + 32))
+        port.disturb(outward=lambda at, byte, hit=position, fault=fault: fault(byte) if at == hit else [byte])
+        driver.write(bytes(8) + words, [range(8, 40)])
+        assert read(driver, range(48)) == bytes(8) + words + bytes(8)
+    assert driver.link.retries == 14
+
+
+def test_the_board_tells_which_bytes_are_large_enough(board):
+    content = np.random.default_rng(0).permutation(256).astype(np.uint8)
+    board.preload(content.tobytes())
+    driver = Driver(board, "test")
+    for least in (0, 1, 128, 255):
+        np.testing.assert_array_equal(driver.sift(range(8, 256), least), content[8:] >= least)
 
 
 def test_a_full_batch_waits_in_the_board_while_it_replies(board):

@@ -61,3 +61,11 @@ BYTES_WRITTEN = Register("BYTES_WRITTEN", 0x40, "read", "Whole beats", 2)
 
 COUNTERS = (CYCLES, ACCUMULATES, STALLS, BYTES_READ, BYTES_WRITTEN)
 REGISTERS = (CONTROL, STATUS, BASE, INTERRUPT, SIGNATURE, INSTRUCTIONS, INPUTS, OUTPUTS, *COUNTERS)
+
+
+def as_table() -> dict[str, object]:
+    """Return the registers and the status codes as plain data, for a driver that runs without spikedet."""
+    return {
+        "registers": {register.name: (register.offset, register.words) for register in REGISTERS},
+        "statuses": [(status.name, STATUS_MEANINGS[status]) for status in Status],
+    }
