@@ -1,6 +1,6 @@
-"""Neurons that fire step by step as their input arrives: vanilla LIF, and TE-LIF's equation read literally.
+"""Neurons that fire step by step as their input arrives: LIF, parametric LIF, and TE-LIF's equation read literally.
 
-The compiler takes neither. They are here to be compared with `TELIF`, which integrates its whole window first.
+They are here to be compared with `TELIF`, which integrates its whole window first.
 """
 
 from typing import Any
@@ -25,7 +25,7 @@ class _Fire(torch.autograd.Function):
 
 
 def fire(excess: Tensor) -> Tensor:
-    return _Fire.apply(excess)
+    return _Fire.apply(excess) if excess.requires_grad else (excess > 0).to(excess.dtype)
 
 
 class LIF(nn.Module):
@@ -51,6 +51,37 @@ class LIF(nn.Module):
         return torch.cat(spikes)
 
 
+class _FireAtan(torch.autograd.Function):
+    """A step at zero, whose surrogate derivative is that of an arctangent: 1 ÷ (1 + (π·excess)²)."""
+
+    @staticmethod
+    def forward(ctx: Any, excess: Tensor) -> Tensor:
+        ctx.save_for_backward(excess)
+        return (excess >= 0).to(excess.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return gradient / (1 + (torch.pi * ctx.saved_tensors[0]).square())
+
+
+class PLIF(nn.Module):
+    """Parametric LIF: u = λ·h + x;  s = [u ≥ 1];  h = u − s, with λ = 1 − σ(w) learned. Steps lie as for `LIF`."""
+
+    def __init__(self, window: int = 3) -> None:
+        super().__init__()
+        self.window, self.w = window, nn.Parameter(torch.zeros(()))
+
+    def forward(self, currents: Tensor) -> Tensor:
+        leak, held, spikes = 1 - self.w.sigmoid(), None, []
+        for current in currents.chunk(self.window):
+            membrane = current if held is None else leak * held + current
+            spikes.append(
+                _FireAtan.apply(membrane - 1) if membrane.requires_grad else (membrane >= 1).to(current.dtype)
+            )
+            held = membrane - spikes[-1]
+        return torch.cat(spikes)
+
+
 class StreamingTELIF(LIF):
     """LIF whose current and threshold at step t are both weighted by 2^(T−t)."""
 
@@ -62,7 +93,7 @@ class StreamingTELIF(LIF):
 
 
 class TimeStepped(nn.Module):
-    """Shows a detector of stepping neurons its image at every step, and averages its outputs over the steps.
+    """Shows a network of stepping neurons its image at every step, and averages its outputs over the steps.
 
     With `weighted`, for `StreamingTELIF`, step t counts 2^(T−t) times. Training this is backpropagation through time.
     """
@@ -71,6 +102,10 @@ class TimeStepped(nn.Module):
         super().__init__()
         self.network, self.window, self.weighted = network, window, weighted
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        outputs = [output.unflatten(0, (self.window, -1)) for output in self.network(torch.cat([pixels] * self.window))]
-        return tuple(train_value(steps) / (2**self.window - 1) if self.weighted else steps.mean(0) for steps in outputs)
+    def forward(self, pixels: Tensor) -> Any:
+        outputs = self.network(torch.cat([pixels] * self.window))
+        return self._mean(outputs) if isinstance(outputs, Tensor) else tuple(map(self._mean, outputs))
+
+    def _mean(self, output: Tensor) -> Tensor:
+        steps = output.unflatten(0, (self.window, -1))
+        return train_value(steps) / (2**self.window - 1) if self.weighted else steps.mean(0)

@@ -41,13 +41,15 @@ def queue_probes(queue):
 
 def picker(pipelined):
     target = narrow_target(16, pipelined)
-    probes = {name: name for name in ("holding", "untouched", "spikes", "octet", "previous")} | queue_probes("queue")
+    probes = {name: name for name in ("holding", "untouched", "several", "spikes", "octet", "previous")} | queue_probes(
+        "queue"
+    )
     defines = {"PIPELINED": pipelined, "SPIKE_BITS": target.word_bytes, "PIECE_BITS": piece(target).size}
     return Proof("picker.sv", convert(Picker(target, QUEUE_DEPTH), "circuit"), defines, probes)
 
 
 def pacer(pipelined, port_bits):
-    probes = {name: name for name in ("opening", "left", "words", "counted_words", "reserved")}
+    probes = {name: name for name in ("opening", "free", "left", "words", "counted_words", "reserved")}
     probes |= {f"spikes{index}": f"spikes{index}" for index in range(SLICES)} | queue_probes("lengths")
     connections = [
         f".{bus}{index}({bus.strip('_')}[8 * {index} +: 8])" for bus in ("pieces_", "spikes") for index in range(SLICES)
@@ -86,7 +88,7 @@ def test_a_pipelined_neuron_that_clamps_the_wrong_way_is_caught(tmp_path):
 
 @pytest.mark.parametrize("pipelined", [0, 1])
 def test_a_slice_sends_each_spike_exactly_once(tmp_path, pipelined):
-    assert picker(pipelined).holds_forever(tmp_path, depth=3)
+    assert picker(pipelined).holds_forever(tmp_path, depth=3 + pipelined)
 
 
 @pytest.mark.parametrize("port_bits", range(4))
@@ -100,7 +102,7 @@ def test_each_byte_reaches_its_slice_and_each_port_serves_one(tmp_path):
 
 FAULTS = {
     "a slice skips a spike": (lambda: picker(0), r"spikes - 1'h1", "spikes - 2'h2"),
-    "a position ends early": (lambda: pacer(0, 3), r"left == 1'h1", "left == 2'h2"),
+    "a position ends early": (lambda: pacer(0, 3), r"(left == \d+'h)2\b", r"\g<1>3"),
 }
 
 

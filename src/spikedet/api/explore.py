@@ -30,7 +30,7 @@ def explore(
     output: File | None = None,
     *,
     lanes: Sequence[int] = (32, 64, 128, 256),
-    sram_kib: Sequence[int] = (68, 136, 272),
+    sram_kib: Sequence[int] = (68, 136, 400),
     bandwidth: Sequence[int] = (2, 4, 8),
     latency: Sequence[int] = (32,),
     windows: Sequence[int] | None = None,
@@ -69,7 +69,7 @@ def explore(
         grid = target_grid(lanes, sram_kib, bandwidth, latency, [clock_mhz])
         with Workers(workers, cluster) as team:
             programs = programs_by_window(
-                Compilation(model, grid.roomiest, stated, calibrate), windows, outputs, progress
+                Compilation(model, grid.roomiest, stated, calibrate, accept_loss=True), windows, outputs, progress
             )
             specs = {window: ModelSpec.of(program, stated) for window, program in programs.items()}
             evaluator = Evaluator.open(specs[max(specs)].open(), data, stated)

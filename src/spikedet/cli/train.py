@@ -20,7 +20,8 @@ def train(
     /,
     *,
     output: options.Folder,
-    model: Literal["p", "t", "n", "s", "m", "l", "x"] | None = None,
+    task: Literal["detect", "classify", "segment"] | None = None,
+    model: Literal["p", "t", "n", "s", "m", "l", "x", "dasnn-t", "dasnn-s", "dasnn-m", "rvt-t"] | None = None,
     epochs: int | None = None,
     preset: str | None = None,
     spike_budget: float | None = None,
@@ -28,7 +29,7 @@ def train(
     energy_budget: float | None = None,
     target: str | None = None,
     weight_bits: int | None = None,
-    front_end: Literal["counts", "sda", "sda-continuous", "sda-mtf"] | None = None,
+    front_end: Literal["counts", "sda", "sda-continuous", "sda-mtf", "eas"] | None = None,
     weights: Path | None = None,
     teacher: Path | None = None,
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
@@ -41,14 +42,16 @@ def train(
     time_unit: options.TimeUnit = None,
     sensor_size: options.SensorSize = None,
 ) -> None:
-    """Train a detector on your data. The same command again resumes.
+    """Train a detector, a classifier or a segmenter on your data. The same command again resumes.
 
     Args:
         data: A data.yaml, a COCO JSON file or a dataset folder.
         output: The folder for checkpoints, curves and model.onnx.
-        model: SpikeDet's scale; p and t are smaller than n.
+        task: It follows from the data unless it is stated.
+        model: The network's scale; p and t are smaller than n. DASNN and RVT are those of SDA's paper.
         epochs: In place of the preset's.
-        preset: laptop (the default on a CPU), ships, or the paper's coco (on a GPU), ssdd, nwpu and gen1.
+        preset: laptop (the default on a CPU), ships, or the papers'
+            coco, ssdd, nwpu, gen1, imagenet, ade20k, dasnn and rvt.
         spike_budget: The spikes for each synapse that training should reach.
         cycle_budget: The cycles that a mean image should take on --target.
         energy_budget: The modelled energy of a mean image on --target, in mJ.
@@ -66,7 +69,7 @@ def train(
     """
     from spikedet.sw.training.recipes import Recipe
 
-    keys = options.stated(model=model, epochs=epochs, spike_budget=spike_budget, front_end=front_end)
+    keys = options.stated(task=task, model=model, epochs=epochs, spike_budget=spike_budget, front_end=front_end)
     keys |= options.stated(
         cycle_budget=cycle_budget, energy_budget=energy_budget, target=target, weight_bits=weight_bits
     )
@@ -118,11 +121,8 @@ def _choice_lines(chosen: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _epoch_line(epoch: Any) -> str:
-    from spikedet.sw.training.checkpoint import SCORE_NAMES
-
-    figures = epoch.figures()
-    parts = [f"{name} {loss:.3f}" for name, loss in epoch.losses.items()] + [_in_units(figures)]
-    parts += [f"{name} {100 * figures[key]:.1f}" for key, name in SCORE_NAMES.items() if key in figures]
+    parts = [f"{name} {loss:.3f}" for name, loss in epoch.losses.items()]
+    parts += [_in_units(epoch.figures()), *epoch.score_texts()]
     return f"Epoch {epoch.epoch} ({epoch.seconds:.0f} s): {', '.join(filter(None, parts))}"
 
 

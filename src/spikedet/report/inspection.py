@@ -7,6 +7,7 @@ from typing import Any
 
 from spikedet.report.formatting import si
 from spikedet.report.listing import listing
+from spikedet.sim.timing.worst_case import worst_case_cycles
 from spikedet.spec.host import host_of
 from spikedet.spec.program import Program
 from spikedet.support.display import Displayed, Tables
@@ -31,6 +32,7 @@ class Inspection(Displayed):
             "instructions": len(schedule.instructions),
             "weight_bytes": schedule.weights.nbytes,
             "memory_bytes": schedule.memory_bytes,
+            "worst_case_cycles": worst_case_cycles(self.program),
         }
 
     def _line(self) -> str:
