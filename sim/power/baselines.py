@@ -136,7 +136,9 @@ def measure_sparse(
         taken += bench.read("ready")
     _check(bench.read("sums", columns, signed=True), np.einsum("rk,rok->or", values, weights), library)
     macs = np.full(RUNS, RUN_VALUES * columns)
-    return ArrayEnergy(macs, np.count_nonzero(values, axis=1) * columns, (bench.energy()[-len(busy) :] * busy).sum(axis=0))
+    return ArrayEnergy(
+        macs, np.count_nonzero(values, axis=1) * columns, (bench.energy()[-len(busy) :] * busy).sum(axis=0)
+    )
 
 
 def _check(sums: Integers, expected: Integers, library: Library) -> None:

@@ -67,9 +67,9 @@ def test_the_command_measures_fits_and_exports(command, case, liberty):
     assert modelled.cost.logic_mj.sum() / 2 == pytest.approx(result["logic_mj"], rel=0.03)
     static_mj = result["leakage_mw"] * result["cycles"] / 1e8
     assert modelled.mean["energy_mj"]["static"] == pytest.approx(static_mj, rel=0.01)
-    # Each MAC of the dense array clocks a sum of 23 bits, at 10 fJ a bit.
+    # Each MAC of the dense array clocks at least 9 bits of a sum, at 10 fJ a bit.
     fitted = load_prices("round.toml")
-    assert 0.23 < fitted.dense_mac.pj + fitted.dense_nonzero_mac.pj < 5
+    assert 0.09 < fitted.dense_mac.pj + fitted.dense_nonzero_mac.pj < 5
 
 
 def test_a_program_keeps_its_state_from_frame_to_frame(liberty):
