@@ -20,13 +20,12 @@ FITTED_TARGETS = {
     "default": Target(),
     "small": load_target("small"),
     "64 lanes, pipelined": Target(lanes=64, pipelined=1, sram_kib=140),
-    "16 lanes": Target(lanes=16, sram_kib=40),
     "256 lanes": Target(lanes=256, sram_kib=550, dram_bytes_per_cycle=16),
 }
 HELD_OUT_TARGETS = {
+    "16 lanes": Target(lanes=16, sram_kib=40),
     "64 lanes, 32 columns": Target(lanes=64, columns=32, sram_kib=140),
     "ulx3s-85f": load_target("ulx3s-85f"),
-    "large": load_target("large"),
 }
 
 
@@ -68,7 +67,7 @@ def case(write_model, images, numbers=(0,), converted=False):
 def fitted_networks(shared):
     radar, photos = shared / "data/ssdd/images/train", shared / "data/coco/images/train2017"
     return {
-        "The shipped model": case(partial(resized, SHIPPED, (160, 192)), radar, (0, 100, 300, 500)),
+        "The shipped model": case(partial(resized, SHIPPED, (160, 192)), radar, (0, 100, 300)),
         "ESPCN": case(partial(resized, shared / "data/onnx/espcn_qonnx.onnx", (24, 24)), photos, converted=True),
         "Dense, 16 channels": case(partial(chain, layers=6, shape=(3, 96, 96)), photos),
         "Depthwise, 96 channels": case(

@@ -31,8 +31,7 @@ report_power -digits 6
 """
 
 
-def measure_all(shared):
-    library, networks = Library(shared / LIBERTY), held_out_networks(shared)
+def measure_all(library, networks):
     for target_name, target in HELD_OUT_TARGETS.items():
         core = GateLevelCore(target, library)
         yield from ((target_name, name, core, frame) for name, frame in measure(core, networks))
@@ -46,11 +45,10 @@ def row(target_name, name, core, frame):
     return f"| {target_name} | {name} | {measured} | {errors[0]:+.1%} | {errors[1]:+.1%} |"
 
 
-def second_opinion(shared):
+def second_opinion(library, networks):
     """OpenSTA 2 reads no activity, so the core has no clock gates here, and OpenSTA's data never changes."""
-    library = Library(shared / LIBERTY)
     core = GateLevelCore(next(iter(HELD_OUT_TARGETS.values())), library, clock_gating=False)
-    _, frame = next(measure(core, held_out_networks(shared)))
+    _, frame = next(measure(core, networks))
     cycles, clock_mhz = frame.counts.cycles.sum(), core.target.clock_mhz
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -68,8 +66,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shared", type=Path)
     shared = parser.parse_args().shared
+    library, networks = Library(shared / LIBERTY), held_out_networks(shared)
     print("| Target | Network | Logic on the gates, µJ | Modelled logic | Modelled leakage |\n|---|---|---|---|---|")
-    for each in measure_all(shared):
+    for each in measure_all(library, networks):
         print(row(*each), flush=True)
     if shutil.which("sta"):
-        second_opinion(shared)
+        second_opinion(library, networks)
