@@ -16,7 +16,7 @@ CHECKED = {"lanes": (16, 128), "sram_kib": (34, 544), "bus_bytes": (8, 16)}
 
 BLOCK_SHAPES = ((1, 16384), (2, 8192), (4, 4096), (9, 2048), (18, 1024), (36, 512))  # of a DP16KD: bits × words
 LUT_RAM_SHAPE, LUT_RAM_LUTS = (4, 16), 6
-LUT_RAMS_PER_BLOCK = 32  # Yosys takes whichever is cheaper at this rate
+LUT_RAMS_PER_BLOCK = 24  # Yosys takes whichever is cheaper at this rate
 
 Rams = tuple[int, int, int]  # how many, their bits and their words
 
