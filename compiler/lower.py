@@ -23,6 +23,8 @@ from spikedet.compiler.read.importer import import_model, node_name
 from spikedet.compiler.read.tail import build_tail
 from spikedet.compiler.refinement import choose_quantiser, quantise
 from spikedet.compiler.report import EXACT_DB, REFUSED_DB, Report, worst
+from spikedet.compiler.spiking.currents import add_currents
+from spikedet.compiler.spiking.native import use_native_neurons
 from spikedet.compiler.spiking.unroll import unroll
 from spikedet.compiler.upsampling import read_through_upsampling
 from spikedet.compiler.verify import verify_graph, verify_network, verify_regular
@@ -73,6 +75,7 @@ def lower(
         model, signature = clean(unrolled.model if unrolled else proto, size)
         imported = import_model(model, signature.channels_last)
         graph, tail = imported.graph, build_tail(model, imported)
+        populations = add_currents(graph, imported.operands, unrolled.chains if unrolled else ())
         verify_graph(graph, after="reading")
         run_passes(graph, STRUCTURAL_PASSES)
         verify_regular(graph)
@@ -82,7 +85,8 @@ def lower(
         )
         quantised, ratios = quantise(graph, calibration, settings)
         verify_network(quantised.network, accumulator_bits, after="quantising")
-        network = balance(quantised.network, graph, quantised.stored, calibration.frames)
+        network, stored = use_native_neurons(quantised, populations, accumulator_bits)
+        network = balance(network, graph, stored, calibration.frames)
         verify_network(network, accumulator_bits, after="balancing")
         network = read_through_upsampling(network)
         verify_network(network, accumulator_bits, after="reading through upsampling")

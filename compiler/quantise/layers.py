@@ -48,7 +48,7 @@ class TooWideError(Exception):
         self.bits = bits
 
 
-class _Weighed:
+class Weighed:
     """Holds a link's weights in levels of the output for each source integer."""
 
     def __init__(self, link_input: LinkInput, gain: Reals, size: tuple[int, int]) -> None:
@@ -151,7 +151,7 @@ class LayerBuilder:
         if product and self.gate:
             offset, start, scale = product.offset * gain + start, 0 * start, self.gate.params.qmax
             gain = gain * self.gate.params.scale[product.channels]
-        parts = [_Weighed(self.read(link), gain, piece.sum.size) for link in piece.sum.links]
+        parts = [Weighed(self.read(link), gain, piece.sum.size) for link in piece.sum.links]
         bias = piece.sum.bias * gain + start
         least, most = np.sum([part.reach() for part in parts], axis=0)
         bound = np.maximum((most - least) * scale / 2, 2.0**-MAX_RIGHT_SHIFT)
@@ -170,7 +170,7 @@ class LayerBuilder:
         raise TooWideError(self.accumulator_bits + int(finest.max()))
 
     def _with_losses(
-        self, layers: list[Layer], parts: list[_Weighed], exact: list[NDArray[np.bool_]], finest: Indices, scale: int
+        self, layers: list[Layer], parts: list[Weighed], exact: list[NDArray[np.bool_]], finest: Indices, scale: int
     ) -> Built:
         lost, spare = {}, {}
         for part, is_exact in zip(parts, exact, strict=True):
@@ -187,7 +187,7 @@ class LayerBuilder:
     def _layers(
         self,
         piece: Piece,
-        parts: list[_Weighed],
+        parts: list[Weighed],
         split: list[tuple[list[Digit], NDArray[np.bool_]]],
         bias: Reals,
         offset: Reals | None,
@@ -243,7 +243,7 @@ def _moved(term: Term, y: int, x: int) -> tuple[int, int]:
     return term.origin[0] + y * term.stride[0], term.origin[1] + x * term.stride[1]
 
 
-def _borders(piece: Piece, parts: list[_Weighed]) -> Iterator[tuple[range, range, Reals | float]]:
+def _borders(piece: Piece, parts: list[Weighed]) -> Iterator[tuple[range, range, Reals | float]]:
     """Where no one integer can pad all channels, give the edges layers of their own, whose biases make up for it."""
     size = piece.sum.size
     short = [(part.link, part.missing) for part in parts if part.missing is not None]

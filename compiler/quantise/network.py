@@ -93,7 +93,7 @@ class QuantisedGraph:
         gate = self._gate(node)
         sources = {link.source: self.stored[link.source] for link in node.links}
         while True:
-            builder = LayerBuilder(name, node, self.stored[node], gate, partial(self._link_input, node, sources), bits)
+            builder = LayerBuilder(name, node, self.stored[node], gate, partial(self.link_input, node, sources), bits)
             built, needed = None, 0
             try:
                 built = builder.build()
@@ -130,7 +130,7 @@ class QuantisedGraph:
                 copy = Node.unbounded(source.name, source.channels, source.size, whole(source.view()))
                 output = self._tensor(copy, narrow.params)
                 renamed[narrow.tensor] = output.tensor
-                read = partial(self._link_input, copy, self.stored)
+                read = partial(self.link_input, copy, self.stored)
                 copies += LayerBuilder(name, copy, output, None, read, self._accumulator_bits).build().layers
         return copies + [
             replace(layer, terms=tuple(replace(t, source=renamed.get(t.source, t.source)) for t in layer.terms))
@@ -146,7 +146,7 @@ class QuantisedGraph:
             )
         return gate
 
-    def _link_input(self, node: Node, sources: dict[Node, Stored], link: Link) -> LinkInput:
+    def link_input(self, node: Node, sources: dict[Node, Stored], link: Link) -> LinkInput:
         """With statistics, round the weights by GPTQ and let the bias take out the mean error."""
         source, precision = sources[link.source], self.quantiser.weight_precision(node, link)
         typical = np.clip(0, source.params.real_min, source.params.real_max)

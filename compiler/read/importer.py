@@ -47,6 +47,7 @@ class Imported:
     graph: Graph
     tail: list[ir.Node]  # The host runs these nodes.
     boundary: dict[ir.Value, NDArray | None]  # Each of the graph's outputs has its ONNX value here, and any reordering.
+    operands: dict[str, Operand]  # Each tensor that was read is here, by its name.
 
 
 def import_model(model: ir.Model, channels_last: bool = False) -> Imported:
@@ -134,7 +135,8 @@ class _Importer:
             self.refusals.add("Output", self.source.outputs[0].name or "", "it is a constant. Export the model again.")
         self.refusals.raise_any()
         graph = Graph(self.input, self.frame_shape, outputs, self.dense_macs)
-        return Imported(graph, tail, {value: self.operands[value].order for value in boundary})
+        by_name = {value.name or "": operand for value, operand in self.operands.items()}
+        return Imported(graph, tail, {value: self.operands[value].order for value in boundary}, by_name)
 
     def _shorter_model(self, on_core: set[ir.Node]) -> str:
         """Say where to cut the model, if a good part of its weighted layers needs no node that is refused."""

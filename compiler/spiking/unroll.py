@@ -9,7 +9,8 @@ import onnx
 import onnx.inliner
 
 from spikedet.compiler.onnx_run import make_model
-from spikedet.compiler.spiking.algebra import COMPARISONS, Algebra
+from spikedet.compiler.spiking.algebra import COMPARISONS
+from spikedet.compiler.spiking.chains import Chain, find_chains, longest_chain
 from spikedet.compiler.spiking.interpreter import MOST_ELEMENTS, WEIGHTED, Interpreter
 from spikedet.compiler.spiking.linear import Linear
 from spikedet.compiler.spiking.stacks import MOST_STEPS, Stack
@@ -29,6 +30,7 @@ class Unrolled:
     model: onnx.ModelProto
     steps: int
     input_shape: Shape  # of the source, for one frame
+    chains: tuple[Chain, ...]
 
 
 def unroll(source: onnx.ModelProto, size: Pair | None = None) -> Unrolled | None:
@@ -145,21 +147,13 @@ def _unrolled(source: onnx.ModelProto, shape: Shape) -> Unrolled | None:
     outputs = {
         entry.name: interpreter.stepper.whole(each) for entry, each in zip(source.graph.output, results, strict=True)
     }
-    calls, chain = max(map(len, interpreter.calls.values()), default=1), _longest_chain(interpreter.algebra)
+    calls, chain = max(map(len, interpreter.calls.values()), default=1), longest_chain(interpreter.algebra)
     early = {node.op_type for node, before in _before_weights(source.graph) if before}
     if max(chain, count, outer) == 1 and early.isdisjoint(OVER_TIME - {"Expand"} | COMPARISONS.keys()):
         return None
     model = make_model(tape.graph(frame, outputs), tape.opset)
     model.metadata_props.extend(source.metadata_props)
-    return Unrolled(model, count if count > 1 else calls if calls > 1 else chain, shape)
-
-
-def _longest_chain(algebra: Algebra) -> int:
-    """Count the most steps through which a neuron carries its membrane."""
-    depth: dict[Value, int] = {}
-    for spikes, firing in algebra.firings.items():
-        terms = algebra.sums[firing.membrane].terms if firing.membrane in algebra.sums else {}
-        resets = [algebra.resets[value][0] for value in terms if value in algebra.resets]
-        resets += [value for value, factor in terms.items() if value in depth and (factor < 0).all()]
-        depth[spikes] = 1 + max((depth[value] for value in resets), default=0)
-    return max(depth.values(), default=1)
+    names = {each: each for node in model.graph.node for each in node.input}
+    names |= {tape.name_of(value): output for output, value in outputs.items()}
+    chains = tuple(find_chains(interpreter.algebra, names))
+    return Unrolled(model, count if count > 1 else calls if calls > 1 else chain, shape, chains)

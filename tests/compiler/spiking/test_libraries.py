@@ -108,4 +108,5 @@ def test_a_stored_export_is_exact_on_the_rtl_and_gives_its_facts(case, shared_da
     found = spikedet.energy(model, frames, coding="unary", stem="macs").to_json()
     facts = json.loads((folder / "facts.json").read_text())[case]
     assert [found[key] for key in ("steps", "dense_macs", "ac_ops")] == pytest.approx(list(facts.values()), abs=0.06)
+    assert any(layer.carry for layer in program.network.layers)
     assert list(program.network.layer_names) == [layer["name"] for layer in found["layers"]]
