@@ -9,8 +9,8 @@ from spikedet.spec import passes
 from spikedet.spec.target import SUM_BYTES, Target
 
 # For each of `terms`.
-LUTS = (2282.0, 62.3, 271.9)
-FLIP_FLOPS = (3376.0, 68.7, 201.0)
+LUTS = (-233.0, 324.6, 494.6)
+FLIP_FLOPS = (4104.7, 211.1, 101.7)
 
 CHECKED = {"lanes": (16, 128), "sram_kib": (34, 544), "bus_bytes": (8, 16)}
 
