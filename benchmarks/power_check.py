@@ -56,10 +56,14 @@ def second_opinion(library, networks):
         (folder / "cells.lib").write_text(library.text)
         (folder / "power.tcl").write_text(STA_SCRIPT)
         report = subprocess.run(["sta", "-exit", "power.tcl"], cwd=folder, capture_output=True, text=True).stdout
-    internal, switching, leakage = np.array(re.findall(r"^Total +(\S+) +(\S+) +(\S+)", report, re.M)[0], float) * 1e3
-    clock_mw = frame.by_cell[:, KINDS.index("clock")].sum() / cycles * clock_mhz * 1e-3
+    internal, leakage = np.array(re.findall(r"^Total +(\S+) +\S+ +(\S+)", report, re.MULTILINE)[0], float) * 1e3
+    # OpenSTA leaves the charging of the clock's pins to whatever drives the port, so that is taken out of ours.
+    pins = sum(len(each.names) * each.cell.inputs[each.cell.clock].capacitance for each in core.netlist.flip_flops)
+    clock_pj = frame.by_cell[:, KINDS.index("clock")].sum() / cycles
+    inside_pj = clock_pj - pins * library.pf_per_unit * library.volts**2
     print(f"\nLeakage: {core.meter.leakage_mw.sum():.4g} mW; OpenSTA has {leakage:.4g} mW.")
-    print(f"Clock pins: {clock_mw:.4g} mW; OpenSTA has {internal:.4g} mW inside them and {switching:.4g} mW switching.")
+    print(f"Clocks, inside the cells: {inside_pj * clock_mhz * 1e-3:.4g} mW; OpenSTA has {internal:.4g} mW.")
+    print(f"With the charging of their pins: {clock_pj * clock_mhz * 1e-3:.4g} mW.")
 
 
 if __name__ == "__main__":
