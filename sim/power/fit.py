@@ -61,11 +61,14 @@ def solve(observations: Sequence[Observation], prior: Floats | None = None) -> F
         rows += [amounts[known] / spread[:, None], FRAME_WEIGHT * amounts.sum(axis=0) / (total or 1)]
         wanted += [pj[known] / spread, FRAME_WEIGHT * bool(total)]
     shares = np.mean([each.amounts.sum(axis=0) / (each.total_pj or 1) for each in observations], axis=0)
+    prices = np.zeros(len(shares))
     if prior is not None and shares @ prior:
+        scaled = prior / (shares @ prior)
         rows.append(np.diag(PRIOR_WEIGHT * shares))
-        wanted.append(PRIOR_WEIGHT * shares * prior / (shares @ prior))
+        wanted.append(PRIOR_WEIGHT * shares * scaled)
+        prices = np.where(shares > 0, 0, scaled)
     scale = np.where(shares > 0, shares, 1)
-    matrix, prices = np.vstack(rows) / scale, np.zeros(len(shares))
+    matrix = np.vstack(rows) / scale
     free = np.flatnonzero(shares > 0)
     while len(free):
         solution = np.linalg.lstsq(matrix[:, free], np.hstack(wanted))[0]

@@ -21,5 +21,5 @@ def test_no_price_is_negative():
 
 
 def test_terms_that_one_target_cannot_tell_apart_keep_their_proportion():
-    cycles = AMOUNTS[:, :1] * [1, 128]
-    assert solve(observed(cycles, [3 * 228, 0]), prior=np.array([100, 1])) == pytest.approx([300, 3])
+    cycles = AMOUNTS[:, :1] * [1, 128, 0]  # The last term does not apply to this target at all.
+    assert solve(observed(cycles, [3 * 228, 0, 0]), prior=np.array([100, 1, 5])) == pytest.approx([300, 3, 15])
