@@ -99,6 +99,11 @@ def encode_inputs(network: Network, inputs: Mapping[str, Floats]) -> dict[Tensor
     return {port.tensor: encode(port, frame_for(port, inputs)) for port in network.inputs}
 
 
+def takes_plain_pixels(network: Network) -> bool:
+    """Tell whether the inputs' stored values are pixels ÷ 255, so that images need no stated preprocessing."""
+    return all(np.allclose(port.scale, 1 / 255) and not port.zero.any() for port in network.inputs)
+
+
 def rest_state(network: Network) -> dict[str, Floats]:
     """Return the inputs with which a network that has state begins."""
     names = dict(network.states)

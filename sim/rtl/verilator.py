@@ -73,18 +73,25 @@ def toolchain(progress: Progress = no_progress) -> Toolchain:
             raise SpikedetError(f"{PREFIX_VARIABLE} is {chosen}, but {tools.include} is missing. Correct or unset it.")
         return tools
 
+    instead = f" Or set {PREFIX_VARIABLE} to where Verilator 5.036 or later is installed, such as /usr/local."
+    return Toolchain(installed("verilator", PACKAGE, "Verilator and a C++ compiler (250 MB)", instead, progress))
+
+
+def installed(kind: str, package: str, name: str, instead: str = "", progress: Progress = no_progress) -> Path:
+    """Return the folder in the cache that holds a package from conda-forge, which is set up on first use."""
+
     def install(prefix: Path) -> None:
-        progress("Setting up Verilator and a C++ compiler from conda-forge (once; 250 MB to download)", 0, None)
-        command = [sys.executable, "-m", "spikedet.sim.rtl.install", PACKAGE, prefix, cache_root() / "downloads"]
+        progress(f"Setting up {name} from conda-forge, once", 0, None)
+        command = [sys.executable, "-m", "spikedet.sim.rtl.install", package, prefix, cache_root() / "downloads"]
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
         if done.returncode:
             cause = done.stderr.strip().rpartition("Error: ")[2][-500:]
             raise SpikedetError(
-                f"Cannot set up Verilator from conda-forge: {cause}\nIt needs a network connection once, and Linux or"
-                f" macOS. Or set {PREFIX_VARIABLE} to where Verilator 5.036 or later is installed, such as /usr/local."
+                f"Cannot set up {name} from conda-forge: {cause}\nIt needs a network connection once, and Linux or"
+                f" macOS.{instead}"
             )
 
-    return Toolchain(cached_folder("verilator", (PACKAGE, sys.platform, platform.machine()), install))
+    return cached_folder(kind, (package, sys.platform, platform.machine()), install)
 
 
 def build(

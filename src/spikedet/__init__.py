@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from spikedet.api.explore import explore
     from spikedet.api.export import export
     from spikedet.api.inspect import inspect
+    from spikedet.api.package import package
     from spikedet.api.power import power
     from spikedet.api.run import run
     from spikedet.api.simulate_events import simulate_events
@@ -38,6 +39,7 @@ __all__ = [
     "explore",
     "export",
     "inspect",
+    "package",
     "power",
     "run",
     "simulate_events",

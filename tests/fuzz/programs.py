@@ -13,13 +13,14 @@ import spikedet
 from spikedet.compiler import onnx_run
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.compiler.schedule import schedule
-from spikedet.report.c_header import c_header
+from spikedet.report.package.description import c_header, describe_program
 from spikedet.runtime.model_files import open_program
 from spikedet.sim.kernels import plan
 from spikedet.sim.rtl.memory import memory_image, read_outputs
 from spikedet.sim.simulator import Simulator
 from spikedet.sim.values import tensors as tensor_memory
 from spikedet.spec import program_file
+from spikedet.spec.host import host_of
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
 from spikedet.support.alignment import round_up
@@ -88,7 +89,9 @@ def case(random, folder):
 
     program = open_program(folder / "a.spk")
     network = program.network
-    assert str(spikedet.inspect(program, json=folder / "a.json")) and c_header(program)
+    assert str(spikedet.inspect(program, json=folder / "a.json")) and c_header(
+        describe_program(program, host_of(program)), "a"
+    )
     guard_arrays(at_end=random.random() < 0.7)
     ports = {port.name: port for port in network.inputs}
     noise = np.random.default_rng(0)

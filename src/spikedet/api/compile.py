@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spikedet.compiler.report import Report
-from spikedet.report.c_header import c_header
 from spikedet.report.files import write_json
 from spikedet.report.inspection import Inspection
 from spikedet.runtime.compilation import Compilation
 from spikedet.runtime.model_files import files_behind
+from spikedet.runtime.models import ModelSpec
 from spikedet.runtime.options import Options, takes
 from spikedet.spec.host import METADATA_KEY
 from spikedet.spec.image import is_raw_image, raw_image
+from spikedet.spec.program import Program
 from spikedet.spec.program_file import save_program
 from spikedet.spec.target import Target, load_target
 from spikedet.support import guard
@@ -79,9 +80,16 @@ def compile(
             write_file(integer_onnx, lowered.integer_onnx({METADATA_KEY: program.host}).SerializeToString())
         if image and header:
             write_file(image, raw_image(program))
-            write_file(header, c_header(program))
+            write_file(header, _header(program, header.stem))
         if output:
             save_program(program, Path(output))
         if json:
             write_json(json, compiled.to_json())
     return compiled
+
+
+def _header(program: Program, stem: str) -> str:
+    from spikedet.report.package.description import c_header, describe_program
+
+    model = ModelSpec.of(program, Options()).open()
+    return c_header(describe_program(program, model.settled_host(Options())), stem)

@@ -31,6 +31,37 @@ def verilog(
     show_written(output)
 
 
+def package(
+    program: Path,
+    /,
+    *inputs: Path,
+    output: options.Folder,
+    prefix: str = "spikedet",
+    task: options.Task = None,
+    names: options.Names = None,
+    nms_iou: float | None = None,
+    json: options.Json = None,
+    sources: options.Sources | None = None,
+) -> None:
+    """Write one folder for a hardware team: Verilog, a bench, constraints, IP descriptions and a C runtime.
+
+    Args:
+        program: A .spk file from `compile`, whose target's core is written.
+        inputs: What `run` takes. The bench runs its first frame.
+        output: The folder to write.
+        prefix: Begins the names of the modules and of the model, so that two packages can share a design.
+        nms_iou: The overlap above which the runtime drops the weaker box.
+    """
+    stated = options.keywords(sources) | {"task": task, "names": names, "nms_iou": nms_iou}
+    with working() as progress:
+        result = spikedet.package(program, inputs, output, prefix=prefix, json=json, progress=progress, **stated)
+    takes = "images" if result.takes_images else "floats"
+    gives = {"detect": "boxes", "classify": "labels", "segment": "masks"}.get(result.task, "the core's own outputs")
+    show(f"The top module is {result.top}. The C runtime takes {takes} and gives {gives}.")
+    show_written(output, json)
+    show(f"`make sim` in that folder checks a frame of {result.bench_cycles:,} cycles in Icarus Verilog.")
+
+
 def synth(
     block: Block,
     /,

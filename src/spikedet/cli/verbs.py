@@ -20,6 +20,7 @@ VERBS: tuple[Callable[..., None], ...] = (
     measure.power,
     sweep.explore,
     hardware.verilog,
+    hardware.package,
     hardware.synth,
     hardware.bitstream,
     models.simulate_events,

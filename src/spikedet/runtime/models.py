@@ -16,7 +16,7 @@ from spikedet.runtime.model_files import ONNX, PROGRAM, model_kind, open_program
 from spikedet.runtime.options import Options
 from spikedet.sim.backend import Backend, BoardBackend, FloatBackend, RtlBackend, SimulatorBackend
 from spikedet.sim.energy import Cost, Prices, load_prices
-from spikedet.sim.ports import OutputDecoder
+from spikedet.sim.ports import OutputDecoder, takes_plain_pixels
 from spikedet.spec.counts import Counts
 from spikedet.spec.host import Host, TaskName, host_of
 from spikedet.spec.program import Program
@@ -69,8 +69,7 @@ class Model:
         """Without stated preprocessing, a program may take images only if its input's codes are pixels ÷ 255."""
         if host.preprocessing or not inputs.host_work:
             return
-        ports = self.program.network.inputs if self.program else ()
-        if not all(np.allclose(port.scale, 1 / 255) and not port.zero.any() for port in ports):
+        if self.program and not takes_plain_pixels(self.program.network):
             raise SpikedetError(
                 "This program does not say how an image becomes its input. State that with --resize, "
                 "--channel-order, --divisor, --mean and --std, or give frames in a .npy file."

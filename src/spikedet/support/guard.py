@@ -44,7 +44,8 @@ RESULTS = Kind(
     "results",
     ".json",
     _in_head(
-        rb'"(dense_macs|energy_mj|map50_95|top1|miou|flip_flops|duration_us|history|logic_mj|heat_maps|wishes)": ?'
+        rb'"(dense_macs|energy_mj|map50_95|top1|miou|flip_flops|duration_us|history'
+        rb'|logic_mj|bench_cycles|heat_maps|wishes)": ?'
     ),
     _in_head(rb'"(annotations?|categories|category_id|file_?name|shapes|bbox|boxes|regions|objects|labels?)"\s*:'),
 )

@@ -1,0 +1,71 @@
+/* What the runtime's files share. */
+#ifndef SPIKEDET_INTERNAL_H
+#define SPIKEDET_INTERNAL_H
+
+#include "spikedet.h"
+
+/* The tiles along one axis of an image: 0 is x, and 1 is y. */
+uint32_t spikedet_tiles_along(const spikedet_model *model, int axis, uint32_t length);
+uint32_t spikedet_tile_start(const spikedet_model *model, int axis, uint32_t length, uint32_t index);
+/* Run one tile of an image in the session's own frame. */
+int spikedet_run_tile(spikedet_session *session, const spikedet_image *image, uint32_t tile);
+
+static inline uint32_t frame_side(const spikedet_model *model, int axis) {
+    return axis ? model->inputs[0].height : model->inputs[0].width;
+}
+
+static inline uint32_t tile_index(const spikedet_frame *frame, int axis, uint32_t tile) {
+    const uint32_t columns = spikedet_tiles_along(frame->model, 0, frame->image_size[0]);
+    return axis ? tile / columns : tile % columns;
+}
+
+static inline uint32_t pixel_offset(const spikedet_tensor *tensor, uint32_t y, uint32_t x) {
+    return tensor->offset + y * tensor->row_step + x * tensor->value_bytes * tensor->channels;
+}
+
+static inline uint8_t *input_pixel(const spikedet_frame *frame, const spikedet_tensor *input, uint32_t y, uint32_t x) {
+    return frame->inputs + (pixel_offset(input, y, x) - frame->model->inputs_offset);
+}
+
+static inline const uint8_t *output_pixel(const spikedet_frame *frame, const spikedet_tensor *output, uint32_t y,
+                                          uint32_t x) {
+    return frame->outputs + (pixel_offset(output, y, x) - frame->model->outputs_offset);
+}
+
+static inline uint32_t load_value(const spikedet_tensor *tensor, const uint8_t *pixel, uint32_t c) {
+    uint32_t value = pixel[c];
+    for (uint32_t byte = 1; byte < tensor->value_bytes; ++byte)
+        value |= (uint32_t)pixel[byte * tensor->channels + c] << 8 * byte;
+    return value;
+}
+
+static inline void store_value(const spikedet_tensor *tensor, uint8_t *pixel, uint32_t c, uint32_t value) {
+    pixel[c] = (uint8_t)value;
+    for (uint32_t byte = 1; byte < tensor->value_bytes; ++byte)
+        pixel[byte * tensor->channels + c] = (uint8_t)(value >> 8 * byte);
+}
+
+static inline float real_value(const spikedet_tensor *tensor, uint32_t c, uint32_t value) {
+    return ((float)value - tensor->zero[c]) * tensor->scale[c];
+}
+
+/* Ties go to the even number, as in Python and OpenCV. */
+static inline int32_t round_to_even(double x) {
+    const int32_t below = (int32_t)x - (x < (int32_t)x);
+    const double rest = x - below;
+    return below + (rest > 0.5 || (rest == 0.5 && (below & 1)));
+}
+
+/* This is e to the power x for x <= 0, to the precision of a float. It spares the runtime a maths library. */
+static inline float exp_of_negative(float x) {
+    if (!(x > -87.0f)) return 0.0f;
+    const int32_t halvings = (int32_t)(0.5f - x * 1.44269504f);
+    const float r = (x + (float)halvings * 0.693359375f) - (float)halvings * 2.12194440e-4f;
+    float result = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
+    float factor = 0.5f;
+    for (int32_t left = halvings; left; left >>= 1, factor *= factor)
+        if (left & 1) result *= factor;
+    return result;
+}
+
+#endif
