@@ -129,7 +129,7 @@ def test_the_ip_xact_is_valid_and_has_the_verilogs_ports_and_the_registers(packa
     assert {each.name: each.offset for each in registers.REGISTERS}.items() <= offsets.items()
 
     constrained = (package / "rtl" / "ships.sdc").read_text().replace("[*]", "").split()
-    assert {name for name, (way, _) in ports.items() if way == "input"} - set(constrained) == {"aclk"}
+    assert {name for name, (way, _) in ports.items() if way == "input"} <= set(constrained)
 
 
 def test_a_package_is_written_again_but_never_over_an_edit(made, package):

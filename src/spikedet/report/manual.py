@@ -74,7 +74,7 @@ def registers_page() -> str:
         "Register map",
         f"The core's AXI4-Lite port `s_axi` has {registers.ADDRESS_BITS} address bits and words of 32 bits. A counter"
         f" has {registers.COUNTER_BITS} bits in two words, the lower one first; read it after the core has stopped."
-        " [integration.md](integration.md) shows how to run a frame.",
+        " [runtime.md](runtime.md) shows how to run a frame.",
         _table(("Offset", "Name", "Bits", "Access", "Meaning"), rows),
         "## Status codes",
         _table(("Code", "Name", "Meaning"), statuses),

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spikedet.report.package.render import render
 from spikedet.sim.ports import encode, frame_for, takes_plain_pixels
 from spikedet.sim.timing.worst_case import worst_case_cycles
 from spikedet.spec import registers
-from spikedet.spec.host import Host, Preprocessing
+from spikedet.spec.host import Host, Level, Preprocessing
 from spikedet.spec.image import port_block, raw_image
 from spikedet.spec.network import Port
 from spikedet.spec.program import Program
@@ -19,7 +20,7 @@ from spikedet.spec.target import PAGE_BYTES
 from spikedet.support.alignment import round_up
 from spikedet.sw.sources.tiles import to_frame
 
-HEADER_VERSION = 2
+HEADER_VERSION = 1  # Additions leave this as it is.
 SLOWER_MEMORY = 16  # A driver gives up on a frame after this many times its worst case.
 FIXED_POINT_RANGE = 2**44  # This leaves a 64-bit number room for an interpolation's 16 bits.
 RESHAPING = {"Flatten", "Reshape", "Squeeze", "Identity"}
@@ -74,19 +75,15 @@ def _tensor(port: Port, program: Program) -> dict[str, Any]:
     tensor = port.tensor
     placement = next(each for each in program.schedule.placements if each.tensor == tensor)
     sizes = {key: getattr(tensor, key) for key in ("height", "width", "channels", "value_bytes", "ceiling")}
-
-    def for_each_channel(values: Any) -> list[float]:
-        return np.broadcast_to(np.ravel(values), tensor.channels).astype(np.float32).tolist()
-
     return {
         "name": port.name,
         "shape": port.shape,
         "offset": placement.address,
         "row_step": placement.row_step,
         **sizes,
-        "scale": for_each_channel(port.scale),
-        "zero": for_each_channel(port.zero),
-        "tie_origin": for_each_channel(port.tie_origin) if port.tie_origin else [],
+        "scale": _for_each_channel(port, port.scale),
+        "zero": _for_each_channel(port, port.zero),
+        "tie_origin": _for_each_channel(port, port.tie_origin) if port.tie_origin else [],
         "from_pixel": [],
         "state_from": -1,
     }
@@ -106,44 +103,39 @@ def _from_pixel(port: Port, preprocessing: Preprocessing) -> list[int]:
 
 def _results(program: Program, host: Host, outputs: dict[str, int]) -> dict[str, Any]:
     """Say what the runtime can make of the outputs. It runs no part of an ONNX graph but a classifier's softmax."""
-    network, head = program.network, host.head
-    facts: dict[str, Any] = {"task": "raw", "classes": 0, "result": min(outputs.values(), default=0)}
-    facts |= {"ends_in_softmax": False, "fixed_point": [], "levels": [], "bins": 0, "nms_iou": 0.0}
-    port, tail = network.outputs[facts["result"]], set(network.tail_operators) - RESHAPING
-    sides = {
-        name: (tensor.channels, tensor.height, tensor.width)
-        for name, at in outputs.items()
-        if network.outputs[at].shape[1:]
-        == ((tensor := network.outputs[at].tensor).channels, tensor.height, tensor.width)
-    }
-    if host.task == "classify" and len(outputs) == 1 and port.tensor.values == len(host.names):
-        if not network.tail or tail in ({"Softmax"}, {"LogSoftmax"}):
-            return facts | {"task": "classify", "classes": len(host.names), "ends_in_softmax": "Softmax" in tail}
-    elif network.tail:
-        pass
-    elif host.task == "segment" and port.name in sides:
-        scale, zero = (
-            np.broadcast_to(np.ravel(each), port.tensor.channels).astype(float) for each in (port.scale, port.zero)
-        )
-        largest = (np.abs(scale) * (np.abs(zero) + port.tensor.ceiling)).max() or 1
-        multipliers = np.rint(scale * FIXED_POINT_RANGE / largest)
-        pairs = np.stack([multipliers, np.rint(-zero * multipliers)], axis=1).astype(np.int64)
-        return facts | {"task": "segment", "classes": port.tensor.channels, "fixed_point": pairs.ravel().tolist()}
-    elif (
-        head
-        and host.task in (None, "detect")
-        and all(
-            level.scores in sides and sides.get(level.boxes) == (4 * head.bins, *sides[level.scores][1:])
-            for level in head.levels
-        )
-    ):
+    network, head, result = program.network, host.head, min(outputs.values(), default=0)
+    port, tail = network.outputs[result], set(network.tail_operators) - RESHAPING
+    maps = {each.name: each.shape[1:] for each in network.outputs if _is_map(each) and not network.tail}
+    facts: dict[str, Any] = {"task": "raw", "classes": 0, "result": result, "ends_in_softmax": False}
+    facts |= {"fixed_point": [], "levels": [], "bins": 0, "nms_iou": 0.0}
+
+    is_vector = len(outputs) == 1 and port.tensor.values == len(host.names)
+    if host.task == "classify" and is_vector and (not network.tail or tail in ({"Softmax"}, {"LogSoftmax"})):
+        facts |= {"task": "classify", "classes": len(host.names), "ends_in_softmax": "Softmax" in tail}
+    elif host.task == "segment" and port.name in maps:
+        facts |= {"task": "segment", "classes": port.tensor.channels, "fixed_point": _fixed_point(port)}
+    elif host.task in (None, "detect") and head and all(_fits(level, head.bins, maps) for level in head.levels):
         levels = [(level.stride, outputs[level.boxes], outputs[level.scores]) for level in head.levels]
-        classes = sides[head.levels[0].scores][0]
-        return facts | {
-            "task": "detect",
-            "classes": classes,
-            "levels": levels,
-            "bins": head.bins,
-            "nms_iou": head.nms_iou,
-        }
+        facts |= {"task": "detect", "classes": maps[head.levels[0].scores][0], "levels": levels}
+        facts |= {"bins": head.bins, "nms_iou": head.nms_iou}
     return facts
+
+
+def _is_map(port: Port) -> bool:
+    return port.shape[1:] == (port.tensor.channels, port.tensor.height, port.tensor.width)
+
+
+def _fits(level: Level, bins: int, maps: dict[str, tuple[int, ...]]) -> bool:
+    return level.scores in maps and maps.get(level.boxes) == (4 * bins, *maps[level.scores][1:])
+
+
+def _fixed_point(port: Port) -> list[int]:
+    """Give each channel a multiplier and an addend. A stored value that equals its zero still gives exactly 0."""
+    scale, zero = (np.array(_for_each_channel(port, each)) for each in (port.scale, port.zero))
+    largest = (np.abs(scale) * (np.abs(zero) + port.tensor.ceiling)).max() or 1
+    multipliers = np.rint(scale * FIXED_POINT_RANGE / largest)
+    return np.stack([multipliers, np.rint(-zero * multipliers)], axis=1).astype(np.int64).ravel().tolist()
+
+
+def _for_each_channel(port: Port, values: ArrayLike) -> list[float]:
+    return np.broadcast_to(np.ravel(values), port.tensor.channels).astype(np.float32).tolist()
