@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from spikedet.compiler.evaluate import FeatureMap, column, convolve, evaluate
 from spikedet.compiler.graph import ConvGeometry, Node
 from spikedet.compiler.quantise.network import QuantisedGraph
 from spikedet.compiler.quantise.qparams import SMALLEST
-from spikedet.compiler.sensitivity import gradients
+from spikedet.compiler.sensitivity import gradients, output_power
 from spikedet.spec.network import Layer, Tensor
 
 FEWEST_FOR_A_MEAN = 16  # With fewer values in a channel, their mean counts as signal.
@@ -18,30 +19,39 @@ MEAN_SHARE = 1e-6  # Otherwise just this much of it does, so that a constant out
 ROUNDING_POWER = 1 / 12
 
 
-def layer_decibels(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> dict[Node, float]:
-    """Return each layer's signal to error ratio.
+@dataclass(frozen=True)
+class LayerError:
+    """In a converted network, `decibels` is the ratio at the core's outputs if only this layer is rounded.
 
-    In a converted network, it is the ratio at the core's outputs if only that layer is rounded. In any other, one
-    flipped spike can spread, so it is the ratio of the layer's own sums before they fire.
+    In any other, one flipped spike can spread, so it is the ratio of the layer's own sums before they fire.
     """
+
+    decibels: float
+    weights_share: float = 1.0  # The rest of the error comes from rounding and clipping the layer's output.
+
+
+def layer_errors(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> dict[Node, LayerError]:
     return (_at_outputs if quantised.graph.converted else _before_firing)(quantised, frames)
 
 
-def _at_outputs(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> dict[Node, float]:
+def _at_outputs(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> dict[Node, LayerError]:
     graph, random = quantised.graph, np.random.default_rng(0)
-    signal, errors = 0.0, defaultdict[Node, float](float)
+    signal, powers = 0.0, defaultdict[Node, np.ndarray](lambda: np.zeros(2))
     for frame in frames:
         values = {node: known[node] for node, _, known in evaluate(graph, frame)}
-        signal += sum(_power(values[each.node] * column(each.gain) + column(each.offset)) for each in graph.outputs)
+        signal += output_power(graph, values)
         for node, gradient in gradients(graph, values, random):
             if _is_judged(node, quantised):
-                error = _stored_values(quantised, node, values) - values[node]
+                errors = _output_errors(quantised, node, values)
                 # Channels err independently, so summing their squares has the same mean with far less scatter.
-                errors[node] += _power(np.einsum("cyx,cyx->c", gradient, error))
-    return {node: ratio_in_decibels(signal, error) for node, error in errors.items()}
+                powers[node] += [_power(np.einsum("cyx,cyx->c", gradient, error)) for error in errors]
+    return {
+        node: LayerError(ratio_in_decibels(signal, whole), min(of_weights / (whole or 1), 1))
+        for node, (whole, of_weights) in powers.items()
+    }
 
 
-def _before_firing(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> dict[Node, float]:
+def _before_firing(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> dict[Node, LayerError]:
     moments: dict[Node, np.ndarray] = {}
     for frame in frames:
         for node, total, values in evaluate(quantised.graph, frame):
@@ -55,14 +65,14 @@ def _before_firing(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> d
                 least_signal = int(np.count_nonzero(error)) * ROUNDING_POWER
             else:
                 expected, least_signal = values[node], 0.0
-                error = _stored_values(quantised, node, values) - expected
+                error, _ = _output_errors(quantised, node, values)
             sums = expected.sum(axis=(1, 2), dtype=float)
             moments[node] = moments.get(node, 0) + np.array([_power(expected), least_signal, _power(error), *sums])
     ratios = {}
     for node, (power, least_signal, error, *sums) in moments.items():
         count = len(frames) * node.size[0] * node.size[1]
         constant = (1 - MEAN_SHARE) * np.square(sums).sum() / count if count >= FEWEST_FOR_A_MEAN else 0
-        ratios[node] = ratio_in_decibels(power - constant + least_signal, error)
+        ratios[node] = LayerError(ratio_in_decibels(power - constant + least_signal, error))
     return ratios
 
 
@@ -76,13 +86,19 @@ def _power(values: np.ndarray) -> float:
     return float(np.einsum("i,i->", flat, flat, dtype=float))
 
 
-def _stored_values(quantised: QuantisedGraph, node: Node, values: Mapping[Node, FeatureMap]) -> FeatureMap:
-    """Return the real values that the node's tensor would stand for, if its inputs had not been rounded."""
-    stored = quantised.stored[node]
+def _output_errors(
+    quantised: QuantisedGraph, node: Node, values: Mapping[Node, FeatureMap]
+) -> tuple[FeatureMap, FeatureMap]:
+    """Return the error of a node's tensor if its inputs are not rounded, and the part that its weights cause."""
+    params = quantised.stored[node].params
+    scale, offset = column(params.scale), column(params.offset)
     # Unrounded inputs have fractions, for which the bias of a layer that only copies has dropped its half.
     levels, _ = _levels(quantised, node, values, half=0 if node.integer else 0.5)
-    levels = np.clip(np.floor(levels), 0, stored.tensor.ceiling)
-    return levels * column(stored.params.scale) + column(stored.params.offset)
+    whole = np.clip(np.floor(levels), 0, params.qmax) * scale + offset - values[node]
+    if node.integer:
+        return whole, whole
+    within = np.clip(values[node] - offset, 0, params.qmax * scale)
+    return whole, np.clip(levels - 0.5, 0, params.qmax) * scale - within
 
 
 def _nearest_sums(

@@ -79,15 +79,16 @@ def lower(
         run_passes(
             graph, precision_passes(window, calibration, partial(choose_quantiser, graph, calibration, settings))
         )
-        quantised, ratios = quantise(graph, calibration, settings)
+        quantised, by_layer = quantise(graph, calibration, settings)
         verify_network(quantised.network, accumulator_bits, after="quantising")
         network = balance(quantised.network, graph, quantised.stored, calibration.frames)
         verify_network(network, accumulator_bits, after="balancing")
         network = replace(network, tail=tail, tail_operators=tuple(node.op_type for node in imported.tail))
         progress("Comparing the outputs", 0, None)
         errors = output_errors(ir.to_proto(model), graph, network, calibration.unseen(network.inputs[0]))
+        ratios, refinements = {node: each.decibels for node, each in by_layer.items()}, quantised.quantiser.refinements
         names, best_first = quantised.names, sorted(ratios, key=ratios.__getitem__, reverse=True)
-        refined = [node for node in reversed(best_first) if quantised.quantiser.refinements[node]]
+        refined = [node for node in reversed(best_first) if refinements.digits[node] or refinements.steps[node]]
         report = Report(
             input=quantised.quantiser.input.description,
             converted=graph.converted,

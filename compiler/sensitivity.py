@@ -43,6 +43,11 @@ def gradients(
                 add(link.source, link.inputs[0, 0], back)
 
 
+def output_power(graph: Graph, values: Mapping[Node, FeatureMap]) -> float:
+    outputs = (values[output.node] * column(output.gain) + column(output.offset) for output in graph.outputs)
+    return float(sum(np.square(each, dtype=float).sum() for each in outputs))
+
+
 def _to_sources(link: Link, gradient: FeatureMap) -> FeatureMap:
     groups, inputs = link.inputs.shape
     repeated = tuple(axis + 1 for axis in (0, 1) if link.geometry.stride[axis] == 0)

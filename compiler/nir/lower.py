@@ -21,7 +21,7 @@ from spikedet.compiler.quantise.exact import ExactQuantiser
 from spikedet.compiler.quantise.inputs import EncodedNode, InputEncoding, encode_frame
 from spikedet.compiler.quantise.network import QuantisedGraph
 from spikedet.compiler.quantise.qparams import QuantParams
-from spikedet.compiler.quantise.scales import QuantiserSettings
+from spikedet.compiler.quantise.scales import QuantiserSettings, Refinements
 from spikedet.compiler.read.clean import MAX_ELEMENTS
 from spikedet.compiler.read.frame import ANY_BATCH, Signature
 from spikedet.compiler.refusal import Refusals, UnsupportedError
@@ -125,7 +125,7 @@ class _Quantiser(ExactQuantiser):
             graph,
             Calibration(graph, [], [], no_progress),
             settings,
-            Counter(dict.fromkeys(neurons.precise, 1)),
+            Refinements(Counter(neurons.precise)),
             encoding,
         )
 

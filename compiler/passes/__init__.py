@@ -8,6 +8,7 @@ from spikedet.compiler.clipping import clip_windows
 from spikedet.compiler.graph import Graph
 from spikedet.compiler.passes.activations import find_conversion, fuse_activations, merge_twins
 from spikedet.compiler.passes.channels import make_links_regular, order_channels
+from spikedet.compiler.passes.gates import split_coarse_gates
 from spikedet.compiler.passes.maxima import compare_wide_values, fire_before_pooling
 from spikedet.compiler.passes.outliers import set_outliers_apart
 from spikedet.compiler.passes.ties import round_ties_to_even
@@ -37,6 +38,7 @@ def precision_passes(
     return (
         partial(clip_windows, window=window),
         partial(round_ties_to_even, make_quantiser=make_quantiser),
+        partial(split_coarse_gates, make_quantiser=make_quantiser),
         partial(set_outliers_apart, calibration=calibration),
     )
 

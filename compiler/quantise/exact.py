@@ -23,7 +23,7 @@ class ExactQuantiser(Quantiser):
 
     def weight_precision(self, node: Node, link: Link) -> WeightPrecision:
         usual = 1 if link.source_op_name else 2  # A constant that cannot fold has too few weights to average out.
-        return WeightPrecision(max(usual, 1 + self.refinements[node]), second_if_exact=True)
+        return WeightPrecision(max(usual, 1 + self.refinements.digits[node]), second_if_exact=True)
 
     def _most_bits(self, node: Node, signed: bool) -> int:
         return WEIGHED_BITS if node in self.roles.spikes else MOST_BITS

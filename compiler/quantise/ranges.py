@@ -19,9 +19,9 @@ def wide_range(node: Node, stats: ChannelStats) -> tuple[Reals, Reals]:
     return np.maximum(low - room, node.low), np.minimum(high + room, node.high)
 
 
-def spike_range(node: Node, stats: ChannelStats, bits: int) -> tuple[Reals, Reals]:
+def spike_range(node: Node, stats: ChannelStats, bits: int, *, is_gate: bool) -> tuple[Reals, Reals]:
     """Return the range that costs least, in rounding inside it and clipping outside, on values like those seen."""
-    spare = 2 ** max(bits - 11, 0)  # Past 11 bits, rare large values cost more than rounding does.
+    spare = 2 ** np.clip(bits - 11, 0, 2)  # Past 11 bits, rare large values cost more than rounding does.
     unseen = (1 + 4 / np.sqrt(stats.count)) * (2 if bits > 8 else 1)
     extremes = np.maximum(np.stack([np.minimum(stats.maximum, node.high), -np.maximum(stats.minimum, node.low)], 1), 0)
     nonzero = stats.histogram[:, :, 1:].sum(axis=(1, 2))
@@ -42,6 +42,8 @@ def spike_range(node: Node, stats: ChannelStats, bits: int) -> tuple[Reals, Real
     high = np.maximum(high, (stats.maximum + beyond[:, 1]) * spare)
     low = np.maximum(np.minimum(low, (stats.minimum - beyond[:, 0]) * spare), node.low)
     room = _room_to_spare(high - low, stats.influence)
+    if is_gate:  # A small gate usually holds a large channel down, so it cannot spare much.
+        room = np.where(nonzero > stats.count / 2, np.minimum(2 * extremes[:, 0] / np.maximum(high, SMALLEST), 1), room)
     high = np.where(high > low, high * room, np.median(high - low))
     return np.maximum(low * room, node.low), np.minimum(high, node.high)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -33,18 +33,23 @@ class QuantiserSettings:
     preprocessing: Preprocessing | None
 
 
-class Quantiser(ABC):
-    """Holds the parameters of every node. A node is stored exactly if it can be, and otherwise as a subclass says.
+@dataclass(frozen=True)
+class Refinements:
+    """Counts how many times each node has been given another digit for its weights, or more time steps."""
 
-    `refinements` counts how many times each node has been given more precision.
-    """
+    digits: Counter[Node] = field(default_factory=Counter)
+    steps: Counter[Node] = field(default_factory=Counter)
+
+
+class Quantiser(ABC):
+    """Holds the parameters of every node. A node is stored exactly if it can be, and otherwise as a subclass says."""
 
     def __init__(
         self,
         graph: Graph,
         calibration: Calibration,
         settings: QuantiserSettings,
-        refinements: Counter[Node],
+        refinements: Refinements,
         encoding: InputEncoding | None = None,
     ) -> None:
         self.graph, self.calibration, self.settings, self.refinements = graph, calibration, settings, refinements
@@ -149,11 +154,13 @@ class Quantiser(ABC):
     def _convenient(self, node: Node, scale: Reals, spare: bool) -> Reals:
         """Coarsen a scale so that it suits the weights, by up to twice if there are bits to `spare`."""
         links = node.links if spare else [link for link in node.links if not link.source_op_name]
-        if not links or node.product:
+        if not links or (node.product and not self.graph.converted):
             return scale
         weights = np.array([largest_weights(link, self.params_of[link.source]) for link in links])
         reach = weights * np.array([self.params_of[link.source].qmax for link in links])[:, None]
         weight = np.take_along_axis(weights, reach.argmax(axis=0)[None], axis=0)[0]
+        if node.product:
+            weight = weight * self.params_of[node.product.source].scale[node.product.channels]
         weight = np.where(weight > 0, weight, scale)
         if spare and any(link.source_op_name for link in links):
             return weight / 127 * np.exp2(np.ceil(np.log2(scale * 127 / weight)))  # The largest weight is 127.

@@ -248,7 +248,8 @@ def _check_size(shape: tuple[int, ...], longest: int = MAX_ELEMENTS) -> None:
 
 
 def _check_finite(call: Call, result: Operand) -> None:
-    arrays = [result.sum.bias, *(link.gain for link in result.sum.links)]
+    stored = [piece.sum for link in result.sum.links for piece in link.source.pieces]
+    arrays = [array for total in (result.sum, *stored) for array in (total.bias, *(link.gain for link in total.links))]
     if call.dense_macs:
         arrays.append(call.constant(1))
     constants = [each for each in call.arguments[1:] if isinstance(each, np.ndarray) and each.size < MAX_SIDE]

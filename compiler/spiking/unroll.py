@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import onnx
@@ -138,9 +140,7 @@ def _unrolled(source: onnx.ModelProto, shape: Shape) -> Unrolled | None:
             value.origins = 1 << step
     results = interpreter.run(source.graph, {name: Stack(tuple(map(Linear.of, steps)), shape, FLOAT)})
     last_steps = [step for each in results if isinstance(each, Stack) for step in each.steps]
-    if not any(
-        np.bitwise_or.reduce([0, *(v.origins for v in each.terms)], dtype=object) == 2**count - 1 for each in last_steps
-    ):
+    if not any(reduce(or_, (v.origins for v in each.terms), 0) == 2**count - 1 for each in last_steps):
         raise _BatchError
     outputs = {
         entry.name: interpreter.stepper.whole(each) for entry, each in zip(source.graph.output, results, strict=True)

@@ -83,8 +83,7 @@ def test_a_bounded_factor_is_the_gate_so_that_the_other_can_be_refined(tmp_path)
     x = sketch.op("Relu", sketch.conv(sketch.input, 8))
     excitation = sketch.op("HardSigmoid", sketch.conv(sketch.op("GlobalAveragePool", x), 8, 1))
     lowered = sketch.finish(sketch.conv(sketch.op("Mul", x, excitation), 4)).lower(tmp_path)
-    (gate,) = (node.product.source for node in lowered.graph.nodes() if node.product)
-    assert gate.sources[0].size == (1, 1)
+    assert {node.product.source.sources[0].size for node in lowered.graph.nodes() if node.product} == {(1, 1)}
     assert decibels(run_float(sketch)[0], run_integer(lowered, sketch.frames)[0]) > 35
 
 

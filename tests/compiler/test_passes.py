@@ -115,6 +115,20 @@ def test_a_channel_with_a_huge_range_gets_a_tensor_of_its_own(tmp_path, monkeypa
     assert split > max(unseen_decibels(sketch, tmp_path, window=4) + 8, 28)
 
 
+def test_a_tiny_gate_on_a_huge_channel_is_split_in_two(tmp_path, monkeypatch):
+    frames, opened = pixels((4, 6, 6), 40) / 255, (np.arange(40) % 7 == 0).reshape(-1, 1, 1)
+    frames[:, 0] *= ~opened
+    frames[:, 1] *= opened  # A few frames open the gate wide.
+    sketch = Sketch(frames, exact=False)
+    x = sketch.op("Relu", sketch.op("Conv", sketch.input, np.reshape([100.0, 0, 0.5, 0.5] * 4, (4, 4, 1, 1))))
+    means = sketch.op("GlobalAveragePool", sketch.input)
+    gate = sketch.clip(sketch.op("Conv", means, np.reshape([0, 2, 0.03, 0] * 4, (4, 4, 1, 1))), 0, 1)
+    sketch.finish(sketch.conv(sketch.op("Mul", x, gate), 4, 1))
+    split = unseen_decibels(sketch, tmp_path)
+    switch_off("split_coarse_gates", monkeypatch)
+    assert split > unseen_decibels(sketch, tmp_path) + 8
+
+
 def test_calibrated_weights_are_rounded_by_gptq(tmp_path, monkeypatch):
     random = np.random.default_rng(0)
     frames = np.einsum("nkhw,kc->nchw", random.integers(0, 30, (24, 4, 8, 8)), random.integers(0, 3, (4, 64)))
