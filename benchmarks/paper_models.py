@@ -28,6 +28,7 @@ from spikedet.sim.simulator import Simulator
 from spikedet.sw.events.datasets import read_counts
 from spikedet.sw.events.labels import BOX_RECORD
 from spikedet.sw.tasks.choosing import task_type
+from spikedet.sw.training import augment
 from spikedet.sw.training.checkpoint import with_numpy
 from spikedet.sw.training.devices import best_precision, keep_freed_memory
 from spikedet.sw.training.plan import make_plan
@@ -65,11 +66,11 @@ def few_recordings(data, folder):
 
 
 OVERFITS = {  # Each has its data, its preset, its steps and its changes to the recipe.
-    "classifier": (few_images, "imagenet", 30, {"size": 64, "zoom": 0.15}),
-    "segmenter": (few_masks, "ade20k", 60, {"size": 64, "crop": 64, "batch": 2}),
+    "classifier": (few_images, "imagenet", 50, {"size": 64, "zoom": 0.15}),
+    "segmenter": (few_masks, "ade20k", 120, {"size": 64, "crop": 64, "batch": 2}),
     "dasnn-s": (few_recordings, "dasnn", 150, SDA | {"model": "dasnn-s"}),
     "dasnn-m": (few_recordings, "dasnn", 150, SDA),
-    "rvt-t": (few_recordings, "rvt", 120, SDA | {"frames": 2, "window_ms": 40, "learning_rate": 0.002}),
+    "rvt-t": (few_recordings, "rvt", 120, SDA | {"frames": 2, "window_ms": 40}),
 }
 
 
@@ -78,13 +79,14 @@ def overfit(name, folder):
     (folder / "train").mkdir()
     write(arguments.data, folder / "train")
     shutil.copytree(folder / "train", folder / "val")
-    keys = STILL | {"batch": SAMPLES, "epochs": 1, "ema_decay": 0} | keys
+    keys = STILL | {"batch": SAMPLES, "epochs": 1, "ema_decay": 0, "learning_rate": 0.002, "settling": 0.4} | keys
     plan = make_plan(
         folder, keys.pop("model", None), preset, None, None, keys | {"least_epoch": steps * keys["batch"]}, id, "cpu"
     )
     fabric = Fabric(accelerator="cpu", precision=best_precision("cpu"))
     trainer = Trainer(fabric, plan.network, plan.pictures(), task_type(plan.description.host))
     trainer.run_epoch(0)
+    trainer.round_average()
     scores = validate(*with_numpy(trainer.average.network, plan.description), plan.dataset)
     figures = ", ".join(f"{key} {100 * value:.1f}" for key, value in scores.figures.items() if key in SHOWN)
     return f"{plan.choices(steps)['parameters']:,} parameters, {steps} steps, {figures}"
@@ -140,6 +142,7 @@ parser.add_argument("--rtl", action="store_true")
 arguments = parser.parse_args()
 
 keep_freed_memory()
+augment.PADDING_SHARE = 0  # Pictures of recordings are then never shifted.
 check, models = (overfit, OVERFITS) if arguments.check == "overfit" else (compile_exactly, COMPILED)
 for model in arguments.models or models:
     torch.manual_seed(0)
