@@ -115,7 +115,7 @@ def test_the_detectors_of_sdas_paper_train_and_open_again(squares, tmp_path, no_
 
 
 def test_dasnn_with_a_spiking_stem_is_exact_on_the_rtl(tmp_path):
-    """Its stem, its first stage and one level of its head stand for the whole, which takes a minute to export."""
+    """Its stem, its first stage and one output layer stand for the whole, which is slow to export."""
 
     class Shallow(nn.DASNN):
         def forward(self, frames):
