@@ -1,6 +1,7 @@
 """Datasets of recordings, and the windows of their samples."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -57,9 +58,10 @@ def holds_recordings(path: Path | str) -> bool:
     place = folders.entry_of(Path(path).absolute())
     if place.suffix.lower() in folders.YAML and place.is_file():
         described = config.read_config(place)
-        found = [
-            config.locate(place, described, entry) for entry in (described.val or described.test or described.train)[:1]
-        ]
+        found = []
+        for entry in (*described.val[:1], *described.test[:1], *described.train[:1]):
+            with suppress(SpikedetError):  # A split that is missing is a mistake only once it is asked for.
+                found.append(config.locate(place, described, entry))
         if found and found[0].is_file():
             return any(map(named_as_recording, config.listed_files(found[0], place.parent)[:1]))
         place = found[0] if found else place
