@@ -136,7 +136,7 @@ def test_recordings_of_several_sizes_are_classified(tmp_path, no_export):
                 x, y = rng.integers(0, side, (2, 3000))
                 columns = {"t": np.arange(3000) * 100, "x": x, "y": y, "p": np.full(3000, polarity)}
                 np.savez(tmp_path / split / name / f"{side}.npz", **columns)
-    trained = spikedet.train(tmp_path, tmp_path / "run", front_end="sda", slices=2, least_epoch=160, **QUICK)
+    trained = spikedet.train(tmp_path, tmp_path / "run", front_end="sda", slices=2, flip=0, least_epoch=160, **QUICK)
     description = Checkpoint.load(trained.checkpoint).description
     assert (description.shape, description.host.events.window_us) == ((2, 32, 32), 300_000)
     assert trained.history[-1].top1 == 1
