@@ -9,8 +9,8 @@ from spikedet.spec import passes
 from spikedet.spec.target import SUM_BYTES, Target
 
 # For each of `terms`.
-LUTS = (-233.0, 324.6, 494.6)
-FLIP_FLOPS = (4104.7, 211.1, 101.7)
+LUTS = (2071.0, 324.6, 422.6)
+FLIP_FLOPS = (4105.0, 211.1, 101.7)
 
 CHECKED = {"lanes": (16, 128), "sram_kib": (34, 544), "bus_bytes": (8, 16)}
 
