@@ -27,7 +27,7 @@ def eigencam(
         model: A checkpoint, a program or an ONNX model.
         inputs: Images, or folders of them.
         output: The folder for the pictures.
-        layer: The end of the last attention, unless stated.
+        layer: The layer to draw, which is the end of the last attention unless stated.
         labelled: The input is a dataset. Draw its validation split, and measure the heat inside its boxes.
     """
     if labelled and len(inputs) != 1:

@@ -23,7 +23,7 @@ def verilog(
 
     Args:
         block: What to write.
-        output: One self-contained file.
+        output: The Verilog, as one self-contained file.
         leak_shift: The streaming neuron keeps 1/2^this of its charge at each step.
     """
     with working() as progress:
@@ -98,10 +98,10 @@ def bitstream(
     """Build an FPGA board's bitstream with open tools. It runs every program for its target.
 
     Args:
-        board: ulx3s-85f.
+        board: The board's name, such as ulx3s-85f.
         output: The folder for the bitstream, its target and the tools' logs.
         target: Another core or clock than the board's own, by name or as a TOML file.
-        seed: Of the placer. Another one may meet the clock where this one does not.
+        seed: The placer's seed. Another one may meet the clock where this one does not.
     """
     with working() as progress:
         result = spikedet.bitstream(board, output, target=target, seed=seed, json=json, progress=progress)

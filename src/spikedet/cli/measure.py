@@ -50,7 +50,7 @@ def run(
     confidence: Annotated[float, Parameter(group=options.OUTPUTS, alias="--conf")] = 0.25,
     decoding: options.Decoding | None = None,
 ) -> None:
-    """Run a program: detections, cycles, operations and energy.
+    """Run a program, and report its results, cycles, operations and energy.
 
     Args:
         program: A .spk file from `compile`. A .onnx model or a checkpoint is compiled for the default target.
@@ -106,7 +106,7 @@ def power(
     json: options.Json = None,
     sources: options.Sources | None = None,
 ) -> None:
-    """Energy, leakage and area from the core's own gates, in your cell library.
+    """Measure energy, leakage and area on the core's own gates, in your cell library.
 
     Args:
         program: A .spk file from `compile`, whose target's core is mapped.
@@ -161,7 +161,7 @@ def eval(
     workers: options.Workers = None,
     cluster: options.Cluster = None,
 ) -> None:
-    """Score a model on a dataset's validation split; for a program, with its mean cost.
+    """Score a model on a dataset's validation split. A program also gets its mean cost.
 
     Args:
         model: A .safetensors checkpoint, a .onnx model or a .spk program.
@@ -217,7 +217,7 @@ def energy(
     latex: Annotated[Path | None, options.writes(".tex")] = None,
     sources: options.Sources | None = None,
 ) -> None:
-    """Energy by the paper's protocol, for any model, without compiling it.
+    """Estimate any model's energy by the paper's protocol, without compiling it.
 
     Args:
         model: A .safetensors checkpoint or a .onnx model.

@@ -104,11 +104,11 @@ def simulate_events(
     Args:
         data: A data.yaml, a COCO JSON file or a dataset folder.
         output: A new folder.
-        duration_ms: Of each recording: 80, unless stated.
-        speed: The mean of the images, in pixels a second: 100.
-        contrast: The change of log brightness that makes an event: 0.2.
-        noise_hz: Random events a second at each pixel: 0.5.
-        seed: Of the motions and the noise.
+        duration_ms: The length of each recording: 80 unless stated.
+        speed: The images' mean speed, in pixels a second: 100 unless stated.
+        contrast: The change of log brightness that makes an event: 0.2 unless stated.
+        noise_hz: Random events a second at each pixel: 0.5 unless stated.
+        seed: The seed of the motions and the noise.
     """
     sensor = options.stated(duration_ms=duration_ms, speed=speed, contrast=contrast, noise_hz=noise_hz)
     with working() as progress:

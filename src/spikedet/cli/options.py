@@ -23,10 +23,10 @@ Folder = Annotated[Path, Parameter(alias="-o", metavar="DIR")]
 Json = Annotated[Path | None, writes(".json", help="The results as JSON.")]
 Report = Annotated[Path | None, writes(".html", help="One HTML page that works offline.")]
 Csv = Annotated[Path | None, writes(".csv", help="The table of layers as CSV.")]
-TargetName = Annotated[str, Parameter(help="default, small, large, ulx3s-85f, or a TOML file such as: lanes = 64")]
+TargetName = Annotated[str, Parameter(help="The core: default, small, large, ulx3s-85f, or a TOML file of its keys.")]
 CoreTarget = Annotated[str, Parameter(help="A name or a TOML file as for `compile`, or the .spk program to run on it.")]
 Backend = Annotated[Literal["sim", "rtl"], Parameter(help="The fast simulator, or the Verilog in Verilator.")]
-EnergyTable = Annotated[Path | None, Parameter(help="A TOML file of prices in pJ, such as: dram = 640")]
+EnergyTable = Annotated[Path | None, Parameter(help="A TOML file of prices in pJ, with lines such as `dram = 640`.")]
 NeuronWindow = Annotated[int, Parameter(help="A neuron's time steps, from 1 to 10.")]
 Size = Annotated[tuple[int, int] | None, Parameter(metavar="H W", help="The frame's height and width.")]
 Task = Annotated[
@@ -37,13 +37,15 @@ Names = Annotated[
     Path | None, Parameter(group=OUTPUTS, help="Class names: a text file with one a line, or a data.yaml.")
 ]
 TimeUnit = Annotated[
-    Literal["s", "ms", "us", "ns"] | None, Parameter(group=EVENTS, help="Of the times in arrays and HDF5 files.")
+    Literal["s", "ms", "us", "ns"] | None,
+    Parameter(group=EVENTS, help="The unit of the times in arrays and HDF5 files."),
 ]
 SensorSize = Annotated[
-    tuple[int, int] | None, Parameter(group=EVENTS, metavar="WIDTH HEIGHT", help="In place of what the file states.")
+    tuple[int, int] | None,
+    Parameter(group=EVENTS, metavar="WIDTH HEIGHT", help="The sensor's size, overruling the file."),
 ]
-Workers = Annotated[int | None, Parameter(group=WORKERS, help="Processes: one for each core, if the work proves long.")]
-Cluster = Annotated[str | None, Parameter(group=WORKERS, help="A Dask scheduler, such as tcp://127.0.0.1:8786")]
+Workers = Annotated[int | None, Parameter(group=WORKERS, help="How many processes to use. Long work takes one a core.")]
+Cluster = Annotated[str | None, Parameter(group=WORKERS, help="A Dask scheduler's address, such as `tcp://HOST:8786`.")]
 Numbers = Annotated[list[str] | None, Parameter(consume_multiple=(1, 4), metavar="V...")]
 
 
@@ -63,11 +65,11 @@ class Intensity:
     black: float | None = None
     "The value of a 16-bit or float image that becomes 0."
     white: float | None = None
-    "The value that becomes 255."
+    "The value of such an image that becomes 255."
     gamma: float | None = None
-    "The exponent between them."
+    "The exponent of the mapping from black to white."
     pixel_scale: Literal["amplitude", "power", "decibels"] | None = None
-    "What those values are, where the file does not make it plain."
+    "What such an image's values are, where the file does not make it plain."
     bands: Annotated[list[str] | None, Parameter(consume_multiple=(1, 3), metavar="N...")] = None
     "The band to read, or three as red, green and blue, counted from 1."
 
@@ -80,17 +82,17 @@ class Intensity:
 @dataclass(frozen=True, kw_only=True)
 class Preprocess:
     resize: Literal["letterbox", "stretch", "native", "crop"] | None = None
-    "letterbox unless stated. native never resizes, and cuts large images into tiles."
+    "How an image is fitted to the frame: letterbox unless stated. native cuts large images into tiles instead."
     crop: float | None = None
     "With --resize crop, the share of the shorter side that is kept: 0.875 unless stated."
     channel_order: Literal["rgb", "bgr"] | None = None
-    "rgb unless stated."
+    "The order of the frame's colours: rgb unless stated."
     divisor: float | None = None
-    "255 unless stated."
+    "What each pixel is divided by: 255 unless stated."
     mean: Numbers = None
-    "One value, or one for each channel in the frame's order."
+    "What is then subtracted: one value, or one for each channel in the frame's order."
     std: Numbers = None
-    "One value, or one for each channel."
+    "What the result is divided by: one value, or one for each channel."
     pad_value: int | None = None
     "The pixel value of padding."
     overlap: float | None = None
@@ -124,7 +126,7 @@ class Sources:
     preprocessing: Preprocess = Preprocess()
     slicing: Slicing = Slicing()
     step_ms: Annotated[float | None, Parameter(group=EVENTS)] = None
-    "From one frame to the next: the window, unless stated."
+    "The time from one frame to the next, which is the window unless stated."
     time_unit: TimeUnit = None
     sensor_size: SensorSize = None
 
@@ -137,7 +139,7 @@ class Decoding:
     task: Task = None
     names: Names = None
     decoder: str | None = None
-    "FILE.py:FUNCTION or MODULE:FUNCTION, from outputs to (boxes, scores)."
+    "Your function from outputs to (boxes, scores), as FILE.py:FUNCTION or MODULE:FUNCTION."
     nms_iou: float | None = None
     "The overlap above which the weaker box is dropped."
 
@@ -148,11 +150,11 @@ class Scoring:
     """The command line's side of `spikedet.sw.options.ScoringOptions`."""
 
     protocol: Literal["gen1", "none"] | None = None
-    "Unless stated, gen1 for data in Gen1's layout and size."
+    "The rules of scoring. Unless stated, they are gen1 for data in Gen1's layout and size."
     noise: Literal["random", "background", "still", "mixed"] | None = None
     "Add random events, another scene's background, a still camera's events, or one of them to each sample."
     noise_level: float = 1.0
-    "Random or still-camera events for each real one."
+    "How many random or still-camera events are added for each real one."
     classes_by_position: Annotated[bool, Parameter(group=OUTPUTS, negative=())] = False
     "Take the dataset's first class for the model's first, and so on, whatever their names."
 

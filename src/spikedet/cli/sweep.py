@@ -51,21 +51,21 @@ def explore(
     Args:
         model: The .onnx file.
         data: A data.yaml, a COCO JSON file or a dataset folder.
-        lanes: Unless stated, 32 64 128 256.
-        sram_kib: The three buffers together: 68 136 400.
-        bandwidth: Bytes a cycle of the external memory: 2 4 8.
-        latency: Its cycles before an answer: 32.
-        windows: Time steps: the network's own, three quarters of them and half.
-        clock_mhz: Turns cycles into frames a second.
-        frames: How many are simulated at each point. mAP is of the whole split.
+        lanes: The numbers of lanes to try: 32 64 128 256 unless stated.
+        sram_kib: The sizes of the three buffers together: 68 136 400 unless stated.
+        bandwidth: The bytes that the external memory moves in a cycle: 2 4 8 unless stated.
+        latency: The cycles before that memory answers: 32 unless stated.
+        windows: The time steps to try. Unless stated, they are the network's own, three quarters of them and half.
+        clock_mhz: The assumed clock, which turns cycles into frames a second.
+        frames: How many frames are simulated at each point. mAP is of the whole split.
         goal: What to make best, within the limits.
         min_fps: The least frames a second.
         max_energy_mj: The most total energy for an image.
         max_luts: The most LUTs of an ECP5.
         max_block_rams: The most block RAMs of 18 kbit.
-        max_map_loss: Points of mAP50:95 below the best window's.
+        max_map_loss: The most points of mAP50:95 to lose against the best window.
         output: The chosen point as a target file.
-        calibrate: As for `compile`; a ReLU network needs it.
+        calibrate: Typical inputs, as for `compile`. A ReLU network needs them.
     """
     from spikedet.report import front
 

@@ -47,22 +47,22 @@ def train(
     Args:
         data: A data.yaml, a COCO JSON file or a dataset folder.
         output: The folder for checkpoints, curves and model.onnx.
-        task: It follows from the data unless it is stated.
+        task: What the network is for. It follows from the data unless it is stated.
         model: The network's scale; p and t are smaller than n. DASNN and RVT are those of SDA's paper.
-        epochs: In place of the preset's.
-        preset: laptop (the default on a CPU), ships, or the papers'
+        epochs: The number of epochs, in place of the preset's.
+        preset: The recipe: laptop (the default on a CPU), ships, or the papers'
             coco, ssdd, nwpu, gen1, imagenet, ade20k, dasnn and rvt.
         spike_budget: The spikes for each synapse that training should reach.
         cycle_budget: The cycles that a mean image should take on --target.
         energy_budget: The modelled energy of a mean image on --target, in mJ.
         target: The core that those two budgets are for: a name or a TOML file.
-        weight_bits: From 2 to 8, which is the default.
-        front_end: For event recordings: counts, unless stated.
+        weight_bits: The bits of a weight, from 2 to 8, which is the default.
+        front_end: What turns event recordings into frames: counts unless stated.
         weights: A checkpoint to fine-tune, or `ships` for the shipped one.
         teacher: A checkpoint whose outputs the network learns to match, or `ships`.
         device: What to train on.
-        devices: GPUs or processes on this machine.
-        nodes: Machines.
+        devices: The number of GPUs or processes on this machine.
+        nodes: The number of machines.
         logger: One of Lightning's loggers, which writes to logs/ in the output folder.
         changes: Any other key of the recipe, such as batch=8. May be repeated.
         json: The history of the epochs.

@@ -30,7 +30,7 @@ def instructions_page() -> str:
     for layout in dict.fromkeys(isa.LAYOUTS.values()):
         names = ", ".join(op.name for op in isa.Op if isa.LAYOUTS[op] == layout)
         rows = map(_field_row, layout, isa.offsets(layout))
-        layouts += [f"## {names}", _table(("Bits", "Field", "Stored", "Meaning"), rows)]
+        layouts += [f"## {names}", markdown_table(("Bits", "Field", "Stored", "Meaning"), rows)]
     latencies = [(f"`{name}`", value) for name, value in vars(timing).items() if name.endswith("_CYCLES")]
     return _page(
         "Instruction set",
@@ -39,10 +39,12 @@ def instructions_page() -> str:
         f" {isa.CHECK_BITS} bits make the XOR of all its {isa.CHECK_BITS}-bit words zero, and other bits outside its"
         " fields are zero. `spikedet inspect model.spk` lists a program; [architecture.md](architecture.md) describes"
         " the core that runs it.",
-        _table(("`op`", "Name", "Effect"), [(op.value, op.name, OP_MEANINGS[op]) for op in isa.Op]),
+        markdown_table(("`op`", "Name", "Effect"), [(op.value, op.name, OP_MEANINGS[op]) for op in isa.Op]),
         *layouts,
         "`combine` says what the neuron bank makes of the array's sum `s` and the unfinished sum `u`:",
-        _table(("`combine`", "Name", "Result"), [(way.value, way.name, COMBINE_MEANINGS[way]) for way in isa.Combine]),
+        markdown_table(
+            ("`combine`", "Name", "Result"), [(way.value, way.name, COMBINE_MEANINGS[way]) for way in isa.Combine]
+        ),
         f"A weight block opens with {isa.HEADER.itemsize} bytes for each output: its bias in four, lowest first, then"
         " its left shift, right shift and shortcut's shift. These are padded to whole lines. With P ports, tile t's"
         " part of each further line is one row of port t mod P, for the outputs of block t div P, or two rows if the"
@@ -53,7 +55,7 @@ def instructions_page() -> str:
         " A chunk has `weight_buffer_bytes` ÷ 64 bytes, but from 16 to 256 beats (128 on a bus of 4 bytes).",
         "## Timing",
         str(timing.__doc__).strip(),
-        _table(("Constant", "Cycles"), latencies),
+        markdown_table(("Constant", "Cycles"), latencies),
         "## The time of a COMPUTE",
         str(passes.__doc__).strip(),
         "`least_cycles` is the larger of the reading, `words · word_beats` plus one for each chunk of a shortcut, and"
@@ -75,9 +77,9 @@ def registers_page() -> str:
         f"The core's AXI4-Lite port `s_axi` has {registers.ADDRESS_BITS} address bits and words of 32 bits. A counter"
         f" has {registers.COUNTER_BITS} bits in two words, the lower one first; read it after the core has stopped."
         " [runtime.md](runtime.md) shows how to run a frame.",
-        _table(("Offset", "Name", "Bits", "Access", "Meaning"), rows),
+        markdown_table(("Offset", "Name", "Bits", "Access", "Meaning"), rows),
         "## Status codes",
-        _table(("Code", "Name", "Meaning"), statuses),
+        markdown_table(("Code", "Name", "Meaning"), statuses),
     )
 
 
@@ -93,7 +95,7 @@ def targets_page() -> str:
         "A target describes a core and the memory behind it. The compiler, the simulator and the Verilog all follow"
         " from it. `--target` takes one of the names below, or a TOML file that sets any of the keys:",
         "```toml\nlanes = 64\nsram_kib = 200\n```",
-        _table(("Key", "Meaning", "Range", *(f"`{name}`" for name in named)), rows),
+        markdown_table(("Key", "Meaning", "Range", *(f"`{name}`" for name in named)), rows),
         "Lanes, columns, neurons, bus widths, bursts, banks and the weight and sum buffers are powers of two, and the"
         " spike buffer is a multiple of 256 bytes. Keys that a file leaves out follow"
         " from those that it sets: `columns` and `neurons` from `lanes`, `bus_bytes` from the bandwidth, and the"
@@ -113,7 +115,7 @@ def _field_row(field: isa.Field, offset: int) -> tuple[str, ...]:
     return bits, f"`{field.name}`", stored, field.meaning
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))
 
 
