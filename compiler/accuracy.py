@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from spikedet.compiler import onnx_run
-from spikedet.compiler.evaluate import FeatureMap, column, evaluate
+from spikedet.compiler.evaluate import FeatureMap, GraphInput, column, evaluate
 from spikedet.compiler.graph import Graph
 from spikedet.compiler.integer_onnx import integer_onnx
 from spikedet.spec.network import Network
@@ -63,7 +63,7 @@ def output_errors(
     }
     if not graph.converted:
         return OutputErrors(of_model, {})
-    before_tail = _core_outputs(graph, frames) if network.tail or not expected else expected
+    before_tail = core_outputs(graph, frames) if network.tail or not expected else expected
     return OutputErrors(of_model, {name: decibels(wanted, actual[name]) for name, wanted in before_tail.items()})
 
 
@@ -74,7 +74,7 @@ def _run(model: onnx.ModelProto, batches: Sequence[NDArray]) -> dict[str, Sequen
     return dict(zip((output.name for output in model.graph.output), zip(*results, strict=True), strict=True))
 
 
-def _core_outputs(graph: Graph, frames: Sequence[FeatureMap]) -> dict[str, Sequence[NDArray]]:
+def core_outputs(graph: Graph, frames: Sequence[GraphInput]) -> dict[str, Sequence[NDArray]]:
     wanted = {output.node for output in graph.outputs}
     found = [{node: values[node] for node, _, values in evaluate(graph, frame) if node in wanted} for frame in frames]
     return {

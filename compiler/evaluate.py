@@ -14,15 +14,19 @@ from spikedet.compiler.onnx_run import node_session
 from spikedet.spec.network import Pair
 
 FeatureMap = NDArray[np.float32]
+GraphInput = FeatureMap | Mapping[Node, FeatureMap]  # A graph with state has a value for each of its input nodes.
 
 
-def evaluate(graph: Graph, frame: FeatureMap) -> Iterator[tuple[Node, FeatureMap, Mapping[Node, FeatureMap]]]:
+def evaluate(graph: Graph, frame: GraphInput) -> Iterator[tuple[Node, FeatureMap, Mapping[Node, FeatureMap]]]:
     """Yield each node with its sum before rounding and clipping, and with its own and its sources' values."""
     nodes = graph.nodes()
     last_reader = {source: node for node in nodes for source in node.sources}
     values: dict[Node, FeatureMap] = {}
     for node in nodes:
-        total = _total(node, values) if node.pieces else frame.reshape(node.channels, *node.size)
+        if node.pieces:
+            total = _total(node, values)
+        else:
+            total = (frame[node] if isinstance(frame, Mapping) else frame).reshape(node.channels, *node.size)
         values[node] = np.ceil(total) - 1 if node.strict else np.floor(total) if node.integer else total
         if node.tie_origin is not None:
             values[node] -= (values[node] == total) * ((values[node] - column(node.tie_origin)) % 2)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikedet.compiler.accuracy import ratio_in_decibels
-from spikedet.compiler.evaluate import FeatureMap, column, convolve, evaluate
+from spikedet.compiler.evaluate import FeatureMap, GraphInput, column, convolve, evaluate
 from spikedet.compiler.graph import ConvGeometry, Node
 from spikedet.compiler.quantise.network import QuantisedGraph
 from spikedet.compiler.quantise.qparams import SMALLEST
+from spikedet.compiler.report import EXACT_DB
 from spikedet.compiler.sensitivity import gradients, output_power
 from spikedet.spec.network import Layer, Tensor
 
@@ -30,11 +31,17 @@ class LayerError:
     weights_share: float = 1.0  # The rest of the error comes from rounding and clipping the layer's output.
 
 
-def layer_errors(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> dict[Node, LayerError]:
+def layer_errors(quantised: QuantisedGraph, frames: Sequence[GraphInput]) -> dict[Node, LayerError]:
     return (_at_outputs if quantised.graph.converted else _before_firing)(quantised, frames)
 
 
-def _at_outputs(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> dict[Node, LayerError]:
+def by_layer_name(quantised: QuantisedGraph, ratios: Mapping[Node, float]) -> dict[str, float]:
+    """Name the ratios of the layers that are not exact. Where several nodes have one name, the worst stays."""
+    best_first = sorted(ratios, key=ratios.__getitem__, reverse=True)
+    return {quantised.names.layer(node.name): ratios[node] for node in best_first if ratios[node] < EXACT_DB}
+
+
+def _at_outputs(quantised: QuantisedGraph, frames: Sequence[GraphInput]) -> dict[Node, LayerError]:
     graph, random = quantised.graph, np.random.default_rng(0)
     signal, powers = 0.0, defaultdict[Node, np.ndarray](lambda: np.zeros(2))
     for frame in frames:
@@ -51,7 +58,7 @@ def _at_outputs(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> dict
     }
 
 
-def _before_firing(quantised: QuantisedGraph, frames: Sequence[FeatureMap]) -> dict[Node, LayerError]:
+def _before_firing(quantised: QuantisedGraph, frames: Sequence[GraphInput]) -> dict[Node, LayerError]:
     moments: dict[Node, np.ndarray] = {}
     for frame in frames:
         for node, total, values in evaluate(quantised.graph, frame):

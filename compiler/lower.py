@@ -14,6 +14,7 @@ from spikedet.compiler.calibration import FrameSource, calibrate
 from spikedet.compiler.clipping import LONGEST_WINDOW, SHORTEST_WINDOW, longest_window
 from spikedet.compiler.graph import Graph
 from spikedet.compiler.integer_onnx import integer_onnx
+from spikedet.compiler.layer_errors import by_layer_name
 from spikedet.compiler.onnx_file import read_model
 from spikedet.compiler.passes import STRUCTURAL_PASSES, precision_passes, run_passes
 from spikedet.compiler.quantise.scales import QuantiserSettings
@@ -22,7 +23,7 @@ from spikedet.compiler.read.frame import Signature
 from spikedet.compiler.read.importer import import_model, node_name
 from spikedet.compiler.read.tail import build_tail
 from spikedet.compiler.refinement import choose_quantiser, quantise
-from spikedet.compiler.report import EXACT_DB, REFUSED_DB, Report, worst
+from spikedet.compiler.report import REFUSED_DB, Report, worst
 from spikedet.compiler.spiking.currents import add_currents
 from spikedet.compiler.spiking.native import use_native_neurons
 from spikedet.compiler.spiking.unroll import unroll
@@ -108,8 +109,7 @@ def lower(
             clipped_window=window if window < min(longest or 0, LONGEST_WINDOW) else None,
             held_out_frames=len(calibration.held_out),
             output_snr_db=errors.of_model,
-            # Where several nodes have one name, the worst comes last and stays.
-            layer_snr_db={names.layer(node.name): ratios[node] for node in best_first if ratios[node] < EXACT_DB},
+            layer_snr_db=by_layer_name(quantised, ratios),
             refined_layers=list(dict.fromkeys(names.layer(node.name) for node in refined)),
         )
         if not accept_loss:
@@ -123,7 +123,7 @@ def _refuse_loss(report: Report, errors: OutputErrors) -> None:
     """Refuse a program that is far from its graph. A conversion with a short window has been told to lose."""
     anyway = "or use `compile --accept-loss` to write the program anyway."
     if not report.converted:
-        if poor := {name: ratio for name, ratio in report.layer_snr_db.items() if ratio < REFUSED_DB}:
+        if poor := report.poor_layers:
             raise SpikedetError(
                 f"some layers stay far from the float model, even with more precision: {worst(poor)}. Raise the "
                 f"target's accumulator_bits, train with weights of more even size, {anyway}"

@@ -26,6 +26,10 @@ class Report:
     layer_snr_db: dict[str, float] = field(default_factory=dict)  # Each layer is judged alone. Exact ones are left out.
     refined_layers: list[str] = field(default_factory=list)  # These got more precision.
 
+    @property
+    def poor_layers(self) -> dict[str, float]:
+        return {name: ratio for name, ratio in self.layer_snr_db.items() if ratio < REFUSED_DB}
+
     def lines(self) -> list[str]:
         lines = [f"Input: {self.input}."]
         if self.converted:

@@ -12,8 +12,9 @@ from spikedet.compiler import sums
 from spikedet.compiler.calibration import Calibration, FrameSource, calibrate
 from spikedet.compiler.clipping import LONGEST_WINDOW
 from spikedet.compiler.graph import Graph, Node, Output, Sum, whole
+from spikedet.compiler.layer_errors import by_layer_name, layer_errors
 from spikedet.compiler.lower import Lowered
-from spikedet.compiler.nir import synapses
+from spikedet.compiler.nir import measure, synapses
 from spikedet.compiler.nir.netlist import Netlist
 from spikedet.compiler.nir.neurons import SPIKING, STATEFUL, Neurons, State
 from spikedet.compiler.passes.channels import make_links_regular
@@ -25,7 +26,7 @@ from spikedet.compiler.quantise.scales import QuantiserSettings, Refinements
 from spikedet.compiler.read.clean import MAX_ELEMENTS
 from spikedet.compiler.read.frame import ANY_BATCH, Signature
 from spikedet.compiler.refusal import Refusals, UnsupportedError
-from spikedet.compiler.report import Report
+from spikedet.compiler.report import Report, worst
 from spikedet.compiler.verify import verify_network
 from spikedet.spec.events import MAX_WINDOW_US, POLARITIES, EventInput
 from spikedet.spec.frames import FrameShape
@@ -36,6 +37,7 @@ from spikedet.support.progress import Progress, no_progress
 
 USUAL_DT = 1e-4  # The exporters of snnTorch and SpikingJelly assume this step.
 USUAL_WINDOW_US = 1000
+HEADROOM = 4  # An input may stay at this many times the largest calibration value before a state saturates.
 COUNTS = Preprocessing(resize="native", pad_value=0, divisor=1)
 
 
@@ -55,6 +57,7 @@ def lower_nir(
     accumulator_bits: int = 32,
     frames: FrameSource | None = None,
     host: Host | None = None,
+    accept_loss: bool = False,
     progress: Progress = no_progress,
 ) -> Lowered:
     """Without `frames` or preprocessing, the input is taken to be counts of spikes from 0 to 255."""
@@ -64,16 +67,18 @@ def lower_nir(
     graph = Graph(frame, FrameShape(shape), [], {})
     preprocessing = (host.preprocessing if host else None) or COUNTS
     calibration = calibrate(graph, frames, progress)
-    own = encode_frame(graph, preprocessing, [*calibration.frames, *calibration.held_out])
+    typical = [*calibration.frames, *calibration.held_out]
+    own = encode_frame(graph, preprocessing, typical)
     params, description = own.ports[0].params, own.description
-    if preprocessing == COUNTS and description == "8-bit pixels":
+    if counts := preprocessing == COUNTS and description == "8-bit pixels":
         description = "counts of spikes from 0 to 255"
-    neurons = Neurons(dt or USUAL_DT, accumulator_bits, frame, params)
+    largest = HEADROOM * max((float(np.abs(each).max()) for each in typical), default=0) or np.inf
+    neurons = Neurons(dt or USUAL_DT, accumulator_bits, frame, params, largest)
     _Wiring(netlist, graph, neurons).run()
     states = [state for state in neurons.states if state.before in graph.nodes()]
     for state in states:
         ones = np.ones(state.after.channels)
-        graph.outputs.append(Output(f"{state.name}/next", _shape(state.after), state.after, ones, 0 * ones))
+        graph.outputs.append(Output(state.next_name, _shape(state.after), state.after, ones, 0 * ones))
     make_links_regular(graph)
     encoded = [(frame, params), *((state.before, neurons.params[state.before]) for state in states)]
     encoding = InputEncoding([EncodedNode(node, q, q.scale, q.zero_point) for node, q in encoded], description)
@@ -82,9 +87,13 @@ def lower_nir(
     ports = [
         replace(port, name=each.name, shape=_shape(each.before)) for port, each in zip(others, states, strict=True)
     ]
-    pairs = tuple((state.name, f"{state.name}/next") for state in states)
+    pairs = tuple((state.name, state.next_name) for state in states)
     network = replace(quantised.network, inputs=(first, *ports), states=pairs)
     verify_network(network, accumulator_bits, after="quantising")
+    progress("Measuring the layers", 0, None)
+    steps = list(measure.with_states(graph, states, measure.trial_frames(calibration, first, counts)))
+    # A part of a leak may be smaller than its own rounding, which is finer than the state's and so does no harm.
+    ratios = {node: e.decibels for node, e in layer_errors(quantised, steps).items() if node not in neurons.leak_parts}
     report = Report(
         input=f"{description}, one time step of {1000 * neurons.dt:g} ms a frame",
         converted=False,
@@ -93,7 +102,15 @@ def lower_nir(
         host_nodes=[],
         weight_bits=quantised.weight_bits,
         narrowed_bits=quantised.narrowed_bits,
+        held_out_frames=len(calibration.held_out),
+        output_snr_db=measure.output_decibels(graph, network, steps),
+        layer_snr_db=by_layer_name(quantised, ratios),
     )
+    if report.poor_layers and not accept_loss:
+        raise SpikedetError(
+            f"some layers are far from the graph's equations: {worst(report.poor_layers)}. Give --calibrate a .npy of "
+            "typical frames, which narrows the states' ranges, or use `compile --accept-loss` to write it anyway."
+        )
     return Lowered(network, report, Signature(onnx.TensorProto.FLOAT, ANY_BATCH, channels_last=False), graph)
 
 

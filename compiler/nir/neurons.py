@@ -30,6 +30,11 @@ class State:
     before: Node
     after: Node
 
+    @property
+    def next_name(self) -> str:
+        """The name of the output that holds `after`."""
+        return f"{self.name}/next"
+
 
 class _Ranges(dict[Node, QuantParams]):
     """Knows only each node's least and greatest value, and works them out when asked."""
@@ -42,12 +47,18 @@ class _Ranges(dict[Node, QuantParams]):
 
 
 class Neurons:
-    def __init__(self, dt: float, accumulator_bits: int, frame: Node, frame_params: QuantParams) -> None:
+    def __init__(
+        self, dt: float, accumulator_bits: int, frame: Node, frame_params: QuantParams, largest: float
+    ) -> None:
+        """A state that never fires has room for inputs that stay at `largest`."""
         self.dt, self._accumulator_bits = dt, accumulator_bits
         self.states: list[State] = []
         self.params: dict[Node, QuantParams] = {}  # These nodes' scales are chosen here, and not by the quantiser.
         self.precise: set[Node] = set()  # These nodes' weights need more than one digit.
+        self.leak_parts: set[Node] = set()  # These hold the last digits of a decay.
         self._ranges = _Ranges({frame: frame_params})
+        low, high = (np.clip(end, -largest, largest) for end in (frame_params.real_min, frame_params.real_max))
+        self._usual_ranges = _Ranges({frame: replace(frame_params, real_min=low, real_max=high)})
 
     def step(self, kind: str, node: Any, current: Sum, name: str) -> Sum:
         """Return the spikes of one step, or the membrane of a neuron that has none. States count from rest."""
@@ -111,7 +122,7 @@ class Neurons:
         return resistance * (self.dt if abs(np.log(typical * self.dt)) < abs(np.log(typical)) else 1)
 
     def _reachable(self, drive: Sum, decay: Reals, unit: Reals | None) -> tuple[Reals, Reals]:
-        low, high = sum_range(drive, self._ranges)
+        low, high = sum_range(drive, self._usual_ranges if unit is None else self._ranges)
         steps = np.where(decay < 1, 1 / np.maximum(1 - decay, 1e-12), LONGEST_SUM if unit is None else 1e12)
         limit = np.inf if unit is None else DEEPEST * unit
         return np.clip(low * steps, -limit, 0), np.clip(high * steps, 0, limit)
@@ -159,6 +170,7 @@ class Neurons:
         zero = np.ceil(np.maximum(-factor * params.real_min, -factor * params.real_max) / scale)
         ceiling = int(np.abs(factor).max() * params.qmax * FINER) + 2
         node = sums.make_node(name, state.size, whole(state.view().affine(factor)))
+        self.leak_parts.add(node)
         return self._fixed(node, QuantParams.filling(scale, zero, ceiling))
 
 

@@ -41,7 +41,7 @@ class FrameSource(Source):
         frames = _steps_along_channels(frames, shape.in_model)
         if (*frames.shape[1:], 1, 1) == shape:  # A linear layer's input has no height or width.
             frames = frames[..., None, None]
-        kinds = "fiu" if shape.takes_integers else "f"
+        kinds = "fiub" if shape.takes_integers else "f"
         if frames.dtype.kind not in kinds or frames.shape[1:] != shape.in_model or not len(frames):
             raise SpikedetError(
                 f"{self.name} holds {frames.dtype} of shape {'×'.join(map(str, frames.shape))}. The model takes "

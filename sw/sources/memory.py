@@ -30,14 +30,14 @@ def with_frame_shape(data: Any) -> tuple[Any, tuple[int, ...] | None]:
 
 
 def memory_sources(name: str, data: Any, preprocessing: Preprocessing) -> Iterator[Source]:
-    """Floats and int8 are ready frames. uint8 is an image or a batch of them, with the channels first or last."""
+    """Floats, booleans and int8 are ready frames. uint8 is an image or a batch, with channels first or last."""
     if hasattr(data, "detach"):
         data = data.detach().cpu()
         data = data.float() if data.is_floating_point() else data  # NumPy has no bfloat16.
     elif hasattr(data, "getexif"):
         data = _pil_pixels(name, data)
     array = np.asarray(data)
-    if array.dtype.kind == "f" or array.dtype == np.int8:
+    if array.dtype.kind in "fb" or array.dtype == np.int8:
         yield FrameSource(name, array)
     elif array.ndim == 4:
         for number, image in enumerate(array):

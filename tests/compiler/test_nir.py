@@ -8,9 +8,11 @@ import onnxruntime
 import pytest
 
 import spikedet
+from spikedet.report.video import video_stream
 from spikedet.sim.rtl.backend import RtlSimulator
 from spikedet.sim.simulator import Simulator
 from spikedet.support.errors import SpikedetError
+from spikedet.sw.events.labels import BOX_RECORD
 
 nir, h5py = pytest.importorskip("nir"), pytest.importorskip("h5py")
 pytest.importorskip("torch")
@@ -96,8 +98,8 @@ def test_the_simulator_the_rtl_and_the_integer_model_all_carry_the_state(make, t
 def test_each_input_starts_afresh_and_keeps_its_state_from_frame_to_frame(tmp_path):
     graph, _ = recurrent()
     frames, program = spikes_for(graph, 6), compiled(graph, tmp_path)
-    np.save(tmp_path / "frames.npy", frames)
-    spikedet.run(tmp_path / "graph.spk", [tmp_path / "frames.npy"] * 2, outputs=tmp_path / "outputs.npz")
+    np.save(tmp_path / "frames.npy", frames > 0)
+    spikedet.run(tmp_path / "graph.spk", [tmp_path / "frames.npy", frames > 0], outputs=tmp_path / "outputs.npz")
     stored = np.load(tmp_path / "outputs.npz")
     assert list(stored) == ["output"]
     np.testing.assert_equal(stored["output"], np.tile(outputs(Simulator(program), frames), (2, 1)))
@@ -132,6 +134,43 @@ def test_real_inputs_need_calibration(tmp_path):
         outputs(Simulator(compiled(graph, tmp_path)), frames)
     program = compiled(graph, tmp_path, calibrate=frames)
     np.testing.assert_allclose(outputs(Simulator(program), frames), step_graph(graph, order, frames, DT), atol=2e-3)
+
+
+def test_a_state_that_is_too_coarse_is_measured_and_refused(tmp_path):
+    """With room for 255 spikes on each of 400 inputs, one step of the integrator is more than a weight."""
+    graph, order = chain((400,), nir.Linear(weights(4, 400)), neuron(nir.I, 4, v_leak=0))
+    frames = spikes_for(graph, 16, 0.1)
+    expected = step_graph(graph, order, frames, DT)
+
+    def error(**keys):
+        return np.abs(outputs(Simulator(compiled(graph, tmp_path, **keys)), frames) - expected).max()
+
+    with pytest.raises(SpikedetError, match=r"far from .* in 'n0'.* --calibrate"):
+        compiled(graph, tmp_path)
+    assert error(calibrate=frames) < np.abs(expected).max() / 50 < error(accept_loss=True)
+
+
+def test_a_graph_of_images_keeps_its_preprocessing_and_shares_no_state_between_tiles(tmp_path):
+    graph, _ = chain((1, 16, 16), nir.Flatten(np.array([1, 16, 16]), 0), nir.Linear(weights(2, 256)), neuron(nir.LI, 2))
+    images = np.random.default_rng(0).integers(0, 256, (3, 16, 32, 3), np.uint8)
+    program = compiled(graph, tmp_path, calibrate=images)
+    with video_stream(tmp_path / "wide.avi", 40) as add:
+        for image in images:
+            add(image)
+    assert len(spikedet.run(program, tmp_path / "wide.avi").frames) == 3
+    with pytest.raises(SpikedetError, match="has one state"):
+        spikedet.run(program, tmp_path / "wide.avi", preprocessing={"resize": "native"})
+
+
+def test_what_would_lose_the_state_is_refused(tmp_path):
+    program = compiled(chain((2, 4, 4), neuron(nir.LIF, (2, 4, 4)))[0], tmp_path)
+    (tmp_path / "val").mkdir()
+    np.savez(tmp_path / "val/a_td.npz", t=[0, 5000], x=[0, 3], y=[0, 3], p=[0, 1], width=4, height=4)
+    np.save(tmp_path / "val/a_bbox.npy", np.array([(5000, 0, 0, 2, 2, 0, 0, 1)], BOX_RECORD))
+    with pytest.raises(SpikedetError, match="only as a classifier"):
+        spikedet.eval(program, tmp_path, decoder=lambda outputs: (np.zeros((0, 4)), np.zeros((0, 1))), time_unit="us")
+    with pytest.raises(SpikedetError, match="spikedet compare"):
+        spikedet.explore(tmp_path / "graph.nir", tmp_path)
 
 
 def test_what_cannot_be_compiled_is_named(tmp_path):

@@ -9,7 +9,7 @@ from spikedet.report.files import as_skipped, write_json
 from spikedet.report.front import write_page
 from spikedet.runtime.compilation import Compilation
 from spikedet.runtime.evaluation import Evaluator
-from spikedet.runtime.model_files import ONNX, files_behind, model_kind
+from spikedet.runtime.model_files import NIR, ONNX, files_behind, has_suffix, model_kind
 from spikedet.runtime.models import ModelSpec
 from spikedet.runtime.options import Options, takes
 from spikedet.runtime.sweep import programs_by_window, sweep, target_grid
@@ -58,6 +58,11 @@ def explore(
     stated = Options(**options)
     written = [(output, guard.SETTINGS), (json, guard.RESULTS), (report, guard.PAGE)]
     with guard.guarded(written, files_behind([model, data, calibrate, *stated.files])) as outputs:
+        if has_suffix(model, NIR):
+            raise SpikedetError(
+                f"{model} is a NIR graph, whose state `explore` cannot carry between the frames that it picks. "
+                "Compile it for each --target, and give those programs to `spikedet compare`."
+            )
         if model_kind(model) != ONNX:
             raise SpikedetError(
                 f"{model} is not an ONNX model. `explore` compiles one for each window; give the .onnx."

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import random
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +16,7 @@ from spikedet.runtime.loop import frames_of
 from spikedet.runtime.model_files import CHECKPOINT, NIR, ONNX, as_onnx, has_suffix
 from spikedet.runtime.models import note_default_preprocessing
 from spikedet.runtime.options import Options
-from spikedet.spec.host import Preprocessing
+from spikedet.spec.host import Host, Preprocessing
 from spikedet.spec.program import Program
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
@@ -30,6 +32,7 @@ from spikedet.sw.sources.source import Inputs, Shape
 if TYPE_CHECKING:
     from torch.nn import Module
 
+    from spikedet.compiler.calibration import FrameSource
     from spikedet.compiler.lower import Lowered
 
 NOT_ONNX = {
@@ -64,17 +67,11 @@ class Compilation:
 
         typical, frame_shape = with_frame_shape(self.calibrate)
         with as_onnx(self.model, self.options.size, self.options.network, frame_shape) as file:
-            host = with_overrides(read_host(read_model(file, with_data=False), file), self.options)
-            inputs = Inputs([]) if typical is None else open_inputs(typical, host, self.options, "train")
-            if guard:
-                guard.spare(inputs.files)
-            if host.preprocessing is None and inputs.host_work:
-                note_default_preprocessing(self.model if isinstance(self.model, File) else "The module")
-                host = host.model_copy(update={"preprocessing": Preprocessing()})
+            host, frames = self._host_and_frames(read_host(read_model(file, with_data=False), file), typical, guard)
             lowered = lower(
                 file,
                 accumulator_bits=self.target.accumulator_bits,
-                frames=(lambda shape: _calibration_frames(inputs, shape)) if inputs.sources else None,
+                frames=frames,
                 host=host,
                 size=self.options.size,
                 window=self.window,
@@ -94,16 +91,32 @@ class Compilation:
             raise SpikedetError("A NIR graph fixes its own size and time steps. Leave --size and --window out.")
         netlist = read_netlist(file)
         try:
-            host = with_overrides(nir_host(netlist, self.dt), self.options)
-            inputs = Inputs([]) if self.calibrate is None else open_inputs(self.calibrate, host, self.options, "train")
-            if guard:
-                guard.spare(inputs.files)
-            frames = (lambda shape: _calibration_frames(inputs, shape)) if inputs.sources else None
-            bits = self.target.accumulator_bits
-            lowered = lower_nir(netlist, dt=self.dt, accumulator_bits=bits, frames=frames, host=host, progress=progress)
+            host, frames = self._host_and_frames(nir_host(netlist, self.dt), self.calibrate, guard)
+            lowered = lower_nir(
+                netlist,
+                dt=self.dt,
+                accumulator_bits=self.target.accumulator_bits,
+                frames=frames,
+                host=host,
+                accept_loss=self.accept_loss,
+                progress=progress,
+            )
         except SpikedetError as error:
             raise SpikedetError(f"Cannot compile {file}: {error}") from error
         return Program(lowered.network, self.target, schedule(lowered.network, self.target), host.to_json()), lowered
+
+    def _host_and_frames(self, own: Host, typical: Data, guard: Guard | None) -> tuple[Host, FrameSource | None]:
+        """Give what the program will say of its input, and the source of its calibration frames."""
+        host = with_overrides(own, self.options)
+        if typical is None:
+            return host, None
+        inputs = open_inputs(typical, host, self.options, "train")
+        if guard:
+            guard.spare(inputs.files)
+        if host.preprocessing is None and inputs.host_work:
+            note_default_preprocessing(self.model if isinstance(self.model, File) else "The module")
+            host = host.model_copy(update={"preprocessing": Preprocessing()})
+        return host, partial(_calibration_frames, inputs)
 
 
 def as_program(model: File | Program | Module, options: Options, progress: Progress) -> File | Program:
@@ -111,7 +124,12 @@ def as_program(model: File | Program | Module, options: Options, progress: Progr
     if isinstance(model, Program) or (isinstance(model, File) and not has_suffix(model, ONNX, CHECKPOINT, NIR)):
         return model
     progress("Compiling for the default target", 0, None)
-    return Compilation(model, Target(), options).run(progress=progress)[0]
+    try:
+        return Compilation(model, Target(), options).run(progress=progress)[0]
+    except SpikedetError as error:
+        if not re.search(r"--(calibrate|size|dt|window)\b", str(error)):
+            raise
+        raise SpikedetError(f"{error}\nGive such options to `spikedet compile`, and use the program here.") from error
 
 
 def _calibration_frames(inputs: Inputs, shape: Shape) -> Iterator[np.ndarray]:

@@ -58,6 +58,11 @@ class Evaluator:
         task = task_type(host)(host, options, scoring=True)
         if not task.host_work:
             raise SpikedetError(task.advice)
+        if model.has_state and host.events and dataset.task != "classify":
+            raise SpikedetError(
+                "A program with state is scored only as a classifier, since each labelled instant would meet it at "
+                "rest. For its outputs along a recording, use `spikedet run` with --json."
+            )
         inputs = sample_inputs(dataset, task.choose(dataset), host, options)
         inputs.count(model.shape)
         model.check_takes(inputs, host)

@@ -10,6 +10,7 @@ from spikedet.report.results import Frame
 from spikedet.runtime.models import Model
 from spikedet.sim.backend import Step
 from spikedet.sim.energy import Cost
+from spikedet.support.errors import SpikedetError
 from spikedet.support.text import valid_text
 from spikedet.sw.sources.source import Inputs, Item, Shape
 from spikedet.sw.sources.tiles import Tile
@@ -47,9 +48,16 @@ def run_items(
     """Only one tile is held at a time, so memory grows neither with the items nor with their size."""
     for item, tiles in _tiles_by_item(inputs, model.shape, on_advance):
         parts, cost, measured = [], None, Counter[str]()
+        last_step = None
         for tile in tiles:
             if tile.time_step == 0:
                 model.backend.reset()
+            elif tile.time_step == last_step and model.has_state:
+                raise SpikedetError(
+                    f"{item.name} takes {item.tile_count} tiles, and a program has one state, which they would share. "
+                    "Give --resize letterbox, or pictures of the program's own size."
+                )
+            last_step = tile.time_step
             step = model.backend.run(tile.frame)
             for listener in listeners:
                 listener(tile, step)

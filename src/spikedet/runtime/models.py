@@ -46,6 +46,10 @@ class Model:
     program: Program | None = None
     prices: Prices | None = None
 
+    @property
+    def has_state(self) -> bool:
+        return bool(self.program and self.program.network.states)
+
     def cost(self, counts: Counts) -> Cost:
         assert self.program and self.prices
         return Cost(counts, self.program.target, self.prices)
