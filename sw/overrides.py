@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from spikedet.spec.events import EventInput
-from spikedet.spec.host import Host, Preprocessing
+from spikedet.spec.host import Host, Intensity, Preprocessing
 from spikedet.support.errors import SpikedetError
 from spikedet.support.validation import validated
 from spikedet.sw.data.dataset import read_lines
@@ -25,6 +25,10 @@ def with_overrides(host: Host, options: HostOptions) -> Host:
     if host.events and host.events.streaming and options.step_ms:
         changes["events"] = _slicing(host.events, {**(options.slicing or {}), "window_ms": options.step_ms})
     return host.model_copy(update=changes)
+
+
+def stated_intensity(stated: Intensity | Mapping[str, Any] | None) -> Intensity:
+    return validated(Intensity, dict(stated or {}), "That intensity cannot be")
 
 
 def _preprocessing(own: Preprocessing, stated: Preprocessing | Mapping[str, Any]) -> Preprocessing:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from spikedet.spec.host import Intensity
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
 from spikedet.support.progress import Progress
@@ -18,7 +19,9 @@ MAX_PIXELS = 2**24
 MAX_SIDE = 2**13
 
 
-def simulate_dataset(dataset: Dataset, folder: Path, sensor: Sensor, seed: int, progress: Progress) -> int:
+def simulate_dataset(
+    dataset: Dataset, folder: Path, sensor: Sensor, intensity: Intensity, seed: int, progress: Progress
+) -> int:
     """Write a recording and a box file for each image, and return the number of events. Each sensor fits its image."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SpikedetError(f"{folder} is not an empty folder. Choose another, or remove it.")
@@ -31,7 +34,7 @@ def simulate_dataset(dataset: Dataset, folder: Path, sensor: Sensor, seed: int, 
         for done, (split, number, sample) in enumerate(jobs):
             progress("Recording", done, len(jobs))
             rng = np.random.default_rng([seed, split == "val", number])
-            events = record(read_image(sample.path, 1)[..., 0], sensor, Glide.draw(sensor, rng), rng)
+            events = record(read_image(sample.path, 1, intensity)[..., 0], sensor, Glide.draw(sensor, rng), rng)
             total += len(events)
             place, name = scratch / split, f"{number:06}_{sample.path.stem}"
             place.mkdir(parents=True, exist_ok=True)

@@ -109,6 +109,10 @@ class WholeRecordingSource(RecordingSource):
     split: Sequence[EventSample]
     first: int
 
+    @cached_property
+    def recording(self) -> Recording:
+        return open_recording(self.path, self.split[self.first].stated)
+
     def items(self, shape: Shape) -> Iterator[Item]:
         steps, work = super().items(shape), Counter[str]()
         opening = next(steps)

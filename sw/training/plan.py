@@ -10,12 +10,12 @@ from torch import nn
 
 from spikedet.spec.host import Host, Intensity
 from spikedet.support.errors import SpikedetError
-from spikedet.support.validation import validated
 from spikedet.sw.data import Dataset, load_dataset
 from spikedet.sw.events.datasets import holds_recordings, load_recordings
 from spikedet.sw.events.recording import Stated
 from spikedet.sw.nn.front_ends import without_front_end
 from spikedet.sw.nn.neuron import has_neurons
+from spikedet.sw.overrides import stated_intensity
 from spikedet.sw.training.augment import Pictures
 from spikedet.sw.training.checkpoint import Checkpoint, Description, open_checkpoint
 from spikedet.sw.training.class_pictures import (
@@ -145,6 +145,4 @@ def _choose_framing(samples: Any, recipe: Recipe, intensity: Intensity, of_event
 def _intensity(start: Checkpoint | None, stated: Intensity | Mapping[str, Any]) -> Intensity:
     """Fine-tuning reads images as its checkpoint did, unless the user states otherwise."""
     earlier = start and start.description.host.preprocessing
-    return validated(
-        Intensity, dict(stated) or (dict(earlier.intensity) if earlier else {}), "That intensity cannot be"
-    )
+    return stated_intensity(stated or (earlier.intensity if earlier else None))

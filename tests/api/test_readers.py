@@ -1,6 +1,7 @@
 """The options that settle an unclear file reach its reader, and scenes and drawings behave as images do."""
 
 import json
+import shutil
 from pathlib import Path
 
 import cv2
@@ -9,7 +10,12 @@ import pytest
 import tifffile
 
 import spikedet
+from spikedet.runtime.evaluation import validate
+from spikedet.spec.events import EventInput
+from spikedet.spec.host import Host, Preprocessing
 from spikedet.sw.data.images import scene
+from spikedet.sw.events.datasets import load_recordings
+from spikedet.sw.events.recording import Stated
 from spikedet.sw.training.plan import make_plan
 
 
@@ -45,6 +51,28 @@ def test_classes_meet_by_position_only_when_asked(program, folder, command):
     Path("val/classes.txt").write_text("vessel\nbuoy")
     assert "--classes-by-position" in command("eval", program, "val", status=2)
     assert "mAP50 100.0" in command("eval", program, "val", "--classes-by-position")
+
+
+@pytest.mark.parametrize("words", ["demo val/a.tif -o out", "simulate-events . -o out --duration-ms 10"])
+def test_every_verb_that_asks_for_a_pixel_scale_takes_one(folder, command, monkeypatch, words):
+    monkeypatch.setattr("spikedet.api.demo.verilog", lambda *arguments, **keywords: None)
+    Path("val/a.png").unlink()
+    tifffile.imwrite("val/a.tif", np.linspace(-20, 60, 32 * 48, dtype=np.float32).reshape(32, 48))
+    Path("val/b.png").unlink()
+    Path("val/b.txt").unlink()
+    shutil.copytree("val", "train")
+    assert "--pixel-scale" in command(*words.split(), status=2)
+    command(*words.split(), "--pixel-scale", "decibels")
+
+
+def test_validation_reads_recordings_as_training_was_told_to(folder):
+    for name in ("a", "b"):
+        Path("set/val", name).mkdir(parents=True)
+        np.savez(f"set/val/{name}/0.npz", t=[0, 250], x=[0, 3], y=[0, 3], p=[0, 1])
+    dataset, frames = load_recordings("set", ["val"], task=None, stated=Stated("ms")), []
+    host = Host(preprocessing=Preprocessing(resize="native"), events=EventInput(window_us=100_000, slices=1))
+    validate(lambda frame: frames.append(frame) or {"logits": np.ones((1, 2))}, (2, 4, 4), host, dataset)
+    assert len(frames) == 1 + 2 * 3  # One frame finds the outputs' shapes.
 
 
 def test_a_recordings_unit_and_size_are_stated(folder, command):

@@ -102,6 +102,20 @@ def test_a_segmenter_gives_masks_of_the_images_size_whatever_its_tiles(command, 
     assert cv2.imread("out/scene_segments.png").shape == (14, 20, 3)
 
 
+@pytest.mark.parametrize(("option", "name"), [("--masks", "a_mask.png"), ("--pictures", "a_segments.png")])
+def test_only_a_picture_that_run_drew_is_replaced(command, segmenter, option, name):
+    words = "run", "m.spk", "set/val/images", "--task", "segment", option, "out"
+    command(*words)
+    command(*words)
+    Path("out", name).write_bytes(labels := Path("set/val/masks/a.png").read_bytes())
+    assert "holds something else" in command(*words, status=2)
+    assert Path("out", name).read_bytes() == labels
+
+
+def test_run_says_which_verb_takes_the_options_of_compiling(command, classifier):
+    assert "Give such options to `spikedet compile`" in command("run", "m.onnx", "set", status=2)
+
+
 def test_every_task_can_be_explored_and_compared(classifier):
     small = {"lanes": [32], "sram_kib": [68], "bandwidth": [8], "windows": [4], "preprocessing": {"resize": "native"}}
     assert spikedet.explore("m.onnx", "set", report="x.html", **small).chosen.top1 == 0.75

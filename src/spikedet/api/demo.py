@@ -1,26 +1,30 @@
 """`demo`: the whole chain on the shipped model."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from spikedet.api.compile import compile
 from spikedet.api.run import run
 from spikedet.api.verilog import verilog
 from spikedet.report import picture
 from spikedet.runtime.run_result import Run
+from spikedet.spec.host import Intensity
 from spikedet.support import guard
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import File, write_file
 from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.data import read_image
 from spikedet.sw.data.synthetic import sar_scene
+from spikedet.sw.overrides import stated_intensity
 
 SYNTHETIC = "The scene is synthetic: spikedet drew it to look like a radar image. The model was trained on real ones."
 MARKER = ".spikedet-demo"
 FILES = {
-    "detections.png": ("the picture with its boxes", guard.PICTURE),
+    "detections.png": ("the picture with its boxes", guard.DETECTIONS_PICTURE),
     "report.html": ("the report, for a browser", guard.PAGE),
     "result.json": ("the same figures as JSON", guard.RESULTS),
     "model.onnx": ("the trained model", guard.EXPORT),
@@ -37,17 +41,25 @@ class Demo:
 
 
 def demo(
-    output: File = "demo", *, image: File | None = None, json: File | None = None, progress: Progress = no_progress
+    output: File = "demo",
+    *,
+    image: File | None = None,
+    intensity: Intensity | Mapping[str, Any] | None = None,
+    json: File | None = None,
+    progress: Progress = no_progress,
 ) -> Demo:
-    """Find ships, in `image` or in a synthetic scene, on the simulated accelerator. Everything is left in `output`."""
-    folder = Path(output)
+    """Find ships, in `image` or in a synthetic scene, on the simulated accelerator. Everything is left in `output`.
+
+    `intensity` says how an image of over 8 bits, or of many bands, is read.
+    """
+    folder, levels = Path(output), stated_intensity(intensity)
     scene = Path(image) if image else folder / "synthetic_scene.png"
     places = {name: folder / name for name in FILES} | ({"result.json": Path(json)} if json else {})
     remarks = () if image else (SYNTHETIC,)
     with resources.as_file(resources.files("spikedet.sw") / "pretrained" / "ssdd.onnx") as shipped:
         _check_folder(folder, shipped, [*FILES, *([] if image else [scene.name])])
         with guard.guarded([(places[name], kind) for name, (_, kind) in FILES.items()], [scene]):
-            pixels = read_image(scene, 1) if image else sar_scene()[0]
+            pixels = read_image(scene, 1, levels) if image else sar_scene()[0]
             write_file(folder / MARKER, f"`spikedet demo` may replace its files here.\n{_digest(shipped)}\n")
             if not image:
                 picture.write_png(scene, picture.draw(pixels, None))
@@ -55,7 +67,14 @@ def demo(
             progress("Compiling", 0, None)
             program = compile(shipped, places["model.spk"]).program
             progress("Simulating", 0, None)
-            result = run(program, scene, json=places["result.json"], report=places["report.html"], remarks=remarks)
+            result = run(
+                program,
+                scene,
+                json=places["result.json"],
+                report=places["report.html"],
+                remarks=remarks,
+                preprocessing={"intensity": dict(intensity or {})},
+            )
             picture.write_png(places["detections.png"], picture.draw(pixels, result.frames[0].prediction))
             verilog("core", places["core.v"], progress=progress)
     return Demo(result, {places[name]: meaning for name, (meaning, _) in FILES.items()}, remarks)

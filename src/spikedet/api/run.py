@@ -68,7 +68,8 @@ def run(
     drawn, class_maps = picture_files(opened, pictures, task.findings), picture_files(opened, masks, "mask")
     written = [(json, guard.RESULTS), (outputs, guard.ARRAYS), (report, guard.PAGE), (csv, guard.TABLE)]
     written += [(video, guard.VIDEO), (stated.waveform, guard.WAVEFORM)]
-    written += [(file, guard.PICTURE) for file in (*drawn.values(), *class_maps.values())]
+    drawn_kind = guard.DETECTIONS_PICTURE if host.task == "detect" else guard.PICTURE
+    written += [(file, drawn_kind) for file in drawn.values()] + [(file, guard.PICTURE) for file in class_maps.values()]
 
     with guard.guarded(written, [*files_behind([program, *stated.files]), *opened.files]), ExitStack() as stack:
         total = opened.count(model.shape)

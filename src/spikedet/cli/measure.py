@@ -13,7 +13,13 @@ from spikedet.cli.screen import show, show_next, show_written, working
 from spikedet.support.errors import SpikedetError
 
 
-def demo(image: Path | None = None, *, output: options.Folder = Path("demo"), json: options.Json = None) -> None:
+def demo(
+    image: Path | None = None,
+    *,
+    output: options.Folder = Path("demo"),
+    json: options.Json = None,
+    intensity: options.Intensity | None = None,
+) -> None:
     """Find ships with the shipped model on the simulated accelerator.
 
     Args:
@@ -23,7 +29,9 @@ def demo(image: Path | None = None, *, output: options.Folder = Path("demo"), js
     from spikedet.report import terminal
 
     with working() as progress:
-        result = spikedet.demo(output, image=image, json=json, progress=progress)
+        result = spikedet.demo(
+            output, image=image, intensity=intensity.stated() if intensity else None, json=json, progress=progress
+        )
     show(terminal.render(result.run.summary, layers=False), "", *result.remarks, "")
     width = max(len(str(path)) for path in result.files)
     show(*(f"  {path!s:{width}}  {meaning}" for path, meaning in result.files.items()), "")

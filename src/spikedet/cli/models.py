@@ -98,6 +98,7 @@ def simulate_events(
     contrast: float | None = None,
     noise_hz: float | None = None,
     seed: int = 0,
+    intensity: options.Intensity | None = None,
 ) -> None:
     """Move a dataset's images past a simulated event camera, into a dataset of recordings.
 
@@ -112,6 +113,8 @@ def simulate_events(
     """
     sensor = options.stated(duration_ms=duration_ms, speed=speed, contrast=contrast, noise_hz=noise_hz)
     with working() as progress:
-        events = spikedet.simulate_events(data, output, seed=seed, progress=progress, **sensor)
+        events = spikedet.simulate_events(
+            data, output, seed=seed, intensity=intensity.stated() if intensity else None, progress=progress, **sensor
+        )
     show(f"Wrote {events:,} simulated events to {output}.")
     show_next("train", output, "--front-end", "sda", "-o", "run")

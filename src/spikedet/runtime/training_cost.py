@@ -19,7 +19,9 @@ MEASURED_SAMPLES = 128
 def measure_cost(onnx: Path, target: str, dataset: Dataset) -> dict[str, float]:
     """Give the simulator's mean for samples that are spread over the training split. Validation plays no part."""
     options = Options()
-    model = ModelSpec.of(Compilation(onnx, target_of(target), options).run()[0], options).open()
+    # Only the cost matters here, and a refusal would end the run.
+    program, _ = Compilation(onnx, target_of(target), options, accept_loss=True).run()
+    model = ModelSpec.of(program, options).open()
     samples = dataset.train[:: math.ceil(len(dataset.train) / MEASURED_SAMPLES)]
     inputs = sample_inputs(dataset, samples, model.host, options)
     figures = [result.frame.figures for result in run_items(model, task_type(model.host)(model.host), inputs)]
