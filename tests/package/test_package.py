@@ -69,8 +69,9 @@ def test_a_package_for_another_target_passes_and_shares_a_design_with_the_first(
     program = random_program(1, SLOW_MEMORY, tensors=3, lean=True)
     np.save(tmp_path / "frame.npy", next(iter(random_inputs(program.network, 1).values())))
     other = spikedet.package(program, tmp_path / "frame.npy", tmp_path / "other").folder
-    done = run_tool(["make", "sim"], other)
-    assert done.returncode == 0, done.stdout
+    for goal in ("sim", "sim-asic"):
+        done = run_tool(["make", goal], other)
+        assert done.returncode == 0, done.stdout
 
     (tmp_path / "both.v").write_text("module both; ships_axi first (); spikedet_axi second (); endmodule\n")
     done = run_tool(["iverilog", "-g2005", "-s", "both", "both.v", *tmp_path.glob("*/rtl/*.v")], tmp_path)

@@ -72,7 +72,8 @@ def hardware_files(target: Target, prefix: str) -> tuple[dict[str, str], list[Bu
     values = {"prefix": prefix, "target": target, "ports": ports, "registers": registers, "access": ACCESS}
     texts = {
         f"rtl/{prefix}_core.v": comment("//", ["", *describe_core(target)]) + core,
-        f"rtl/{prefix}_ram.v": comment("//") + ram_verilog(f"{prefix}_ram"),
+        f"rtl/{prefix}_ram.v": comment("//")
+        + ram_verilog(f"{prefix}_ram").replace("endmodule\n", render("ram_start.v")),
         f"rtl/{prefix}_axi.v": render("axi.v", **values),
         f"rtl/{prefix}_rams.csv": rams,
         f"rtl/{prefix}.sdc": render("constraints.sdc", **values),

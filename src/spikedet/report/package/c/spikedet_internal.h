@@ -56,16 +56,21 @@ static inline int32_t round_to_even(double x) {
     return below + (rest > 0.5 || (rest == 0.5 && (below & 1)));
 }
 
-/* This is e to the power x for x <= 0, to the precision of a float. It spares the runtime a maths library. */
+/* This is e to the power x for x <= 0, to the precision of a float. It spares the runtime a maths library, and works in
+ * integers because a small processor has to emulate floats. */
 static inline float exp_of_negative(float x) {
-    if (!(x > -87.0f)) return 0.0f;
-    const int32_t halvings = (int32_t)(0.5f - x * 1.44269504f);
-    const float r = (x + (float)halvings * 0.693359375f) - (float)halvings * 2.12194440e-4f;
-    float result = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
-    float factor = 0.5f;
-    for (int32_t left = halvings; left; left >>= 1, factor *= factor)
-        if (left & 1) result *= factor;
-    return result;
+    if (!(x > -64.0f)) return 0.0f;
+    const uint32_t exponent = (uint32_t)(x * -48408812.0f); /* This is -x / ln 2, with 25 bits of fraction. */
+    const uint32_t rest = (uint32_t)((uint64_t)(exponent << 7) * 2977044472u >> 32); /* The fraction times ln 2. */
+    static const uint32_t inverse_factorials[] = {1u << 31, 1u << 31, 1u << 30, 357913941, 89478485, 17895697,
+                                                  2982616,  426088,   53261,    5918};
+    uint32_t series = 0;
+    for (int term = 9; term >= 0; --term) series = inverse_factorials[term] - (uint32_t)((uint64_t)series * rest >> 32);
+    union {
+        uint32_t bits;
+        float value;
+    } power_of_two = {(127 - 31 - (exponent >> 25)) << 23};
+    return (float)series * power_of_two.value;
 }
 
 #endif

@@ -9,12 +9,16 @@ RTL := rtl/{{ prefix }}_ram.v rtl/{{ prefix }}_core.v rtl/{{ prefix }}_axi.v
 BENCH := sim/{{ prefix }}_memory.v sim/{{ prefix }}_bench.v
 RUNTIME := $(patsubst host/%.c,build/%.o,$(wildcard host/spikedet_*.c))
 
-.PHONY: sim sim-verilator lint runtime clean
+.PHONY: sim sim-asic sim-verilator lint runtime clean
 
 sim: | build
 	$(IVERILOG) -g2005 $(DEFINES) -s {{ prefix }}_bench -o build/bench.vvp $(RTL) $(BENCH)
 	cd sim && $(VVP) -n ../build/bench.vvp | tee ../build/sim.log
 	@grep -q '^PASS' build/sim.log
+
+# This starts every register and RAM as X.
+sim-asic:
+	$(MAKE) sim DEFINES=-DSPIKEDET_NO_INITIAL_VALUES
 
 sim-verilator: | build
 	$(VERILATOR) --binary -j 0 -Wno-WIDTH $(DEFINES) --top-module {{ prefix }}_bench --Mdir build/verilator $(RTL) $(BENCH)

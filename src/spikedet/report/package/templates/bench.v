@@ -1,9 +1,11 @@
 {{ comment("//") }}
 // This runs one frame, and prints PASS if the core gives the values and the counts of spikedet's simulator and never
 // drives an X. Run it in the folder that holds the .hex files.
-//   memory.hex             the program and the input, one bus word in a line; the rest of the memory starts as X
+//   memory.hex             the program and the input, one bus word in a line
 //   expected.hex           each output's values, by row, column and channel
 //   expected_counters.hex  the cycles, the accumulates, and the bytes read and written
+// With SPIKEDET_NO_INITIAL_VALUES defined, the registers, the RAMs and the rest of the memory start as X. The unused
+// bytes after a row may then be X on the bus, and everything else must still be known.
 module {{ prefix }}_bench;
   localparam [31:0] ADDRESS = 32'h1000_0000;
   localparam BYTES = {{ target.bus_bytes }}, WORDS = {{ -(-about.memory_bytes // target.bus_bytes) }}, GIVEN_WORDS = {{ given_words }}, VALUES = {{ values }};
@@ -39,7 +41,7 @@ module {{ prefix }}_bench;
 
   reg [31:0] expected [0:VALUES-1];
   reg [63:0] expected_counters [0:2], cycle = 0, count, written;
-  integer errors = 0, checked = 0;
+  integer errors = 0, checked = 0, spare;
 
   task fail(input [8*48-1:0] cause);
     begin
@@ -63,9 +65,13 @@ module {{ prefix }}_bench;
       fail("X on a handshake");
 {% for bus, channel in (("m_axi", "ar"), ("m_axi", "aw"), ("m_axi", "w"), ("s_axi", "r"), ("s_axi", "b")) %}
     if ({{ bus }}_{{ channel }}valid)
-      if (unknown(^{ {%- for port in ports if port.bus == bus and port.direction == "output" and port.signal.startswith(channel) %}{{ port.name }}{{ ", " if not loop.last }}{% endfor -%} }))
+      if (unknown(^{ {%- for port in ports if port.bus == bus and port.direction == "output" and port.signal.startswith(channel) and port.signal != "wdata" %}{{ port.name }}{{ ", " if not loop.last }}{% endfor -%} }))
         fail("X on {{ bus }}'s {{ channel | upper }} channel");
 {% endfor %}
+`ifndef SPIKEDET_NO_INITIAL_VALUES
+    if (m_axi_wvalid)
+      if (unknown(^m_axi_wdata)) fail("X in m_axi's write data");
+`endif
   end
 
   // The bench changes and reads signals at the falling edge, so that no simulator's order of events matters.
@@ -121,6 +127,9 @@ module {{ prefix }}_bench;
   endtask
 
   initial begin
+`ifndef SPIKEDET_NO_INITIAL_VALUES
+    for (spare = GIVEN_WORDS; spare < WORDS; spare = spare + 1) memory.words[spare] = {BYTES{8'hA5}};
+`endif
     $readmemh("memory.hex", memory.words, 0, GIVEN_WORDS - 1);
     $readmemh("expected.hex", expected);
     $readmemh("expected_counters.hex", expected_counters);
