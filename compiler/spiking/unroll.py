@@ -11,6 +11,7 @@ import onnx
 import onnx.inliner
 
 from spikedet.compiler.onnx_run import make_model
+from spikedet.compiler.read.frame import frame_inputs
 from spikedet.compiler.spiking.algebra import COMPARISONS
 from spikedet.compiler.spiking.chains import Chain, find_chains, longest_chain
 from spikedet.compiler.spiking.interpreter import MOST_ELEMENTS, WEIGHTED, Interpreter
@@ -68,14 +69,9 @@ def _opset(model: onnx.ModelProto) -> int:
     return next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), OLDEST_OPSET)
 
 
-def _frames(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    constants = {each.name for each in graph.initializer}
-    return [entry for entry in graph.input if entry.name not in constants]
-
-
 def _input_shape(graph: onnx.GraphProto, size: Pair | None) -> Shape | None:
     """A symbolic axis before the channels is the batch."""
-    frames = _frames(graph)
+    frames = frame_inputs(graph)
     if len(frames) != 1 or frames[0].type.tensor_type.elem_type != FLOAT:
         return None
     sides = [max(side.dim_value, 0) for side in frames[0].type.tensor_type.shape.dim]
@@ -100,7 +96,7 @@ def _nodes_within(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
 
 def _before_weights(graph: onnx.GraphProto) -> Iterator[tuple[onnx.NodeProto, bool]]:
     """Yield each node that depends on the frame's values, and whether a weighted layer depends on it."""
-    varying, nodes = {entry.name for entry in _frames(graph)}, []
+    varying, nodes = {entry.name for entry in frame_inputs(graph)}, []
     for node in graph.node:
         within = list(_nodes_within(node))
         if node.op_type != "Shape" and any(name in varying for inner in within for name in inner.input):
@@ -130,7 +126,7 @@ def _may_have_steps(model: onnx.ModelProto, shape: Shape) -> bool:
 
 
 def _unrolled(source: onnx.ModelProto, shape: Shape) -> Unrolled | None:
-    interpreter, name = Interpreter(_opset(source)), _frames(source.graph)[0].name
+    interpreter, name = Interpreter(_opset(source)), frame_inputs(source.graph)[0].name
     tape, outer = interpreter.tape, _outer_axes(len(shape))
     count, (channels, *sides) = math.prod(shape[:outer]), shape[outer:]
     frame = Value(name, (1, count * channels, *sides), FLOAT, origins=1)

@@ -72,6 +72,15 @@ def test_text_that_people_wrote_is_kept(model, program, folder, name, call, text
     assert_refused(lambda: CALLS[call](model, program, name), folder)
 
 
+def test_results_are_known_as_ours_however_many_detections_come_first(program, folder, monkeypatch):
+    cv2.imwrite("sea.png", np.full((96, 96), 255, np.uint8))
+    spikedet.run(program, "sea.png", json="a.json")
+    monkeypatch.setattr(guard, "HEAD_BYTES", 4096)
+    assert Path("a.json").read_text().index("dense_macs") > guard.HEAD_BYTES
+    spikedet.run(program, "val/a.png", json="a.json")
+    assert len(json.loads(Path("a.json").read_text())["frames"][0]["detections"]) == 1
+
+
 @pytest.mark.parametrize("suffix", [".mp4", ".avi", ".gif"])
 def test_only_a_video_of_ours_is_replaced_and_it_still_plays(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"

@@ -154,9 +154,10 @@ def open_float_model(path: File, size: tuple[int, int] | None, model: ModelProto
 def _as_frames(model: Path, size: tuple[int, int] | None) -> ModelProto | None:
     """Rewrite a model that takes a whole sequence so that it takes the frames of its program."""
     from spikedet.compiler.onnx_file import read_model
+    from spikedet.compiler.read.frame import frame_inputs
 
-    graph = read_model(model, with_data=False).graph
-    sides = graph.input[0].type.tensor_type.shape.dim if graph.input else []
+    frames = frame_inputs(read_model(model, with_data=False).graph)
+    sides = frames[0].type.tensor_type.shape.dim if frames else []
     if len(sides) % 2 == 0 and (not sides or sides[0].dim_value <= 1):
         return None
     from spikedet.compiler.spiking.unroll import unroll

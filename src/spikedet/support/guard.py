@@ -26,6 +26,11 @@ def _in_head(pattern: bytes) -> Test:
     return lambda content: re.search(pattern, content[:HEAD_BYTES])
 
 
+def _near_an_end(pattern: bytes) -> Test:
+    """A large scene's detections come before any of its figures, but the mean closes the file."""
+    return lambda content: re.search(pattern, content[:HEAD_BYTES]) or re.search(pattern, content[-HEAD_BYTES:])
+
+
 def _marked(content: mmap.mmap) -> bool:
     return MARK in content[-TAIL_BYTES:]
 
@@ -43,7 +48,7 @@ class Kind:
 RESULTS = Kind(
     "results",
     ".json",
-    _in_head(
+    _near_an_end(
         rb'"(dense_macs|energy_mj|map50_95|top1|miou|flip_flops|duration_us|history'
         rb'|logic_mj|bench_cycles|heat_maps|wishes)": ?'
     ),
