@@ -54,7 +54,9 @@ int main(void) {
         else print_digits(box->class_number, 1);
         put('\n');
     }
-    print("the core took "), print_digits(WORD(CORE_BASE + SPIKEDET_REGISTER_CYCLES), 1), print(" cycles for the last tile\n");
+    print("the core took ");
+    print_digits(WORD(CORE_BASE + SPIKEDET_REGISTER_CYCLES), 1);
+    print(" cycles for the last tile\n");
     put(END_OF_TEXT);
     return 0;
 }

@@ -89,7 +89,8 @@ class BoardRunner:
             return False
         tensor, tensors = ports[name].tensor, [port.tensor for port in ports.values()]
         alone = tensors.count(tensor) == tensors.count(ports[scores].tensor) == 1
-        return alone and ports[name].shape[2:] == ports[scores].shape[2:] == (tensor.height, tensor.width)
+        rising = bool((ports[scores].scale >= 0).all())  # The board sifts for large values.
+        return alone and rising and ports[name].shape[2:] == ports[scores].shape[2:] == (tensor.height, tensor.width)
 
     def run(self, inputs: Mapping[str, Floats]) -> BoardResult:
         program, driver, link = self.program, self.driver, self.driver.link

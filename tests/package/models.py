@@ -34,9 +34,9 @@ def program_of(outputs, channels=1, size=(12, 12), target=TINY, preprocessing=()
 
 def detector(size=(12, 12), target=TINY, names=("ship", "boat"), channels=1, **preprocessing):
     outputs, levels = {}, []
-    for stride in (2, 4):
+    for stride, sign in (2, 1), (4, -1):
         outputs[f"boxes{stride}"] = 4 * BINS, (stride, stride), 1 / 512, 2048
-        outputs[f"scores{stride}"] = len(names), (stride, stride), 1 / 256, 2900
+        outputs[f"scores{stride}"] = len(names), (stride, stride), sign / 256, 2048 + sign * 852
         levels.append(Level(stride=stride, boxes=f"boxes{stride}", scores=f"scores{stride}"))
     head = Head(levels=tuple(levels), bins=BINS, nms_iou=0.5)
     return program_of(outputs, channels, size, target, preprocessing, head=head, names=names)

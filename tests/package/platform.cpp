@@ -1,5 +1,5 @@
-// A board for examples/bare_metal/camera.c: the Verilated core, behind a cache that nothing keeps coherent. The RTL back
-// end's harness, the runtime and the example stand before it. It reads images of 20 × 16 from "pixels".
+// A board for examples/bare_metal/camera.c: the Verilated core, behind a cache that nothing keeps coherent. The RTL
+// back end's harness, the runtime and the example stand before it. It reads images of 20 × 16 from "pixels".
 
 constexpr uint32_t BUS_ADDRESS = 0x20003000, SPARE = 0x10000, WIDTH = 20, HEIGHT = 16;
 harness::Memory dram(BUS_ADDRESS, 5, 1);
@@ -22,7 +22,9 @@ uint32_t read_word(void* bench, uint32_t offset) {
     if (static_cast<harness::Bench*>(bench)->cycle > 1000000) harness::fail("the example never ends");
     return static_cast<harness::Bench*>(bench)->read_register(offset);
 }
-void write_word(void* bench, uint32_t offset, uint32_t value) { static_cast<harness::Bench*>(bench)->write_register(offset, value); }
+void write_word(void* bench, uint32_t offset, uint32_t value) {
+    static_cast<harness::Bench*>(bench)->write_register(offset, value);
+}
 uint8_t* behind(void* cached) { return dram.bytes.data() + (static_cast<uint8_t*>(cached) - cache.data()); }
 void flush_cache(void*, void* start, uint32_t bytes) { memcpy(behind(start), start, bytes); }
 void invalidate_cache(void*, void* start, uint32_t bytes) { memcpy(start, behind(start), bytes); }

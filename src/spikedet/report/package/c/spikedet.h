@@ -99,7 +99,8 @@ void spikedet_set_floats(spikedet_frame *frame, const float *values);
 
 /* This returns at once. A model with state goes on from the session's last frame, whose outputs must still be there. */
 int spikedet_start(spikedet_session *session, const spikedet_frame *frame);
-/* Returns 1 while the core runs, and 0 once the frame is done. It clears `irq`, so an interrupt's handler can call it. */
+/* Returns 1 while the core runs, and 0 once the frame is done. It clears `irq`, so an interrupt's handler can call it.
+ */
 int spikedet_poll(spikedet_session *session);
 int spikedet_wait(spikedet_session *session);
 /* Stop the running frame, and wait until the core has let go of the memory. */

@@ -1,8 +1,7 @@
-/* From the detection head's logits to boxes: decoding, non-maximum suppression, and the merging of tiles. */
+/* From the detection head's logits to boxes: decoding and non-maximum suppression. */
 #include "spikedet_internal.h"
 
-enum { BATCH = 64, MAX_CANDIDATES = 30000, CUT_MARGIN = 6 };
-#define SAME_OBJECT_IOU 0.4f
+enum { BATCH = 64, MAX_CANDIDATES = 30000 };
 
 /* A cell that scores enough. `order` counts through the levels, the classes and the cells, and settles ties. */
 typedef struct {
@@ -11,45 +10,18 @@ typedef struct {
     uint16_t level, class_number, y, x;
 } candidate;
 
-typedef struct {
-    float side[4]; /* x1, y1, x2, y2 */
-} rectangle;
-
-static float smaller(float a, float b) { return a < b ? a : b; }
-static float larger(float a, float b) { return a > b ? a : b; }
-
-static rectangle bounds_of(const spikedet_box *box) {
-    const rectangle result = {{box->x1, box->y1, box->x2, box->y2}};
-    return result;
-}
-
-static void set_bounds(spikedet_box *box, rectangle bounds) {
-    box->x1 = bounds.side[0], box->y1 = bounds.side[1], box->x2 = bounds.side[2], box->y2 = bounds.side[3];
-}
-
-static rectangle shared(rectangle a, rectangle b) {
-    for (int i = 0; i < 4; ++i) a.side[i] = i < 2 ? larger(a.side[i], b.side[i]) : smaller(a.side[i], b.side[i]);
-    return a;
-}
-
-static float area(rectangle r) { return larger(r.side[2] - r.side[0], 0) * larger(r.side[3] - r.side[1], 0); }
-
-static float iou(rectangle a, rectangle b) {
-    const float both = area(shared(a, b));
-    return both / larger(area(a) + area(b) - both, 1e-12f);
-}
-
 static float sigmoid(float x) {
     const float small = exp_of_negative(x < 0 ? x : -x);
     return (x < 0 ? small : 1) / (1 + small);
 }
 
-/* Returns the least stored value that reaches the confidence, so that cells are sifted in integers. */
-static uint32_t threshold(const spikedet_tensor *scores, uint32_t c, float confidence) {
+/* Returns the least stored value on the upper side of the confidence, so that cells are sifted in integers. Under a
+ * negative scale, the cells that count are those below it. */
+static uint32_t threshold(const spikedet_tensor *scores, uint32_t c, float confidence, int falls) {
     uint32_t low = 0, high = scores->ceiling + 1;
     while (low < high) {
         const uint32_t middle = (low + high) / 2;
-        if (sigmoid(real_value(scores, c, middle)) >= confidence) high = middle;
+        if ((sigmoid(real_value(scores, c, middle)) >= confidence) != falls) high = middle;
         else low = middle + 1;
     }
     return low;
@@ -74,12 +46,13 @@ static uint32_t next_batch(const spikedet_frame *frame, float confidence, const 
     for (uint32_t level = 0; level < model->level_count; ++level) {
         const spikedet_tensor *scores = &model->outputs[model->levels[level].scores];
         for (uint32_t c = 0; c < scores->channels; ++c) {
-            const uint32_t least = threshold(scores, c, confidence);
+            const int falls = scores->scale[c] < 0;
+            const uint32_t least = threshold(scores, c, confidence, falls);
             for (uint32_t y = 0; y < scores->height; ++y)
                 for (uint32_t x = 0; x < scores->width; ++x, ++order) {
                     const uint8_t *pixel = output_pixel(frame, scores, y, x);
                     const uint32_t value = load_value(scores, pixel, c);
-                    if (value < least) continue;
+                    if ((value < least) != falls) continue;
                     const candidate found = {
                         real_value(scores, c, value), order, (uint16_t)level, (uint16_t)c, (uint16_t)y, (uint16_t)x};
                     if ((last && !precedes(last, &found)) || (count == BATCH && !precedes(&found, &batch[count - 1])) ||
@@ -149,99 +122,6 @@ int spikedet_boxes(const spikedet_frame *frame, float confidence, spikedet_box *
         if (area(bounds_of(&boxes[at])) > 0) boxes[count++] = boxes[at];
     }
     return (int)count;
-}
-
-static rectangle region_of(const spikedet_frame *frame, uint32_t tile) {
-    rectangle region;
-    for (int axis = 0; axis < 2; ++axis) {
-        const uint32_t start = spikedet_tile_start(frame->model, axis, frame->image_size[axis], tile_index(frame, axis, tile));
-        region.side[axis] = (float)start, region.side[axis + 2] = (float)(start + frame_side(frame->model, axis));
-    }
-    return region;
-}
-
-/* The sightings of one object are a list, from `first` through each `next`. A tile sees an object only once. */
-static int share_a_tile(const spikedet_box *boxes, uint32_t a, uint32_t b) {
-    for (int32_t i = boxes[a].first; i >= 0; i = boxes[i].next)
-        for (int32_t j = boxes[b].first; j >= 0; j = boxes[j].next)
-            if (boxes[i].tile == boxes[j].tile) return 1;
-    return 0;
-}
-
-static uint32_t end_of_tile(const spikedet_box *boxes, uint32_t start, uint32_t count) {
-    uint32_t end = start;
-    while (end < count && boxes[end].tile == boxes[start].tile) ++end;
-    return end;
-}
-
-/* Two tiles' boxes are one object if they agree within the strip that both tiles see. Join the surest such pair. */
-static int join_surest(spikedet_box *boxes, uint32_t later, uint32_t earlier, uint32_t count, rectangle strip) {
-    const uint32_t later_end = end_of_tile(boxes, later, count), earlier_end = end_of_tile(boxes, earlier, count);
-    int32_t a = -1, b = -1;
-    float surest = -1;
-    for (uint32_t i = later; i < later_end; ++i) {
-        const rectangle seen = shared(bounds_of(&boxes[i]), strip);
-        if (area(seen) <= 0) continue;
-        for (uint32_t j = earlier; j < earlier_end; ++j) {
-            if (boxes[i].class_number != boxes[j].class_number) continue;
-            const float agreement = iou(seen, shared(bounds_of(&boxes[j]), strip));
-            const float sureness = agreement * boxes[i].score * boxes[j].score;
-            if (agreement > SAME_OBJECT_IOU && sureness > surest && !share_a_tile(boxes, i, j))
-                surest = sureness, a = (int32_t)i, b = (int32_t)j;
-        }
-    }
-    if (a < 0) return 0;
-    while (boxes[a].next >= 0) a = boxes[a].next;
-    boxes[a].next = boxes[b].first;
-    for (int32_t i = boxes[a].next; i >= 0; i = boxes[i].next) boxes[i].first = boxes[a].first;
-    return 1;
-}
-
-/* Near a tile's inner edge, a box's side may be the tile's and not the object's. */
-static int is_cut(const spikedet_frame *frame, const spikedet_box *box) {
-    const rectangle region = region_of(frame, box->tile), bounds = bounds_of(box);
-    for (int axis = 0; axis < 2; ++axis)
-        if ((region.side[axis] > 0 && bounds.side[axis] - region.side[axis] < CUT_MARGIN) ||
-            (region.side[axis + 2] < (float)frame->image_size[axis] &&
-             region.side[axis + 2] - bounds.side[axis + 2] < CUT_MARGIN))
-            return 1;
-    return 0;
-}
-
-/* Keep the surest whole sighting or, if every tile cut the object, the bounds of the pieces. */
-static void combine(const spikedet_frame *frame, spikedet_box *boxes, int32_t first) {
-    int32_t whole = -1, surest = first;
-    rectangle bounds = bounds_of(&boxes[first]);
-    for (int32_t i = first; i >= 0; i = boxes[i].next) {
-        const rectangle piece = bounds_of(&boxes[i]);
-        for (int side = 0; side < 4; ++side)
-            bounds.side[side] = (side < 2 ? smaller : larger)(bounds.side[side], piece.side[side]);
-        if (boxes[i].score > boxes[surest].score) surest = i;
-        if (!is_cut(frame, &boxes[i]) && (whole < 0 || boxes[i].score > boxes[whole].score)) whole = i;
-    }
-    boxes[first] = boxes[whole < 0 ? surest : whole];
-    if (whole < 0) set_bounds(&boxes[first], bounds);
-}
-
-uint32_t spikedet_merge_tiles(const spikedet_frame *frame, spikedet_box *boxes, uint32_t count) {
-    if (spikedet_tiles(frame->model, frame->image_size[0], frame->image_size[1]) == 1) return count;
-    for (uint32_t i = 0; i < count; ++i) boxes[i].first = (int32_t)i, boxes[i].next = -1;
-    for (uint32_t later = 0; later < count; later = end_of_tile(boxes, later, count))
-        for (uint32_t earlier = 0; earlier < later; earlier = end_of_tile(boxes, earlier, count)) {
-            const rectangle strip = shared(region_of(frame, boxes[later].tile), region_of(frame, boxes[earlier].tile));
-            while (area(strip) > 0 && join_surest(boxes, later, earlier, count, strip)) continue;
-        }
-    for (int32_t i = 0; i < (int32_t)count; ++i)
-        if (boxes[i].first == i) combine(frame, boxes, i);
-    uint32_t objects = 0;
-    for (uint32_t i = 0; i < count; ++i) {
-        const spikedet_box box = boxes[i];
-        if (box.first != (int32_t)i) continue;
-        uint32_t at = objects++;
-        for (; at && boxes[at - 1].score < box.score; --at) boxes[at] = boxes[at - 1];
-        boxes[at] = box;
-    }
-    return objects;
 }
 
 int spikedet_detect(spikedet_session *session, const spikedet_image *image, float confidence, spikedet_box *boxes,

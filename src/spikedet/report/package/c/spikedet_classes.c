@@ -6,7 +6,8 @@ enum { SHARE_BITS = 16, PLACE_BITS = 32 };
 static float vote(const spikedet_frame *frame, uint32_t number) {
     const spikedet_tensor *vector = &frame->model->outputs[frame->model->result];
     const uint32_t cells = vector->height * vector->width, cell = number % cells;
-    return spikedet_output_value(frame, frame->model->result, number / cells, cell / vector->width, cell % vector->width);
+    return spikedet_output_value(frame, frame->model->result, number / cells, cell / vector->width,
+                                 cell % vector->width);
 }
 
 int spikedet_add_votes(const spikedet_frame *frame, float *sums) {
@@ -15,7 +16,8 @@ int spikedet_add_votes(const spikedet_frame *frame, float *sums) {
     float top = vote(frame, 0), total = 0;
     for (uint32_t c = 1; c < model->classes && model->ends_in_softmax; ++c)
         if (vote(frame, c) > top) top = vote(frame, c);
-    for (uint32_t c = 0; c < model->classes && model->ends_in_softmax; ++c) total += exp_of_negative(vote(frame, c) - top);
+    for (uint32_t c = 0; c < model->classes && model->ends_in_softmax; ++c)
+        total += exp_of_negative(vote(frame, c) - top);
     for (uint32_t c = 0; c < model->classes; ++c)
         sums[c] += model->ends_in_softmax ? exp_of_negative(vote(frame, c) - top) / total : vote(frame, c);
     return 0;
@@ -34,7 +36,8 @@ uint32_t spikedet_rank(const spikedet_model *model, const float *sums, spikedet_
     for (uint32_t c = 0; c < model->classes && count; ++c)
         total += model->ends_in_softmax ? sums[c] : exp_of_negative(sums[c] - top);
     for (uint32_t at = 0; at < count; ++at)
-        labels[at].score = (model->ends_in_softmax ? labels[at].score : exp_of_negative(labels[at].score - top)) / total;
+        labels[at].score =
+            (model->ends_in_softmax ? labels[at].score : exp_of_negative(labels[at].score - top)) / total;
     return count;
 }
 
@@ -104,13 +107,16 @@ int spikedet_mask(const spikedet_frame *frame, uint8_t *mask) {
             const neighbours column = neighbours_of(&across, x);
             const uint8_t *corners[4];
             for (int i = 0; i < 4; ++i)
-                corners[i] = output_pixel(frame, logits, i & 2 ? row.second : row.first, i & 1 ? column.second : column.first);
+                corners[i] =
+                    output_pixel(frame, logits, i & 2 ? row.second : row.first, i & 1 ? column.second : column.first);
             int64_t top = INT64_MIN;
             for (uint32_t c = 0; c < model->classes; ++c) {
                 int64_t at[4];
                 for (int i = 0; i < 4; ++i)
-                    at[i] = load_value(logits, corners[i], c) * model->fixed_point[2 * c] + model->fixed_point[2 * c + 1];
-                const int64_t logit = blend(blend(at[0], at[2], row.share), blend(at[1], at[3], row.share), column.share);
+                    at[i] =
+                        load_value(logits, corners[i], c) * model->fixed_point[2 * c] + model->fixed_point[2 * c + 1];
+                const int64_t logit =
+                    blend(blend(at[0], at[2], row.share), blend(at[1], at[3], row.share), column.share);
                 if (logit > top) top = logit, mask[(uintptr_t)y * frame->image_size[0] + x] = (uint8_t)c;
             }
         }

@@ -16,8 +16,8 @@ static void flush(const spikedet_session *session, uint8_t *start, uint32_t byte
 }
 
 static void clear_frame(spikedet_frame *frame, const spikedet_model *model, uint8_t *inputs, uint8_t *outputs) {
-    const spikedet_frame whole = {
-        model, inputs, outputs, 0, 0, 0, {frame_side(model, 0), frame_side(model, 1)}, {0, 0}, {1, 1}};
+    const spikedet_frame whole = {model,  inputs, outputs, 0, 0, 0, {frame_side(model, 0), frame_side(model, 1)},
+                                  {0, 0}, {1, 1}};
     *frame = whole;
 }
 

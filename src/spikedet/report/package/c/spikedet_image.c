@@ -1,7 +1,10 @@
 /* From an image to a frame's stored values, by the same tiles and the same resizing as `spikedet run`. */
 #include "spikedet_internal.h"
 
-enum { STRIP = 64, ONE = 2048 }; /* These are the columns whose taps are kept at once, and the sum of a tap's weights. */
+enum {
+    STRIP = 64,
+    ONE = 2048
+}; /* These are the columns whose taps are kept at once, and the sum of a tap's weights. */
 
 /* The two neighbours from which a row or a column is interpolated. */
 typedef struct {
@@ -37,7 +40,8 @@ static void place(spikedet_frame *frame, uint32_t fitted[2]) {
         const int32_t side = (int32_t)frame_side(model, axis), zoomed = round_to_even(length * zoom);
         if (model->resize == SPIKEDET_NATIVE) {
             fitted[axis] = length;
-            frame->offset[axis] = -(int32_t)spikedet_tile_start(model, axis, length, tile_index(frame, axis, frame->tile));
+            frame->offset[axis] =
+                -(int32_t)spikedet_tile_start(model, axis, length, tile_index(frame, axis, frame->tile));
         } else {
             fitted[axis] = (uint32_t)(model->resize == SPIKEDET_STRETCH ? side : zoomed > 1 ? zoomed : 1);
             const int32_t spare = side - (int32_t)fitted[axis];
@@ -126,7 +130,8 @@ static void fill(const spikedet_frame *frame, const spikedet_tensor *input, cons
                 if (copies && channel >= 0 && first >= 0 && from_y < fitted[1] && input->value_bytes == 1) {
                     /* This is the usual case at native resolution, and takes a few instructions a pixel. */
                     const uint32_t stride = image->pixel_bytes, left_in_row = fitted[0] - (uint32_t)first;
-                    const uint8_t *from = image->pixels + (uintptr_t)from_y * image->row_bytes + (uint32_t)first * stride + channel;
+                    const uint8_t *from =
+                        image->pixels + (uintptr_t)from_y * image->row_bytes + (uint32_t)first * stride + channel;
                     for (const uint32_t stop = left_in_row < count ? left_in_row : count; x < stop; ++x)
                         pixel[c] = (uint8_t)table[*from], pixel += step, from += stride;
                 }
@@ -149,7 +154,8 @@ int spikedet_set_image(spikedet_frame *frame, const spikedet_image *image, uint3
     const int converts = (given == 1 && wanted == 3) || (given == 3 && wanted == 1);
     if (!model->inputs[0].from_pixel || (given != wanted && !converts) || image->pixel_bytes < given ||
         image->width - 1 >= SPIKEDET_MAX_SIDE || image->height - 1 >= SPIKEDET_MAX_SIDE ||
-        image->row_bytes / image->width < image->pixel_bytes || tile >= spikedet_tiles(model, image->width, image->height))
+        image->row_bytes / image->width < image->pixel_bytes ||
+        tile >= spikedet_tiles(model, image->width, image->height))
         return SPIKEDET_BAD_IMAGE;
     uint32_t fitted[2];
     frame->tile = tile;

@@ -49,6 +49,34 @@ static inline float real_value(const spikedet_tensor *tensor, uint32_t c, uint32
     return ((float)value - tensor->zero[c]) * tensor->scale[c];
 }
 
+typedef struct {
+    float side[4]; /* x1, y1, x2, y2 */
+} rectangle;
+
+static inline float smaller(float a, float b) { return a < b ? a : b; }
+static inline float larger(float a, float b) { return a > b ? a : b; }
+
+static inline rectangle bounds_of(const spikedet_box *box) {
+    const rectangle result = {{box->x1, box->y1, box->x2, box->y2}};
+    return result;
+}
+
+static inline void set_bounds(spikedet_box *box, rectangle bounds) {
+    box->x1 = bounds.side[0], box->y1 = bounds.side[1], box->x2 = bounds.side[2], box->y2 = bounds.side[3];
+}
+
+static inline rectangle shared(rectangle a, rectangle b) {
+    for (int i = 0; i < 4; ++i) a.side[i] = i < 2 ? larger(a.side[i], b.side[i]) : smaller(a.side[i], b.side[i]);
+    return a;
+}
+
+static inline float area(rectangle r) { return larger(r.side[2] - r.side[0], 0) * larger(r.side[3] - r.side[1], 0); }
+
+static inline float iou(rectangle a, rectangle b) {
+    const float both = area(shared(a, b));
+    return both / larger(area(a) + area(b) - both, 1e-12f);
+}
+
 /* Ties go to the even number, as in Python and OpenCV. */
 static inline int32_t round_to_even(double x) {
     const int32_t below = (int32_t)x - (x < (int32_t)x);
@@ -62,8 +90,8 @@ static inline float exp_of_negative(float x) {
     if (!(x > -64.0f)) return 0.0f;
     const uint32_t exponent = (uint32_t)(x * -48408812.0f); /* This is -x / ln 2, with 25 bits of fraction. */
     const uint32_t rest = (uint32_t)((uint64_t)(exponent << 7) * 2977044472u >> 32); /* The fraction times ln 2. */
-    static const uint32_t inverse_factorials[] = {1u << 31, 1u << 31, 1u << 30, 357913941, 89478485, 17895697,
-                                                  2982616,  426088,   53261,    5918};
+    static const uint32_t inverse_factorials[] = {1u << 31, 1u << 31, 1u << 30, 357913941, 89478485,
+                                                  17895697, 2982616,  426088,   53261,     5918};
     uint32_t series = 0;
     for (int term = 9; term >= 0; --term) series = inverse_factorials[term] - (uint32_t)((uint64_t)series * rest >> 32);
     union {

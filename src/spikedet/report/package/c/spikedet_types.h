@@ -9,9 +9,9 @@ typedef struct {
     const char *name;
     uint32_t offset, row_step, height, width, channels, value_bytes, ceiling;
     const float *scale, *zero;
-    const float *tie_origin;     /* If an input has these, its ties go to an even distance from them. */
-    const uint32_t *from_pixel;  /* If an input takes images, this is each channel's stored value for 0 to 255. */
-    int32_t state_from;          /* This is the output that an input takes over from the last frame, or else -1. */
+    const float *tie_origin;    /* If an input has these, its ties go to an even distance from them. */
+    const uint32_t *from_pixel; /* If an input takes images, this is each channel's stored value for 0 to 255. */
+    int32_t state_from;         /* This is the output that an input takes over from the last frame, or else -1. */
 } spikedet_tensor;
 
 typedef enum { SPIKEDET_LETTERBOX, SPIKEDET_STRETCH, SPIKEDET_NATIVE, SPIKEDET_CROP } spikedet_resize;
@@ -37,9 +37,9 @@ typedef struct {
     spikedet_task task;
     uint32_t classes, name_count;
     const char *const *names;
-    uint32_t result;             /* This is the output that holds a classifier's or a segmenter's logits. */
+    uint32_t result; /* This is the output that holds a classifier's or a segmenter's logits. */
     uint32_t ends_in_softmax;
-    const int64_t *fixed_point;  /* A segmenter's logit of class c is in proportion to v * [2c] + [2c + 1]. */
+    const int64_t *fixed_point; /* A segmenter's logit of class c is in proportion to v * [2c] + [2c + 1]. */
     uint32_t level_count, bins;
     const spikedet_level *levels;
     float nms_iou;
