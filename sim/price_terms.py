@@ -41,9 +41,7 @@ PE_TERMS = {
     "pipelined_accumulate": Term("What a pipelined PE takes more", lambda c, t: c.ac_ops * t.pipelined, "adders"),
     "pe_weight": Term("A byte of the weight buffer, in the PE", lambda c, t: c.weight_buffer_bytes),
     "pe_queue": Term("A byte of the queues, in the PE", lambda c, t: c.queue_bytes),
-    "pe_byte": Term("A byte of the spike buffer, in the PE", lambda c, t: c.spike_buffer_bytes),
-    "pe_sum": Term("A sum that leaves the PE", lambda c, t: _sums(c)),
-    "pe_port_sum": Term("The same, for each port", lambda c, t: _sums(c) * t.ports),
+    "pe_port_sum": Term("A sum that leaves the PE, for each port", lambda c, t: _sums(c) * t.ports),
     "pe_cycle": Term("A cycle of the PE", lambda c, t: c.cycles, "clocks"),
     "pe_lane_cycle": Term("A cycle of computing, for each lane", lambda c, t: _computing(c) * t.lanes, "clocks"),
 }
