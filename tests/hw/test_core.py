@@ -51,7 +51,7 @@ def long():
     """Its first layer's spikes go through the codec to memory and back."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(search, "MAX_FUSED_STAGES", 1)
-        program = program_for(residual_chain(7, 6, depth=2, channels=16), TINY)
+        program = program_for(residual_chain(12, 16, depth=2, channels=8), TINY)
     assert program.schedule.coded
     return make_frame(program, 0)
 
