@@ -43,4 +43,5 @@ def test_the_tutorial_goes_from_a_dataset_to_verilog(tmp_path):
     assert tomllib.loads((folder / "target.toml").read_text())["lanes"] == lanes
     core, header = ((folder / name).read_text("utf-8") for name in ("core.v", "chosen.h"))
     assert "module spikedet_core" in core and f"lanes = {lanes}\n" in core
-    assert int(re.search(r"SIGNATURE reads (\w+)", core)[1], 16) == int(re.search(r"_SIGNATURE (\d+)u", header)[1])
+    stated = re.search(r"(?<!REGISTER)_SIGNATURE (\d+)u", header)[1]
+    assert int(re.search(r"SIGNATURE reads (\w+)", core)[1], 16) == int(stated)

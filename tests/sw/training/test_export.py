@@ -51,7 +51,7 @@ def test_the_graph_is_standard_static_and_describes_its_head(trained, tmp_path):
 
 def test_layers_are_named_after_their_modules_and_no_path_is_recorded(trained):
     layers = {layer.name for layer in spikedet.compile(trained.onnx).program.network.layers}
-    assert {"stem.conv", "stages.2.2.0.query.conv", "upsample_1.Resize", "head.0.scores"} <= layers
+    assert {"stem.conv", "stages.2.2.0.query.conv", "top_down.1.0.conv", "head.0.scores"} <= layers
     assert b".py" not in onnx.printer.to_text(onnx.load(trained.onnx)).encode()
 
 
