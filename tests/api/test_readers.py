@@ -88,6 +88,6 @@ def test_training_reads_images_as_stated_and_stores_that(folder):
         tifffile.imwrite(f"val/{name}.tif", decibels)
         Path(f"val/{name}.png").unlink()
     with pytest.raises(spikedet.SpikedetError, match="--pixel-scale"):
-        make_plan("val", "p", "laptop", None, None, {}, print)
-    plan = make_plan("val", "p", "laptop", None, None, {"intensity": {"scale": "decibels"}}, print)
+        make_plan("val", "p", "laptop", None, None, {}, print, "cpu")
+    plan = make_plan("val", "p", "laptop", None, None, {"intensity": {"scale": "decibels"}}, print, "cpu")
     assert plan.description.host.preprocessing.intensity.scale == "decibels"
