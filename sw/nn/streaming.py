@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spikedet.sw.nn.neuron import step_weights, train_value
+from spikedet.sw.nn.neuron import train_value
 
 
 class _Fire(torch.autograd.Function):
@@ -38,13 +38,14 @@ class LIF(nn.Module):
         super().__init__()
         self.window, self.leak, self.threshold, self.start = window, leak, threshold, start
 
-    def weights(self, currents: Tensor) -> Tensor:
-        return currents.new_ones(self.window)
+    def weights(self) -> list[float]:
+        """These are plain numbers, since the exporter cannot follow values that are read out of a tensor."""
+        return [1.0] * self.window
 
     def forward(self, currents: Tensor) -> Tensor:
         held: Tensor | float = self.start
         spikes = []
-        for current, weight in zip(currents.chunk(self.window), self.weights(currents).tolist(), strict=True):
+        for current, weight in zip(currents.chunk(self.window), self.weights(), strict=True):
             membrane = torch.add(self.leak * held, current, alpha=weight)
             spikes.append(fire(membrane / weight - self.threshold))
             held = membrane.sub(spikes[-1], alpha=self.threshold * weight)
@@ -88,8 +89,8 @@ class StreamingTELIF(LIF):
     def __init__(self, window: int = 8, leak: float = 1.0, threshold: float = 1.0, start: float = 0.0) -> None:
         super().__init__(window, leak, threshold, start)
 
-    def weights(self, currents: Tensor) -> Tensor:
-        return step_weights(self.window, currents).flatten()
+    def weights(self) -> list[float]:
+        return [2.0**step for step in reversed(range(self.window))]
 
 
 class TimeStepped(nn.Module):

@@ -21,9 +21,9 @@ def test_every_parameter_is_optimised_once_and_only_weights_decay(preset):
     assert sorted(id(parameter) for group in groups for parameter in group["params"]) == sorted(
         map(id, network.parameters())
     )
-    assert all(
-        (parameter.dim() > 1) == (group["weight_decay"] > 0) for group in groups for parameter in group["params"]
-    )
+    decays = preset not in ("dasnn", "rvt")  # Their papers use no weight decay.
+    for group in groups:
+        assert all((decays and parameter.dim() > 1) == (group["weight_decay"] > 0) for parameter in group["params"])
 
 
 def test_the_papers_schedule():
