@@ -32,7 +32,7 @@ from spikedet.spec.target import Target
 from spikedet.support.alignment import round_up
 from spikedet.support.progress import Progress, no_progress
 
-SAMPLES = 2048  # of each frame; they give its energy to within about 1%
+SAMPLES = 2048  # of each frame; they give its energy to within a few per cent
 MIN_SAMPLES, MAX_SAMPLES = 64, 2**16
 SAMPLES_AT_ONCE = 2048
 PE = "pe"  # the name of the PE's module, wherever it lies
