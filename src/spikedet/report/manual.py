@@ -37,7 +37,7 @@ def instructions_page() -> str:
         f"A program starts at the address in the `BASE` [register](registers.md), and all its addresses count from"
         f" there. An instruction is one little-endian number of {isa.INSTRUCTION_BYTES} bytes. Its last"
         f" {isa.CHECK_BITS} bits make the XOR of all its {isa.CHECK_BITS}-bit words zero, and other bits outside its"
-        " fields are zero. `spikedet inspect model.spk` lists a program; [architecture.md](architecture.md) describes"
+        " fields are zero. `spikedet inspect model.spk` lists a program; [another page](core.md) describes"
         " the core that runs it.",
         markdown_table(("`op`", "Name", "Effect"), [(op.value, op.name, OP_MEANINGS[op]) for op in isa.Op]),
         *layouts,
@@ -76,7 +76,7 @@ def registers_page() -> str:
         "Register map",
         f"The core's AXI4-Lite port `s_axi` has {registers.ADDRESS_BITS} address bits and words of 32 bits. A counter"
         f" has {registers.COUNTER_BITS} bits in two words, the lower one first; read it after the core has stopped."
-        " [runtime.md](runtime.md) shows how to run a frame.",
+        " [Integration](integration.md#the-c-runtime) shows how to run a frame.",
         markdown_table(("Offset", "Name", "Bits", "Access", "Meaning"), rows),
         "## Status codes",
         markdown_table(("Code", "Name", "Meaning"), statuses),
