@@ -64,6 +64,12 @@ class Tile(wiring.Component):
 
     def _accumulate(self, m: Module, beat: Stage, addend: Value, column: int) -> Value:
         """Returns the sum with this addend. Its bits above the addend's rarely change, so they are rarely clocked."""
+        if self.target.pipelined:  # An FPGA gains nothing from that, and the late enable would set its clock.
+            whole = Signal(self.target.pass_sum_bits, name=f"sum{column}", reset_less=True)
+            total = wire(m, (whole + addend)[: len(whole)], f"total{column}")
+            with m.If(beat.valid):
+                m.d.sync += whole.eq(Mux(beat.last, EMPTY_SUM, total))
+            return total
         low = Signal(len(addend), name=f"low{column}", reset_less=True)
         high = Signal(self.target.pass_sum_bits - len(low), name=f"high{column}", reset_less=True)
         added = wire(m, low + addend.as_unsigned(), f"added{column}")
