@@ -13,7 +13,7 @@ from spikedet.hw.codec import Decoder, Encoder, beat_stream
 from spikedet.hw.layouts import Destination
 from spikedet.hw.ram import Ram
 from spikedet.hw.rectangle import RectangleWalker
-from spikedet.hw.spike_buffer import STORE_LATENCY
+from spikedet.hw.spike_buffer import store_latency
 from spikedet.spec.target import Target
 
 
@@ -202,8 +202,8 @@ class Dma(wiring.Component):
         with m.If(stored.enable & walker.ends_row & (coded | walker.last_row)):
             m.d.sync += reading.eq(0)
 
-        under_way = Signal(STORE_LATENCY)
-        ends_row = Signal(STORE_LATENCY, reset_less=True)
+        under_way = Signal(store_latency(self.target))
+        ends_row = Signal(store_latency(self.target), reset_less=True)
         m.d.sync += [under_way.eq(Cat(stored.enable, under_way)), ends_row.eq(Cat(walker.ends_row, ends_row))]
         m.d.comb += [
             queue.reserve.eq(stored.enable & ~coded),

@@ -161,7 +161,7 @@ def beat_write(target: Target) -> wiring.Signature:
 
 
 def beat_read(target: Target) -> wiring.Signature:
-    """The DMA's way out of the spike buffer. `data` follows STORE_LATENCY cycles after `enable`."""
+    """The DMA's way out of the spike buffer. `data` follows `store_latency` cycles after `enable`."""
     address_bits = target.spike_address_bits - log2(target.bus_bytes)
     return wiring.Signature({"enable": Out(1), "address": Out(address_bits), "data": In(8 * target.bus_bytes)})
 

@@ -16,12 +16,15 @@ from spikedet.hw.ram import Ram
 from spikedet.hw.stage import Payload, Stage, latency
 from spikedet.spec.target import Target
 
-STORE_LATENCY = 3
 WRITE_LATENCY = 2  # at most
 
 
 def read_latency(target: Target) -> int:
     return latency(target, registers=2, cuts=4)
+
+
+def store_latency(target: Target) -> int:
+    return latency(target, registers=3, cuts=1)
 
 
 class Access(NamedTuple):
@@ -127,8 +130,8 @@ class SpikeBuffer(wiring.Component):
 
     def _gather_beat(self, m: Module, asked: Stage, lines: Sequence[Value]) -> None:
         part_bits = log2(self.target.word_bytes // self.target.bus_bytes)
-        read = asked.then("answered")
-        beats = [select(read.address[:part_bits], split(line, 8 * self.target.bus_bytes)) for line in lines]
+        read = asked.then("answered").cut("held", lines=lines)  # An FPGA's RAMs take half a cycle to answer.
+        beats = [select(read.address[:part_bits], split(line, 8 * self.target.bus_bytes)) for line in read.lines]
         chosen = read.then("chosen", beat=select(read.address[part_bits + self.line_bits :], beats))
-        assert chosen.cycle == STORE_LATENCY
+        assert chosen.cycle == store_latency(self.target)
         m.d.comb += self.stored.data.eq(chosen.beat)

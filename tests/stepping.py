@@ -62,7 +62,7 @@ def transfer(target, op, fields, chunks, counted):
     if fields["coded"]:
         return coded_transfer(target, op, chunks[: fields["rows"]], counted)
     counted["dma_bytes"] += 2 * beats * target.bus_bytes * (op == Op.STORE_SPIKES)
-    own = timing.STORE_CYCLES if op == Op.STORE_SPIKES else timing.LOAD_CYCLES
+    own = timing.STORE_CYCLES + target.pipelined if op == Op.STORE_SPIKES else timing.LOAD_CYCLES
     return timing.TRANSFER_CYCLES + own + on_the_bus(target, beats, counted)
 
 
@@ -76,7 +76,7 @@ def coded_transfer(target, op, chunks, counted):
         )
         counted["dma_bytes"] += kept + (kept if op == Op.STORE_SPIKES else slot[1:].size)
         if op == Op.STORE_SPIKES:
-            cycles += timing.CODED_STORE_CYCLES
+            cycles += timing.CODED_STORE_CYCLES + target.pipelined
         else:
             cycles += timing.CODED_LOAD_CYCLES + on_the_bus(target, 1, counted)
     return cycles

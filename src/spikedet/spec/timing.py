@@ -9,13 +9,13 @@ Then, for each instruction:
     COMPUTE:   array = t + its time, as given below
     transfer:  dma = t + TRANSFER_CYCLES + one of
         plain load    LOAD_CYCLES + L + I · rows · beats
-        plain store   STORE_CYCLES + L + I · rows · beats
+        plain store   STORE_CYCLES + P + L + I · rows · beats
         coded load    Σ over its chunks of CODED_LOAD_CYCLES + beats + 2 L + I · (1 + size)
-        coded store   Σ over its chunks of CODED_STORE_CYCLES + beats + L + I · size
+        coded store   Σ over its chunks of CODED_STORE_CYCLES + P + beats + L + I · size
     t += ISSUE_CYCLES
 
-BEGIN and END wait for both units, and the frame takes the last t. L is `dram_latency`, I is `bus_bytes` ÷
-`dram_bytes_per_cycle`, and size is the beats of its slot that a chunk uses.
+BEGIN and END wait for both units, and the frame takes the last t. L is `dram_latency`, P is `pipelined`, I is
+`bus_bytes` ÷ `dram_bytes_per_cycle`, and size is the beats of its slot that a chunk uses.
 A coded load first reads the header alone.
 """
 
@@ -44,12 +44,12 @@ def beat_cycles(target: Target) -> int:
 
 def plain_cycles(target: Target, op: Op, beats: Number) -> Number:
     """A whole plain transfer meets the memory's latency once, since its bursts overlap."""
-    own = STORE_CYCLES if op == Op.STORE_SPIKES else LOAD_CYCLES
+    own = STORE_CYCLES + target.pipelined if op == Op.STORE_SPIKES else LOAD_CYCLES
     return TRANSFER_CYCLES + own + target.dram_latency + beats * beat_cycles(target)
 
 
 def chunk_cycles(target: Target, op: Op, beats: Number) -> Number:
     """Returns the time of one chunk of a coded transfer, but for the beats of its slot."""
     if op == Op.STORE_SPIKES:
-        return CODED_STORE_CYCLES + beats + target.dram_latency
+        return CODED_STORE_CYCLES + target.pipelined + beats + target.dram_latency
     return CODED_LOAD_CYCLES + beats + 2 * target.dram_latency + beat_cycles(target)
