@@ -6,14 +6,14 @@ time, while `builder.range` and `builder.when` become loops and branches. Addres
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Literal
 
 from llvmlite import ir
 
 WORD = ir.IntType(64)
+C_PREFIX = "spikedet_"  # This keeps LLVM from expecting the C library's own signatures.
 
 
 def integer(bits: int, lanes: int | None = None) -> ir.Type:
@@ -224,9 +224,9 @@ class KernelBuilder:
             function = ir.Function(self.module, ir.FunctionType(result, [each.type for each in arguments]), name)
         return self.emit("call", function, [each.node for each in arguments])
 
-    def address_of(self, function: Any) -> Value:
-        """Return the address of a C function that ctypes has loaded."""
-        return self.constant(ctypes.cast(function, ctypes.c_void_p).value or 0)
+    def call_c(self, name: Literal["memmove", "memset", "yield"], *arguments: Value) -> None:
+        """Call by name, because the machine code outlives this process and its addresses."""
+        self.intrinsic(C_PREFIX + name, ir.VoidType(), *arguments)
 
     def call(self, address: Value, *arguments: Value) -> None:
         self.emitter.call(address.pointer(_signature(len(arguments))), [each.node for each in arguments])

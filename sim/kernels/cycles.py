@@ -5,7 +5,6 @@ turns what was added before backwards. That leaves every slice of a position tur
 no port's load. Maps, lines and tallies are given by their offsets in scratch memory.
 """
 
-import ctypes
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -97,8 +96,8 @@ def count_runs(
         copied = line.inside_bytes.where((y >= 0) & (y < source.height), 0)
         start = Variable(source.address + y * source.row_bytes)
         with builder.when((copied < line.length) | (start > source.last_start)):
-            builder.call(builder.address_of(ctypes.memset), padded, line.pad, line.length)
-            builder.call(builder.address_of(ctypes.memmove), padded + line.before, start, copied)
+            builder.call_c("memset", padded, line.pad, line.length)
+            builder.call_c("memmove", padded + line.before, start, copied)
             start.set(padded)
         in_row = [Variable(builder.constant(0, 32, RUNS * SLICES // 2)) for _ in SCANNED]
         for first in builder.range(runs.width, RUNS):

@@ -3,7 +3,6 @@
 Parameters named `stage` and `tally` are offsets into the thread's scratch memory.
 """
 
-import ctypes
 from collections.abc import Callable
 from functools import reduce
 from operator import add, or_
@@ -105,7 +104,7 @@ def unstage(band: Band, stage: Value, output: Destination[Value], pieces: Pieces
                     + piece * output.pixel_step
                     + plane * output.byte_step
                 )
-                builder.call(builder.address_of(ctypes.memmove), destination, origin, pieces.length)
+                builder.call_c("memmove", destination, origin, pieces.length)
                 origin.set(origin + pieces.length)
 
 
@@ -113,4 +112,4 @@ def keep(band: Band, address: Value, source: Value, size: Value) -> None:
     """Copy a tensor to the address that lies at `address`, unless that is 0."""
     builder, destination = band.builder, address.load()
     with builder.when(destination > 0):
-        builder.call(builder.address_of(ctypes.memmove), destination, source, size)
+        builder.call_c("memmove", destination, source, size)

@@ -1,13 +1,27 @@
-"""Turns a recorded kernel into machine code. Each kernel takes milliseconds, so nothing is kept on disk."""
+"""Turns a recorded kernel into machine code, which is kept in the user's cache."""
 
+import ctypes
+import sys
 from typing import NamedTuple
 
 from llvmlite import binding as llvm
 
-from spikedet.sim.kernels.builder import KernelBuilder
+from spikedet.sim.kernels.builder import C_PREFIX, KernelBuilder
+from spikedet.support.cache import cached_bytes
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
+
+# Kernels are vectorised and unrolled as written, so they need little more than their variables in registers.
+PASSES = ("sroa", "instruction_combine")
+
+_C_FUNCTIONS = {
+    "memmove": ctypes.memmove,
+    "memset": ctypes.memset,
+    "yield": ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield,
+}
+for _name, _function in _C_FUNCTIONS.items():
+    llvm.add_symbol(C_PREFIX + _name, ctypes.cast(_function, ctypes.c_void_p).value)
 
 
 class Compiled(NamedTuple):
@@ -20,21 +34,23 @@ def host_features() -> set[str]:
 
 
 def compile_kernel(builder: KernelBuilder) -> Compiled:
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), opt=2, jit=True
-    )
-    engine = llvm.create_mcjit_compiler(optimise(builder, machine), machine)
+    triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features, opt=2, jit=True)
+    text = builder.finish()
+    inputs = text, triple, cpu, features, llvm.llvm_version_info, PASSES
+    code = cached_bytes("kernels", inputs, lambda: machine.emit_object(optimise(text, machine)))
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return Compiled(engine.get_function_address(builder.function.name), engine)
 
 
-def optimise(builder: KernelBuilder, machine: llvm.TargetMachine) -> llvm.ModuleRef:
-    """Kernels are vectorised and unrolled as written, so they need little more than their variables in registers."""
-    module = llvm.parse_assembly(builder.finish())
+def optimise(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    module = llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_instruction_combine_pass()
+    for name in PASSES:
+        getattr(passes, f"add_{name}_pass")()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module

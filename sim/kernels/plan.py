@@ -4,7 +4,6 @@ import ctypes
 import inspect
 import itertools
 import math
-import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -172,7 +171,7 @@ def _worker() -> tuple[Callable[..., None], Compiled]:
         with builder.repeat(lambda: builder.emit("load_atomic", done, "acquire", 8) < after):
             looks.set(looks + 1)
             with builder.when(looks > EAGER_LOOKS):
-                builder.call(builder.address_of(_yield_function()))
+                builder.call_c("yield")
         for call in builder.range(call_count):
             kernel, arguments = (calls + (first_call + call) * 16).load_words(2)
             builder.call(kernel, arguments, scratch, first_row, rows)
@@ -180,10 +179,3 @@ def _worker() -> tuple[Callable[..., None], Compiled]:
         index.set(take())
     compiled = compile_kernel(builder)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(compiled.address), compiled
-
-
-def _yield_function() -> Any:
-    """Return the system's call that lets another thread have this core."""
-    if sys.platform == "win32":
-        return ctypes.windll.kernel32.SwitchToThread
-    return ctypes.CDLL(None).sched_yield

@@ -143,7 +143,7 @@ def test_every_kernel_of_a_network_compiles_for_processors_with_vnni(name, cpu, 
 
     @cache
     def cross_compile(kernel, options):
-        assemblies.append(machine.emit_assembly(optimise(record(kernel, **dict(options)), machine)))
+        assemblies.append(machine.emit_assembly(optimise(record(kernel, **dict(options)).finish(), machine)))
         return Compiled(0, None)
 
     monkeypatch.setattr(plan, "_compile", cross_compile)
@@ -163,7 +163,7 @@ def test_vnni_kernels_compile_to_one_instruction_for_each_vector_of_sums(name, c
     method, lanes = getattr(BY_NAME[name], items), BY_NAME[name].lanes
     positions = method.positions[2]
     code = record(accumulate, method=method, shape=TileShape(lanes, 3, positions))
-    assembly = machine.emit_assembly(optimise(code, machine))
+    assembly = machine.emit_assembly(optimise(code.finish(), machine))
     products = re.findall(rf"{instruction}\s.*, (%{register}\d+), %{register}\d+\n", assembly)
     assert len(products) == 3 * positions
     if items == "bytes":  # the middle operand is the unsigned one, so it must be an input, which is broadcast

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from spikedet.support.cache import CACHE_VARIABLE, cached_folder
+from spikedet.support.cache import CACHE_VARIABLE, cached_bytes, cached_folder
 from spikedet.support.errors import SpikedetError
 
 KILLED_HALFWAY = """
@@ -43,3 +43,16 @@ def test_a_cache_that_cannot_be_written_is_explained(tmp_path):
     (tmp_path / "cache").touch()
     with pytest.raises(SpikedetError, match=CACHE_VARIABLE):
         cached_folder("kind", 1, print)
+
+
+def test_bytes_are_made_once_and_again_after_damage(tmp_path):
+    made = iter([b"first", b"second"])
+    assert [cached_bytes("kind", 1, made.__next__) for _ in range(2)] == [b"first", b"first"]
+    (file,) = (tmp_path / "cache" / "kind").iterdir()
+    file.write_bytes(file.read_bytes()[:-1])
+    assert cached_bytes("kind", 1, made.__next__) == b"second"
+
+
+def test_bytes_need_no_cache(tmp_path):
+    (tmp_path / "cache").touch()
+    assert cached_bytes("kind", 1, lambda: b"made") == b"made"
