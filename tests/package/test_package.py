@@ -1,9 +1,13 @@
 """A package as a hardware team gets it, in the tools that they would use."""
 
 import csv
+import ctypes
 import json
+import re
 import shutil
 import sys
+from collections import Counter
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,12 +19,12 @@ from spikedet.cli import main
 from spikedet.hw.yowasp import run_tool as run_yosys
 from spikedet.spec import registers
 from spikedet.spec.program_file import save_program
-from spikedet.spec.target import Target
+from spikedet.spec.target import Target, load_target
 from spikedet.support.errors import SpikedetError
 from tests.hw.programs import TINY, random_program
 from tests.networks import random_inputs
-from tests.package.models import detector
-from tests.package.tools import run_tool
+from tests.package.models import detector, program_of
+from tests.package.tools import compile_c, run_tool
 
 PIXELS = np.random.default_rng(0).integers(256, size=(8, 8), dtype=np.uint8)
 SLOW_MEMORY = Target(**TINY.model_dump() | {"bus_bytes": 8, "dram_bytes_per_cycle": 2, "pipelined": 1})
@@ -113,6 +117,46 @@ def test_the_list_of_rams_has_every_array(package, design):
         }
     arrays = {name: cell["parameters"] for name, cell in design["cells"].items()}
     assert listed == {name: (int(each["SIZE"], 2), int(each["WIDTH"], 2)) for name, each in arrays.items()}
+    table = re.findall(r"(?m)^\| (\d+) \| ([\d,]+) \| (\d+) \|$", (package / "README.md").read_text())
+    in_readme = {(int(words.replace(",", "")), int(bits)): int(count) for count, words, bits in table}
+    assert in_readme == Counter(listed.values())
+
+
+def test_the_target_file_is_the_programs(package):
+    assert load_target(package / "target.toml") == TINY
+
+
+STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Wdouble-promotion", "-Wshadow", "-Werror"]
+MAPS = {"out": (2, (4, 4), 1, 0)}
+EXAMPLES = {
+    "spikedet_detect": lambda: detector((8, 8)),
+    "spikedet_classify": lambda: program_of({"logits": (3, (8, 8), 1, 0)}, size=(8, 8)),
+    "spikedet_segment": lambda: program_of(MAPS, size=(8, 8), task="segment"),
+    "spikedet_set_image": lambda: program_of(MAPS | {"more": MAPS["out"]}, size=(8, 8)),
+}
+
+
+def c_blocks(page):
+    return re.findall(r"(?s)```c\n(.*?)```", page.read_text("utf-8"))
+
+
+@pytest.mark.parametrize("function", EXAMPLES)
+def test_the_readmes_example_compiles_without_a_warning(tmp_path, function):
+    spikedet.package(EXAMPLES[function](), PIXELS, tmp_path, prefix="ships")
+    (example,) = c_blocks(tmp_path / "README.md")
+    assert function in example
+    (tmp_path / "example.c").write_text(example)
+    compile_c(*STRICT, "-fsyntax-only", "-Ihost", "example.c", folder=tmp_path)
+
+
+def test_the_manuals_example_links_with_the_runtime_and_the_models_bytes(package):
+    (package / "example.c").write_text(c_blocks(Path(__file__).parents[2] / "docs" / "integration.md")[0])
+    done = run_tool(["make", "model"], package)
+    assert done.returncode == 0, done.stdout
+    sources = ["example.c", "build/ships_net_bin.c", *package.glob("host/spikedet_*.c")]
+    compile_c(*STRICT, "-shared", "-fPIC", "-Wl,--no-undefined", "-Ihost", *sources, "-o", "all.so", folder=package)
+    image = (package / "host" / "ships_net.bin").read_bytes()
+    assert bytes((ctypes.c_uint8 * len(image)).in_dll(ctypes.CDLL(str(package / "all.so")), "ships_net_bin")) == image
 
 
 def test_the_ip_xact_is_valid_and_has_the_verilogs_ports_and_the_registers(package, design):

@@ -11,7 +11,7 @@ from typing import Any
 
 from spikedet.report.package.bench import bench_files
 from spikedet.report.package.description import c_header, describe_program
-from spikedet.report.package.hardware import hardware_files
+from spikedet.report.package.hardware import hardware_files, ram_sizes
 from spikedet.report.package.render import HERE, comment, notice, render
 from spikedet.sim.board import core_driver
 from spikedet.sim.ports import Floats
@@ -59,7 +59,7 @@ def package_files(
     bench, cycles = bench_files(program, about, frame, prefix, ports)
     values = {"prefix": prefix, "about": about, "target": program.target, "cycles": cycles}
     texts = {
-        "README.md": render("README.md", **values),
+        "README.md": render("README.md", **values, ram_sizes=ram_sizes(hardware[f"rtl/{prefix}_rams.csv"])),
         "LICENSE": distribution("spikedet").read_text("licenses/LICENSE") or "\n".join(notice()),
         "Makefile": render("Makefile", **values),
         **hardware,

@@ -1,5 +1,7 @@
 """The core for someone else's design: its Verilog behind a standard AXI wrapper, its RAMs, and its descriptions."""
 
+import csv
+from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -66,6 +68,12 @@ def _core_and_rams(target: Target, prefix: str) -> tuple[str, str]:
     return (folder / "core.v").read_text(encoding="utf-8"), (folder / "rams.csv").read_text(encoding="utf-8")
 
 
+def ram_sizes(rams_csv: str) -> list[tuple[tuple[int, int], int]]:
+    """Return each size of RAM as its words and bits, with the number of its instances. The deepest comes first."""
+    sizes = Counter((int(row["words"]), int(row["data_bits"])) for row in csv.DictReader(rams_csv.splitlines()))
+    return sorted(sizes.items(), reverse=True)
+
+
 def hardware_files(target: Target, prefix: str) -> tuple[dict[str, str], list[BusPort]]:
     """Return the files' texts by their paths, and the wrapper's bus ports."""
     (core, rams), ports = _core_and_rams(target, prefix), list(bus_ports(target))
@@ -79,5 +87,6 @@ def hardware_files(target: Target, prefix: str) -> tuple[dict[str, str], list[Bu
         f"rtl/{prefix}.sdc": render("constraints.sdc", **values),
         f"{prefix}.core": render("fusesoc.core", **values),
         f"{prefix}.xml": render("ipxact.xml", **values),
+        "target.toml": comment("#") + "".join(f"{key} = {value}\n" for key, value in target),
     }
     return texts, ports

@@ -90,7 +90,7 @@ static rectangle decode(const spikedet_frame *frame, const candidate *cell) {
 static rectangle in_image(const spikedet_frame *frame, rectangle box) {
     for (int i = 0; i < 4; ++i) {
         const float inside = smaller(larger(box.side[i], 0), (float)frame_side(frame->model, i & 1));
-        const float moved = (float)((inside - (double)frame->offset[i & 1]) / frame->scale[i & 1]);
+        const float moved = (float)(((double)inside - (double)frame->offset[i & 1]) / frame->scale[i & 1]);
         box.side[i] = smaller(larger(moved, 0), (float)frame->image_size[i & 1]);
     }
     return box;

@@ -1,5 +1,5 @@
 {{ comment("#") }}
-# `make sim` needs Icarus Verilog. `make sim-verilator` and `make lint` need Verilator 5, and `make runtime` a C compiler.
+# README.md says what each goal does and needs.
 IVERILOG ?= iverilog
 VVP ?= vvp
 VERILATOR ?= verilator
@@ -9,7 +9,8 @@ RTL := rtl/{{ prefix }}_ram.v rtl/{{ prefix }}_core.v rtl/{{ prefix }}_axi.v
 BENCH := sim/{{ prefix }}_memory.v sim/{{ prefix }}_bench.v
 RUNTIME := $(patsubst host/%.c,build/%.o,$(wildcard host/spikedet_*.c))
 
-.PHONY: sim sim-asic sim-verilator lint runtime clean
+.PHONY: sim sim-asic sim-verilator lint runtime model clean
+.DELETE_ON_ERROR:
 
 sim: | build
 	$(IVERILOG) -g2005 $(DEFINES) -s {{ prefix }}_bench -o build/bench.vvp $(RTL) $(BENCH)
@@ -34,6 +35,13 @@ build/libspikedet.a: $(RUNTIME)
 
 build/%.o: host/%.c $(wildcard host/spikedet*.h) | build
 	$(CC) $(CFLAGS) -c -o $@ $<
+
+model: build/{{ prefix }}_net_bin.c
+
+build/{{ prefix }}_net_bin.c: host/{{ prefix }}_net.bin | build
+	echo 'const unsigned char {{ prefix }}_net_bin[] = {' > $@
+	od -An -v -tu1 $< | sed 's/ *\([0-9][0-9]*\)/\1,/g' >> $@
+	echo '};' >> $@
 
 build:
 	mkdir -p build
