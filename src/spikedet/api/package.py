@@ -42,6 +42,7 @@ def package(
     """
     check_prefix(prefix)
     stated, folder = Options(**options), Path(output)
+    kind = replaceable(folder, prefix)
     model = ModelSpec.of(open_program(as_program(program, stated, progress)), stated).open(progress)
     assert model.program
     host = model.settled_host(stated)
@@ -54,7 +55,6 @@ def package(
 
     progress("Generating the package", 0, None)
     files, result = package_files(model.program, host, frame, prefix, folder)
-    kind = replaceable(folder)
     written = [*((folder / name, kind) for name in files), (json, guard.RESULTS)]
     with guard.guarded(written, [*files_behind([program, *stated.files]), *opened.files]):
         for name, content in files.items():

@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import distribution
+from mmap import mmap
 from pathlib import Path
 from typing import Any
 
@@ -83,18 +84,35 @@ def runtime_sources() -> dict[str, str]:
     return {name: comment("//") + text for name, text in texts.items()}
 
 
-def replaceable(folder: Path) -> guard.Kind:
+def replaceable(folder: Path, prefix: str) -> guard.Kind:
     """Users edit a package, to put in their RAM macros for one, so only untouched files are replaced."""
-    listed = b""
+    manifest = b""
     with suppress(OSError):
-        listed = (folder / MANIFEST).read_bytes()
-    ours = b"  host/spikedet_driver.py\n" in listed
+        manifest = (folder / MANIFEST).read_bytes()
+    listed = {name.decode(): digest.decode() for digest, name in re.findall(rb"(?m)^(\w{64})  ([\w./]+)$", manifest)}
+    if "host/spikedet_driver.py" not in listed:
+        return guard.Kind("a file of the package", None, lambda content: False)
+    for name, digest in listed.items():
+        with suppress(OSError):  # The guard reports a file that cannot be read.
+            _check_earlier_file(folder, name, digest, prefix)
+    digests = {*listed.values(), _digest(manifest)}
+    return guard.Kind("a file of the package", None, lambda content: _digest(content) in digests)
 
-    def is_untouched(content: Any) -> bool:
-        return ours and (content[:] == listed or _digest(content).encode() in listed)
 
-    return guard.Kind("a file of the package", None, is_untouched)
+def _check_earlier_file(folder: Path, name: str, digest: str, prefix: str) -> None:
+    content = (folder / name).read_bytes()
+    # Under another prefix, the old modules would stay behind, with a bench whose values are no longer theirs.
+    if (top := re.fullmatch(r"rtl/(\w+)_axi\.v", name)) and top[1] != prefix:
+        raise SpikedetError(
+            f"{folder} holds a package with the prefix {top[1]}. Give --prefix {top[1]} to write it again,"
+            " or choose another folder."
+        )
+    if _digest(content) != digest:
+        raise SpikedetError(
+            f"{folder / name} has been edited, and the package would be written over it. Move it aside, or choose"
+            " another folder."
+        )
 
 
-def _digest(content: bytes) -> str:
+def _digest(content: bytes | mmap) -> str:
     return hashlib.sha256(content).hexdigest()
