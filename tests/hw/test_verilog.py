@@ -5,6 +5,7 @@ from typing import get_args
 
 import pytest
 
+import spikedet
 from spikedet.hw.verilog import Block, block_verilog, module_name, without_initial_values
 from spikedet.hw.yowasp import run_tool
 from spikedet.sim.rtl.verilator import toolchain
@@ -32,6 +33,19 @@ def design(request, tmp_path_factory):
 
 def test_is_verilog_2005_and_clean_under_verilators_lint(design):
     toolchain().verilator("--lint-only", "--default-language", "1364-2005", design.name, cwd=design.parent)
+
+
+@pytest.mark.parametrize(
+    ("block", "options", "unused"),
+    [
+        ("neuron", {"target": "small", "window": 4, "leak_shift": 1}, ["--target", "--leak-shift"]),
+        ("streaming-neuron", {"window": 4, "leak_shift": 1}, []),
+        ("pe", {"target": TINY, "window": 4}, ["--window"]),
+    ],
+)
+def test_an_option_that_a_block_does_not_use_gets_a_note(tmp_path, caplog, block, options, unused):
+    spikedet.verilog(block, tmp_path / "block.v", **options)
+    assert [message.split()[0] for message in caplog.messages] == unused
 
 
 def test_holds_no_multiplier(design):
