@@ -45,6 +45,17 @@ def package(made, tmp_path):
     return shutil.copytree(made, tmp_path / "ships")
 
 
+def first_c_block(page):
+    return re.findall(r"(?s)```c\n(.*?)```", page.read_text("utf-8"))[0]
+
+
+def compiled_example(folder):
+    example = first_c_block(folder / "README.md")
+    (folder / "example.c").write_text(example)
+    compile_c("-fsyntax-only", "-Ihost", "example.c", folder=folder)
+    return example
+
+
 def test_the_bench_passes_in_the_cycles_of_run(made, package):
     cycles = spikedet.run(made.parent / "model.spk", PIXELS).frames[0].to_json()["cycles"]
     done = run_tool(["make", "sim"], package)
@@ -76,6 +87,7 @@ def test_a_package_for_another_target_passes_and_shares_a_design_with_the_first(
     for goal in ("sim", "sim-asic"):
         done = run_tool(["make", goal], other)
         assert done.returncode == 0, done.stdout
+    assert "spikedet_set_floats" in compiled_example(other)
 
     (tmp_path / "both.v").write_text("module both; ships_axi first (); spikedet_axi second (); endmodule\n")
     done = run_tool(["iverilog", "-g2005", "-s", "both", "both.v", *tmp_path.glob("*/rtl/*.v")], tmp_path)
@@ -126,7 +138,6 @@ def test_the_target_file_is_the_programs(package):
     assert load_target(package / "target.toml") == TINY
 
 
-STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Wdouble-promotion", "-Wshadow", "-Werror"]
 MAPS = {"out": (2, (4, 4), 1, 0)}
 EXAMPLES = {
     "spikedet_detect": lambda: detector((8, 8)),
@@ -136,25 +147,18 @@ EXAMPLES = {
 }
 
 
-def c_blocks(page):
-    return re.findall(r"(?s)```c\n(.*?)```", page.read_text("utf-8"))
-
-
 @pytest.mark.parametrize("function", EXAMPLES)
 def test_the_readmes_example_compiles_without_a_warning(tmp_path, function):
     spikedet.package(EXAMPLES[function](), PIXELS, tmp_path, prefix="ships")
-    (example,) = c_blocks(tmp_path / "README.md")
-    assert function in example
-    (tmp_path / "example.c").write_text(example)
-    compile_c(*STRICT, "-fsyntax-only", "-Ihost", "example.c", folder=tmp_path)
+    assert function in compiled_example(tmp_path)
 
 
 def test_the_manuals_example_links_with_the_runtime_and_the_models_bytes(package):
-    (package / "example.c").write_text(c_blocks(Path(__file__).parents[2] / "docs" / "integration.md")[0])
+    (package / "example.c").write_text(first_c_block(Path(__file__).parents[2] / "docs" / "integration.md"))
     done = run_tool(["make", "model"], package)
     assert done.returncode == 0, done.stdout
     sources = ["example.c", "build/ships_net_bin.c", *package.glob("host/spikedet_*.c")]
-    compile_c(*STRICT, "-shared", "-fPIC", "-Wl,--no-undefined", "-Ihost", *sources, "-o", "all.so", folder=package)
+    compile_c("-shared", "-fPIC", "-Wl,--no-undefined", "-Ihost", *sources, "-o", "all.so", folder=package)
     image = (package / "host" / "ships_net.bin").read_bytes()
     assert bytes((ctypes.c_uint8 * len(image)).in_dll(ctypes.CDLL(str(package / "all.so")), "ships_net_bin")) == image
 
@@ -177,15 +181,33 @@ def test_the_ip_xact_is_valid_and_has_the_verilogs_ports_and_the_registers(packa
     assert {name for name, (way, _) in ports.items() if way == "input"} <= set(constrained)
 
 
+def test_inspect_does_not_take_the_models_bytes_for_a_recording(package):
+    with pytest.raises(SpikedetError, match=r"raw memory.*\.spk"):
+        spikedet.inspect(package / "host" / "ships_net.bin")
+
+
 def test_a_package_is_written_again_but_never_over_an_edit(made, package):
     spikedet.package(detector((8, 8)), 255 - PIXELS, package, prefix="ships")
     assert (package / "sim" / "expected.hex").read_text() != (made / "sim" / "expected.hex").read_text()
     with (package / "rtl" / "ships_ram.v").open("a") as file:
         file.write("// Our macros\n")
     before = {path: path.read_bytes() for path in package.rglob("*") if path.is_file()}
-    with pytest.raises(SpikedetError, match=r"over .*ships_ram\.v"):
+    with pytest.raises(SpikedetError, match=r"ships_ram\.v has been edited"):
         spikedet.package(detector((8, 8)), PIXELS, package, prefix="ships")
     assert before == {path: path.read_bytes() for path in package.rglob("*") if path.is_file()}
+
+
+def test_a_package_is_not_written_into_one_of_another_prefix(package):
+    with pytest.raises(SpikedetError, match="Give --prefix ships"):
+        spikedet.package(detector((8, 8)), PIXELS, package)
+    assert not list(package.glob("rtl/spikedet*"))
+
+
+def test_a_package_is_not_written_over_files_that_it_does_not_list(tmp_path):
+    (tmp_path / "README.md").write_text("Our chip\n")
+    with pytest.raises(SpikedetError, match=r"over .*README\.md"):
+        spikedet.package(detector((8, 8)), PIXELS, tmp_path, prefix="ships")
+    assert (tmp_path / "README.md").read_text() == "Our chip\n"
 
 
 @pytest.mark.parametrize("prefix", ["", "2nd", "a-b", "../a", "a\n", "é", "a" * 41])

@@ -59,7 +59,7 @@ class Host:
         folder.mkdir(exist_ok=True)
         (folder / "model.h").write_text(header_of(program, "model"))
         flags = "-fPIC", "-shared", "-I.", f"-I{runtime}", "-o", "host.so"
-        compile_c(*flags, Path(__file__).with_name("host.c"), "-x", "none", *runtime.glob("*.o"), folder=folder)
+        compile_c(*flags, Path(__file__).with_name("host.c"), *runtime.glob("*.o"), folder=folder)
         self.library = ctypes.CDLL(str(folder / "host.so"))
         self.library.output.restype, self.library.name.restype = c_float, c_char_p
         memory = np.ctypeslib.as_array((ctypes.c_uint8 * program.schedule.memory_bytes).in_dll(self.library, "memory"))

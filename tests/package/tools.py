@@ -6,8 +6,10 @@ import subprocess
 from spikedet.sim.ports import decode, from_bytes, to_bytes
 from spikedet.sim.rtl import verilator
 from spikedet.sim.simulator import Simulator
+from spikedet.support.errors import SpikedetError
 
 ICARUS = "iverilog >=11,<14"
+STRICT_C99 = "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Wdouble-promotion", "-Wshadow", "-Werror"
 
 
 def run_tool(command, folder):
@@ -21,7 +23,11 @@ def run_tool(command, folder):
 
 
 def compile_c(*arguments, folder):
-    verilator.toolchain().compiler("-x", "c", "-std=c99", "-pedantic-errors", *arguments, cwd=folder)
+    """The toolchain's own command would not do, since it compiles C++ and silences every warning."""
+    compiler = next(verilator.toolchain().prefix.glob("bin/*-cc"), "cc")
+    done = run_tool([compiler, *STRICT_C99, *arguments], folder)
+    if done.returncode:
+        raise SpikedetError(done.stdout)
 
 
 class SimulatedCore:

@@ -39,7 +39,8 @@ build/%.o: host/%.c $(wildcard host/spikedet*.h) | build
 model: build/{{ prefix }}_net_bin.c
 
 build/{{ prefix }}_net_bin.c: host/{{ prefix }}_net.bin | build
-	echo 'const unsigned char {{ prefix }}_net_bin[] = {' > $@
+	echo 'extern const unsigned char {{ prefix }}_net_bin[];' > $@
+	echo 'const unsigned char {{ prefix }}_net_bin[] = {' >> $@
 	od -An -v -tu1 $< | sed 's/ *\([0-9][0-9]*\)/\1,/g' >> $@
 	echo '};' >> $@
 
