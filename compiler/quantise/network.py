@@ -1,5 +1,6 @@
 """Builds the integer network, node by node, from the parameters that a quantiser has chosen."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -110,15 +111,17 @@ class QuantisedGraph:
                 sources[source] = Stored(replace(sources[source].tensor, ceiling=params.qmax), params)
         kept = min(built.kept_bits.values(), default=8) if built else 0
         if built is None or kept < FEWEST_WEIGHT_BITS:
-            needed = needed or bits + FEWEST_WEIGHT_BITS - kept
-            wider = "Raise accumulator_bits in the target file, or give" if needed <= WIDEST_ACCUMULATOR else "Give"
-            raise UnsupportedError(
-                f"it needs {needed} accumulator bits even with coarse weights, and this target has {bits}. "
-                f"{wider} its inputs fewer time steps."
-            )
+            raise self._too_wide(needed or bits + FEWEST_WEIGHT_BITS - kept)
         if kept < 8:
             self.weight_bits[name] = min(kept, self.weight_bits.get(name, 8))
         return self._after_narrowing(name, built, sources)
+
+    def _too_wide(self, needed: int) -> UnsupportedError:
+        wider = "Raise accumulator_bits in the target file, or give" if needed <= WIDEST_ACCUMULATOR else "Give"
+        return UnsupportedError(
+            f"it needs {needed} accumulator bits even with coarse weights, and this target has "
+            f"{self._accumulator_bits}. {wider} its inputs fewer time steps."
+        )
 
     def _after_narrowing(self, name: str, built: Built, sources: dict[Node, Stored]) -> list[Layer]:
         """List the layers, after the copies that make any narrowed source."""
@@ -127,15 +130,23 @@ class QuantisedGraph:
             if narrow is not self.stored[source]:
                 dropped = self.stored[source].params.bits - narrow.params.bits
                 self.narrowed_bits[name] = max(dropped, self.narrowed_bits.get(name, 0))
-                copy = Node.unbounded(source.name, source.channels, source.size, whole(source.view()))
-                output = self._tensor(copy, narrow.params)
+                output = self._tensor(source, narrow.params)
                 renamed[narrow.tensor] = output.tensor
-                read = partial(self.link_input, copy, self.stored)
-                copies += LayerBuilder(name, copy, output, None, read, self._accumulator_bits).build().layers
+                copies += self._copy(name, source, output)
         return copies + [
             replace(layer, terms=tuple(replace(t, source=renamed.get(t.source, t.source)) for t in layer.terms))
             for layer in built.layers
         ]
+
+    def _copy(self, name: str, source: Node, output: Stored) -> list[Layer]:
+        """Build the layers that drop a source's lowest bits. A copy has one weight, which it cannot round away."""
+        copy = Node.unbounded(source.name, source.channels, source.size, whole(source.view()))
+        read = partial(self.link_input, copy, self.stored)
+        with suppress(TooWideError):
+            built = LayerBuilder(name, copy, output, None, read, self._accumulator_bits).build()
+            if not built.lost_bits:
+                return built.layers
+        raise self._too_wide(self.stored[source].params.bits + 2)  # The sum has a sign, and rounding can carry.
 
     def _gate(self, node: Node) -> Stored | None:
         gate = self.stored[node.product.source] if node.product else None

@@ -131,6 +131,16 @@ def test_too_narrow_an_accumulator_is_refused(wide_layer, tmp_path):
         wide_layer.lower(tmp_path, accumulator_bits=16)
 
 
+@pytest.mark.parametrize("bits", [16, 17])
+def test_an_input_too_wide_to_be_narrowed_is_refused_with_a_width_that_serves(bits, tmp_path):
+    sketch = Sketch(np.random.default_rng(0).normal(size=(4, 2, 6, 6)), exact=False)
+    sketch.finish(sketch.neuron(sketch.conv(sketch.input, 3, 1)))
+    with pytest.raises(SpikedetError, match="needs 18 accumulator bits"):
+        sketch.lower(tmp_path, accumulator_bits=bits, accept_loss=True)
+    lowered = sketch.lower(tmp_path, accumulator_bits=18)
+    assert decibels(run_float(sketch)[0], run_integer(lowered, sketch.frames)[0]) > 15
+
+
 def test_a_gated_membrane_gives_up_bits_before_the_weights_do(tmp_path):
     sketch = Sketch(pixels((3, 6, 6), 8), exact=False)
     query, value = (sketch.neuron(sketch.conv(sketch.input, 32, spread=spread), 255) for spread in (40, 4))
