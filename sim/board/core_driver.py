@@ -182,11 +182,12 @@ class Model:
             frame = self._state.get(tensor["state_from"], np.zeros(shape, np.float32))
         elif frame.dtype == np.uint8 and tensor["from_pixel"] and np.atleast_3d(frame).shape == (*shape[1:], shape[0]):
             planes = np.atleast_3d(frame).transpose(2, 0, 1)[:: -1 if self.about["bgr"] else 1]
-            return np.array(tensor["from_pixel"], np.uint32).reshape(-1, 256)[
-                np.arange(shape[0])[:, None, None], planes
-            ]
-        elif frame.dtype == np.uint8 or frame.squeeze().shape not in (_sides(shape), _sides(tensor["shape"])):
+            table = np.array(tensor["from_pixel"], np.uint32).reshape(-1, 256)
+            return table[np.arange(shape[0])[:, None, None], planes]
+        elif frame.dtype == np.uint8 or not _has_channels_first(frame, shape, tensor["shape"]):
             raise CoreError(f"The model takes floats of the shape {shape}, not {frame.dtype} of {frame.shape}.")
+        elif np.isnan(frame).any():
+            raise CoreError("The frame holds NaN. Give it numbers.")
         values, scale, zero = frame.astype(np.float32).reshape(shape), _each(tensor["scale"]), _each(tensor["zero"])
         if tensor["tie_origin"]:
             shift = zero - _each(tensor["tie_origin"])
@@ -211,6 +212,12 @@ class Model:
 
 def _each(per_channel: Sequence[float]) -> np.ndarray:
     return np.array(per_channel, np.float32)[:, None, None]
+
+
+def _has_channels_first(frame: np.ndarray, shape: Sequence[int], source_shape: Sequence[int]) -> bool:
+    """The source model's shape serves too if it only splits the channels, as a sequence does into time steps."""
+    sides, plane = _sides(frame.shape), _sides(shape[1:])
+    return sides == _sides(shape) or (sides == _sides(source_shape) and sides[len(sides) - len(plane) :] == plane)
 
 
 def _sides(shape: Sequence[int]) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """The Python driver, alone as a package has it, before stand-ins for PYNQ and for a UIO device."""
 
+import dataclasses
 import importlib.util
 import json
 import mmap
@@ -78,6 +79,15 @@ def test_pixels_and_floats_give_the_simulators_outputs_on_pynq(on_pynq):
         np.testing.assert_equal(model.run(given), Simulator(PROGRAM).run({"pixels": frame}).outputs)
 
 
+def test_floats_with_their_channels_last_are_refused_even_if_the_source_model_took_them(driver, on_pynq):
+    port = dataclasses.replace(PROGRAM.network.inputs[0], shape=(1, 12, 12, 3), channels_last=True)
+    program = dataclasses.replace(PROGRAM, network=dataclasses.replace(PROGRAM.network, inputs=(port,)))
+    model, as_in_source = on_pynq(program, Pynq(PROGRAM)), FRAME.transpose(0, 2, 3, 1)
+    np.testing.assert_equal(model.run(FRAME), Simulator(program).run({"pixels": as_in_source}).outputs)
+    with pytest.raises(driver.CoreError, match=r"takes floats of the shape \(3, 12, 12\)"):
+        model.run(as_in_source)
+
+
 def test_state_goes_from_frame_to_frame(on_pynq, tmp_path):
     pytest.importorskip("nir")
     from tests.compiler.test_nir import compiled, recurrent, spikes_for
@@ -113,6 +123,8 @@ def test_mistakes_are_named(driver, on_pynq):
     for wrong in PIXELS[:8], PIXELS.astype(np.float32):
         with pytest.raises(driver.CoreError, match="takes floats of the shape"):
             on_pynq(PROGRAM, Pynq(PROGRAM)).run(wrong)
+    with pytest.raises(driver.CoreError, match="holds NaN"):
+        on_pynq(PROGRAM, Pynq(PROGRAM)).run(np.where(FRAME > 0.99, np.nan, FRAME))
     (other := Pynq(PROGRAM))[registers.SIGNATURE.offset // 4] = 1
     with pytest.raises(driver.CoreError, match="another core"):
         on_pynq(PROGRAM, other)
