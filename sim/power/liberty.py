@@ -5,6 +5,7 @@ import re
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from statistics import fmean, median
 
@@ -115,9 +116,11 @@ class Library:
 
     def cell(self, name: str) -> Cell:
         try:
-            return self._cell(self._cells[name])
+            cell = self._cell(self._cells[name])
+            _check_names(cell)
         except (ValueError, KeyError, IndexError, RecursionError) as error:
             raise self._refusal(ValueError(f"its cell {name} is malformed ({error})")) from error
+        return cell
 
     def _cell(self, group: Group) -> Cell:
         states = [float(each.attributes["value"]) for each in group.all("leakage_power")]
@@ -184,6 +187,26 @@ class Library:
                 at = slew if variable in SLEW_VARIABLES else 0
                 values = np.tensordot(values, [np.interp(at, index, row) for row in np.eye(len(index))], (axis, 0))
         return Curve(loads, values.reshape(len(loads)).tolist())
+
+
+def _check_names(cell: Cell) -> None:
+    """The netlist has values only for a cell's pins and its state. It never asks for a clock gate's function."""
+    values = dict.fromkeys((*cell.inputs, *cell.outputs, *cell.state_names, "1"), np.True_)
+    functions = [energy.when for pin in (cell.inputs | cell.outputs).values() for energy in pin.energies]
+    if cell.next_state:
+        functions.append(cell.next_state)
+    for name, pin in cell.outputs.items():
+        functions += [itemgetter(cause) for energy in pin.energies for cause in energy.causes]
+        if cell.enable:
+            continue
+        if pin.function is None:
+            raise ValueError(f"its output {name} has no function")
+        functions.append(pin.function)
+    try:
+        for function in functions:
+            function(values)
+    except KeyError as error:
+        raise ValueError(f"{error} is none of its inputs and outputs") from error
 
 
 def _pins(cell: Group, direction: str) -> list[Group]:

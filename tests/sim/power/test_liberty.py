@@ -66,6 +66,21 @@ def test_a_wrong_library_is_refused_with_its_cause(tmp_path, content, cause):
         Library(tmp_path / "cells.lib")
 
 
+@pytest.mark.parametrize(
+    ("cell", "right", "wrong", "cause"),
+    [
+        ("DFF", 'when : "!CK"', 'when : "!HIDDEN"', "'HIDDEN' is none of"),
+        ("DFF", 'next_state : "D"', 'next_state : "HIDDEN"', "'HIDDEN' is none of"),
+        ("GATE", 'related_pin : "CK"', 'related_pin : "HIDDEN"', "'HIDDEN' is none of"),
+        ("INV", 'function : "!A";', "", "Y has no function"),
+    ],
+)
+def test_a_cell_that_the_netlist_could_not_work_out_is_refused(tmp_path, cell, right, wrong, cause):
+    (tmp_path / "cells.lib").write_text(TEXT.replace(right, wrong))
+    with pytest.raises(SpikedetError, match=f"its cell {cell} .*{cause}"):
+        Library(tmp_path / "cells.lib").cell(cell)
+
+
 def test_nangates_flip_flop_is_read_as_its_data_sheet_has_it(shared_data):
     flip_flop = Library(shared_data / "liberty/nangate45_typ.lib.gz").cell("DFF_X1")
     assert (flip_flop.area_um2, flip_flop.leakage_mw) == pytest.approx((4.522, 79.112308e-6))
