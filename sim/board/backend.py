@@ -52,7 +52,7 @@ def connect(name: str, program: Program, progress: Progress = no_progress) -> Se
     target = board_target(board, Target(**program.target.model_dump()))  # with every key stated
     baud = 1e6 * target.clock_mhz / FASTEST_CYCLES_PER_BIT
     simulated = SimulatedBoard(board, target, baud=baud, progress=progress)
-    simulated.preload(raw_image(program)[: board.sdram.bytes])
+    simulated.preload(raw_image(program))
     return simulated
 
 

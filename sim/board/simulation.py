@@ -62,7 +62,8 @@ class SimulatedBoard:
         main = _source("sdram_model.h") + _source("harness.cpp")
         executable = verilator.build(verilog, "circuit_board", main, optimise=not quick, progress=progress)
         numbers = [1000 / target.clock_mhz, 1e6 * target.clock_mhz / (baud * (1 + baud_error)), SILENCE_CYCLES]
-        command = list(map(str, [executable, *numbers, *dataclasses.astuple(chip or board.sdram)]))
+        self._chip = chip or board.sdram
+        command = list(map(str, [executable, *numbers, *dataclasses.astuple(self._chip)]))
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     def write(self, data: bytes) -> None:
@@ -80,7 +81,8 @@ class SimulatedBoard:
             pass
 
     def preload(self, data: bytes) -> None:
-        """Fill the SDRAM from its start, in no time."""
+        """Fill the SDRAM from its start, in no time. What does not fit is left out."""
+        data = data[: self._chip.bytes]
         self._ask(b"P", len(data), data)
 
     def press_reset(self) -> None:
