@@ -16,12 +16,13 @@ from spikedet.hw.board import sdram, system
 from spikedet.hw.board.pll import Pll
 from spikedet.hw.netlist import build_netlist
 from spikedet.hw.verilog import block_verilog, generator_sources, modules_of
-from spikedet.hw.yowasp import builtin_yosys, require_package
+from spikedet.hw.yowasp import builtin_yosys
 from spikedet.spec import link
 from spikedet.spec.board import Board
 from spikedet.spec.target import Target
 from spikedet.support.cache import cached_folder
 from spikedet.support.errors import SpikedetError
+from spikedet.support.extras import need_extra
 
 TOP = "spikedet_board"
 SIZES = ("spike_buffer_bytes", "neurons")
@@ -53,7 +54,7 @@ def board_target(board: Board, wanted: Target) -> Target:
 
 def design(board: Board, target: Target, baud: float = link.BAUD) -> Design:
     """`target` comes from `board_target`."""
-    require_package("amaranth_boards")
+    need_extra("A board's design", "fpga", "amaranth-boards", "amaranth_boards")
     platform = pkgutil.resolve_name(board.platform)()
     pll = Pll.between(platform.default_clk_frequency / 1e6, target.clock_mhz)
     sources = generator_sources(Path(__file__).parent)

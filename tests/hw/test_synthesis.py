@@ -39,6 +39,6 @@ def test_refusals_say_what_to_do(monkeypatch):
         synthesize(KNOWN, "known", "asic")
     with pytest.raises(SpikedetError, match="only for ecp5"):
         synthesize(KNOWN, "known", "xc7", route_at_mhz=100)
-    monkeypatch.setattr(yowasp, "find_spec", lambda name: None)
+    monkeypatch.setitem(yowasp.PACKAGES, "yosys", "not_installed")
     with pytest.raises(SpikedetError, match="`fpga` extra"):
         synthesize(KNOWN, "known")
