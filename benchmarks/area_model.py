@@ -53,7 +53,7 @@ def ram_luts(target):
 
 
 def fit(targets, counts):
-    """Least squares of the relative errors."""
+    """Fit the weights by least squares of the relative errors."""
     terms = np.array([area.terms(target) for target in targets]) / np.array(counts)[:, None]
     return tuple(np.linalg.lstsq(terms, np.ones(len(counts)))[0].round(1).tolist())
 

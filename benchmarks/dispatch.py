@@ -29,7 +29,7 @@ SAMPLE = 11  # it divides no common width, so the samples fall on every column
 
 
 def spikes_in_words(layer, term, values):
-    """Positions × kernel rows × runs × words × bytes. Padding is silent, and whole pixels join into longer runs."""
+    """Return positions × kernel rows × runs × words × bytes. Padding is silent, and whole pixels join into runs."""
     counts = np.bitwise_count(values)
     if term.source.window <= PACKED_STEPS and counts.shape[2] % 2 == 0:
         counts = counts[..., ::2] + counts[..., 1::2]
@@ -49,7 +49,7 @@ def spikes_in_words(layer, term, values):
 
 
 def by_port(words, ports, turning=True):
-    """Positions × words × ports."""
+    """Return the spikes as positions × words × ports."""
     i, j, word, byte = np.indices(words.shape[1:])
     slices = slice_of(TARGET, word * TARGET.word_bytes + byte, i, j) if turning else byte
     loads = [(words * (slices % ports == port)).sum(-1).reshape(len(words), -1) for port in range(ports)]

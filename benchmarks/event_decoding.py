@@ -5,7 +5,7 @@ python benchmarks/event_decoding.py [RECORDING...]
 A DAT file of 20 million random events is always measured.
 """
 
-import sys
+import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -26,8 +26,11 @@ def measure(path):
     print(f"{path.name}: {events:,} events at {events / min(seconds) / 1e6:.0f} M a second")
 
 
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("recordings", type=Path, nargs="*")
+arguments = parser.parse_args()
 with tempfile.TemporaryDirectory() as folder:
     generated = Path(folder, "generated.dat")
     workloads.recording(generated, COUNT)
-    for path in [generated, *map(Path, sys.argv[1:])]:
+    for path in [generated, *arguments.recordings]:
         measure(path)

@@ -5,7 +5,7 @@ python benchmarks/event_front_ends.py RECORDING
 The weights are untrained. The front ends run on the host in NumPy, and DASNN-S in PyTorch.
 """
 
-import sys
+import argparse
 import time
 import timeit
 
@@ -22,7 +22,9 @@ def milliseconds(work):
     return 1000 * min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3))
 
 
-recording = events.open_recording(sys.argv[1])
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("recording")
+recording = events.open_recording(parser.parse_args().recording)
 end, window_us = recording.summary.last_us, min(240_000, recording.summary.duration_us + 1)
 (window,) = events.windows(recording, [end], window_us)
 print(f"{len(window):,} events in {window_us / 1000:.0f} ms, of which {GEN1_FRAME} pixels are counted")

@@ -3,14 +3,19 @@
 python benchmarks/event_plumbing.py PEDRO FOLDER
 
 Every recording of every split is both trained on and scored, so the result checks the plumbing and is no accuracy.
+PEDRO has a few recordings of github.com/SSIGPRO/PEDRo-Event-Based-Dataset, in its own folders `numpy` and `xml`.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import spikedet
 
-pedro, folder = (Path(argument).resolve() for argument in sys.argv[1:])
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("pedro", type=Path)
+parser.add_argument("folder", type=Path)
+arguments = parser.parse_args()
+pedro, folder = arguments.pedro.resolve(), arguments.folder.resolve()
 folder.mkdir(parents=True, exist_ok=True)
 data = folder / "data.yaml"
 data.write_text(f"path: {pedro}\ntrain: numpy\nval: numpy\n")
@@ -25,5 +30,5 @@ print(f"mAP50 in PyTorch {trained.history[-1].map50:.3f}, and compiled {spikedet
 frames = spikedet.run(program, pedro / "numpy").frames
 print("Detections in each recording:", [len(frame.detections) for frame in frames])
 first = min((pedro / "numpy").rglob("*.npy"))
-(on_rtl,) = spikedet.run(program, first, backend="rtl").frames  # raises if any value or count differs
+(on_rtl,) = spikedet.run(program, first, backend="rtl").frames  # This raises if any value or count differs.
 print(f"On the RTL: {on_rtl.figures['cycles']:,} cycles; on the simulator: {frames[0].figures['cycles']:,}")

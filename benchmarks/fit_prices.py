@@ -1,14 +1,16 @@
 """Makes the default prices again, as `spikedet power -o` does but from several networks and targets at once.
 
-    python benchmarks/fit_prices.py SHARED
+    python benchmarks/fit_prices.py nangate45_typ.lib.gz ssdd/images/train coco/images/train2017 espcn.onnx
 
-SHARED holds data/liberty, data/ssdd, data/coco and data/onnx. This rewrites sim/prices.toml.
+This rewrites sim/prices.toml.
+
+OpenSTA has the library as examples/nangate45_typ.lib.gz. SSDD is at github.com/TianwenZhang0825/Official-SSDD, and COCO
+at cocodataset.org. The ESPCN model is data/onnx/bsd300x3-espcn/nn_resize/quant_model.onnx in the package qonnx.
 """
 
-import argparse
 from pathlib import Path
 
-from power_cases import FITTED_TARGETS, LIBERTY, fitted_networks, measure
+from power_cases import FITTED_TARGETS, argument_parser, fitted_networks, measure
 
 from spikedet.hw.core import Core
 from spikedet.hw.digest import circuit_digest
@@ -20,8 +22,7 @@ from spikedet.sim.price_terms import FITTED_TERMS
 from spikedet.spec.target import Target
 
 
-def measure_all(shared):
-    library, networks = Library(shared / LIBERTY), fitted_networks(shared)
+def measure_all(library, networks):
     for target_name, target in FITTED_TARGETS.items():
         print(f"Measuring {target_name}", flush=True)
         core = GateLevelCore(target, library)
@@ -39,6 +40,9 @@ def write_prices(named_runs):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("shared", type=Path)
-    write_prices(list(measure_all(parser.parse_args().shared)))
+    parser = argument_parser(__doc__)
+    parser.add_argument("espcn", type=Path, help="QONNX's quantised ESPCN")
+    arguments = parser.parse_args()
+    library = Library(arguments.liberty)
+    networks = fitted_networks(arguments.sar_images, arguments.photos, arguments.espcn)
+    write_prices(list(measure_all(library, networks)))

@@ -1,14 +1,13 @@
 """The two int8 arrays of sim/power/int8_arrays.py on their gates, beside what the default prices say of them.
 
-    python benchmarks/int8_baselines.py SHARED
+    python benchmarks/int8_baselines.py nangate45_typ.lib.gz ssdd/images/val coco/images/val2017
+        [--sar-models MODEL.onnx] [--convert FastestDet.onnx]
 
 Each runs real weights and activations of networks that took no part in the fit, and its sums are checked.
+The arguments are those of power_check.py, which says where the files come from.
 """
 
-import argparse
-from pathlib import Path
-
-from power_cases import LIBERTY, held_out_networks
+from power_cases import held_out_arguments, held_out_networks
 
 from spikedet.sim.energy import Prices
 from spikedet.sim.power.baselines import draw_operands, measure_dense, measure_sparse
@@ -17,7 +16,7 @@ from spikedet.sim.price_terms import DENSE_INT8_TERMS, SPARSE_INT8_TERMS
 from spikedet.sim.simulator import Simulator
 
 
-def print_rows(networks, library):
+def print_rows(library, networks):
     print("| Network | Inputs not zero | Dense, pJ a MAC | Modelled | Sparse, pJ a MAC done | Modelled |")
     print("|---" * 6 + "|")
     for name, (program, frames) in networks.items():
@@ -34,7 +33,5 @@ def print_rows(networks, library):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("shared", type=Path)
-    shared = parser.parse_args().shared
-    print_rows(held_out_networks(shared), Library(shared / LIBERTY))
+    arguments = held_out_arguments(__doc__)
+    print_rows(Library(arguments.liberty), held_out_networks(arguments))

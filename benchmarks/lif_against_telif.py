@@ -3,9 +3,10 @@
 python benchmarks/lif_against_telif.py DATA FOLDER
 
 DATA has `train` and `val`, each with a folder for each class. FOLDER keeps the weights, so a second call only measures.
+The published figures are on Imagenette (github.com/fastai/imagenette). The script needs SpikingJelly.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import cv2
@@ -83,8 +84,12 @@ def measure(network, typical, images, labels, folder):
 
 
 if __name__ == "__main__":
-    data, folder = map(Path, sys.argv[1:3])
-    folder.mkdir(exist_ok=True)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    data, folder = arguments.data, arguments.folder
+    folder.mkdir(parents=True, exist_ok=True)
     training, validation = load(data / "train"), load(data / "val")
     networks = {}
     for name, make_neuron in NEURONS.items():

@@ -1,6 +1,9 @@
-"""Counts the bytes that a frame of the shipped model takes to a board: `python benchmarks/link_bytes.py IMAGES`."""
+"""Counts the bytes that a frame of the shipped model takes to a board, on every fourth image of a folder.
 
-import sys
+python benchmarks/link_bytes.py ssdd/images/val
+"""
+
+import argparse
 from pathlib import Path
 
 import cv2
@@ -10,7 +13,7 @@ from spikedet.sim.board.driver import CHUNK_BYTES
 from spikedet.sim.board.link import Request
 from spikedet.spec import codec
 from spikedet.spec.link import WORD_BYTES, Operation
-from spikedet.sw.data.images import read_image
+from spikedet.sw.data import list_images, read_image
 
 HEIGHT, WIDTH = 416, 512
 
@@ -29,7 +32,9 @@ def sizes(path: Path) -> dict[str, int]:
 
 
 if __name__ == "__main__":
-    rows = [sizes(path) for path in sorted(Path(sys.argv[1]).glob("*.jpg"))[::4]]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("images", type=Path)
+    rows = [sizes(path) for path in list_images(parser.parse_args().images)[::4]]
     print(f"The mean bytes of the first tile of {len(rows)} images:")
     for name in rows[0]:
         print(f"{np.mean([row[name] for row in rows]):10,.0f}  {name}")

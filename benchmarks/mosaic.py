@@ -20,7 +20,7 @@ from spikedet.sw.data import load_dataset, read_image
 
 
 def write_mosaic(dataset, side, folder):
-    """The scene and its labels, as a YOLO folder. Returns how many images it holds."""
+    """Write the scene and its labels as a YOLO folder, and return how many images it holds."""
     scene, labels = np.zeros((side, side), np.uint8), []
     left = top = bottom = 0
     for count, sample in enumerate(itertools.cycle(dataset.val)):

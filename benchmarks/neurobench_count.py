@@ -6,7 +6,7 @@
 The network is a seeded chain of dense, grouped and depthwise TE-LIF convolutions, on a 96×128 view of the image.
 """
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -61,6 +61,6 @@ def main(image):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    main(sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("image")
+    main(parser.parse_args().image)

@@ -1,5 +1,7 @@
 """The networks and targets on which the default prices are fitted, and others on which they are tested."""
 
+import argparse
+import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,8 +15,7 @@ from workloads import SHIPPED, chain
 import spikedet
 from spikedet.compiler.schedule import schedule
 from spikedet.spec.target import Target, load_target
-
-LIBERTY = "data/liberty/nangate45_typ.lib.gz"
+from spikedet.sw.data import list_images
 
 FITTED_TARGETS = {
     "default": Target(),
@@ -27,6 +28,21 @@ HELD_OUT_TARGETS = {
     "64 lanes, 32 columns": Target(lanes=64, columns=32, sram_kib=140),
     "ulx3s-85f": load_target("ulx3s-85f"),
 }
+
+
+def argument_parser(description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("liberty", type=Path, help="Nangate's 45 nm library")
+    parser.add_argument("sar_images", type=Path, help="a folder of radar images")
+    parser.add_argument("photos", type=Path, help="a folder of photos")
+    return parser
+
+
+def held_out_arguments(description):
+    parser = argument_parser(description)
+    parser.add_argument("--sar-models", type=Path, nargs="+", default=[], help="spiking models for the radar images")
+    parser.add_argument("--convert", type=Path, nargs="+", default=[], help="ReLU networks, calibrated on the photos")
+    return parser.parse_args()
 
 
 def resized(source, size, path):
@@ -42,19 +58,20 @@ def resized(source, size, path):
 
 def frames_of(folder, numbers, shape):
     """Radar images are cropped round their brightest part, so that ships keep their size. Photos are shrunk."""
-    files, (channels, height, width) = sorted(folder.glob("*.jpg")), shape[1:]
+    files, (channels, height, width) = list_images(folder), shape[1:]
     for number in numbers:
+        file = str(files[number % len(files)])
         if channels == 1:
-            image = cv2.imread(str(files[number]), cv2.IMREAD_GRAYSCALE)
+            image = cv2.imread(file, cv2.IMREAD_GRAYSCALE)
             brightest = cv2.minMaxLoc(cv2.blur(image, (15, 15)))[3]
             pixels = cv2.getRectSubPix(image, (width, height), brightest)[..., None]
         else:
-            pixels = cv2.resize(cv2.imread(str(files[number])), (width, height), interpolation=cv2.INTER_AREA)
+            pixels = cv2.resize(cv2.imread(file), (width, height), interpolation=cv2.INTER_AREA)
         yield pixels.transpose(2, 0, 1)[None] / np.float32(255)
 
 
 def case(write_model, images, numbers=(0,), converted=False):
-    """A program and its frames. A converted network is calibrated on eight other images."""
+    """Return a program and its frames. A converted network is calibrated on eight other images."""
     with TemporaryDirectory() as scratch:
         model, calibration = Path(scratch, "model.onnx"), Path(scratch, "frames.npy")
         write_model(model)
@@ -64,11 +81,10 @@ def case(write_model, images, numbers=(0,), converted=False):
     return program, [{program.network.inputs[0].name: frame} for frame in frames_of(images, numbers, shape)]
 
 
-def fitted_networks(shared):
-    radar, photos = shared / "data/ssdd/images/train", shared / "data/coco/images/train2017"
+def fitted_networks(radar, photos, espcn):
     return {
         "The shipped model": case(partial(resized, SHIPPED, (160, 192)), radar, (0, 100, 300)),
-        "ESPCN": case(partial(resized, shared / "data/onnx/espcn_qonnx.onnx", (24, 24)), photos, converted=True),
+        "ESPCN": case(partial(resized, espcn, (24, 24)), photos, converted=True),
         "Dense, 16 channels": case(partial(chain, layers=6, shape=(3, 96, 96)), photos),
         "Depthwise, 96 channels": case(
             partial(chain, layers=7, shape=(3, 64, 64), channels=96, separable=True), photos
@@ -76,22 +92,23 @@ def fitted_networks(shared):
     }
 
 
-def held_out_networks(shared):
-    radar, photos = shared / "data/ssdd/images/val", shared / "data/coco/images/val2017"
+def held_out_networks(arguments):
+    radar, photos = arguments.sar_images, arguments.photos
     return {
-        "Scale S (lean)": case(partial(resized, shared / "models/ssdd-s.onnx", (128, 160)), radar),
+        **{model.stem: case(partial(resized, model, (128, 160)), radar) for model in arguments.sar_models},
         "Dense, 64 channels": case(partial(chain, layers=5, shape=(3, 64, 64), channels=64), photos),
         "Depthwise, 40 channels": case(
             partial(chain, layers=9, shape=(3, 96, 96), channels=40, separable=True), photos
         ),
-        "FastestDet (converted)": case(
-            partial(resized, shared / "data/onnx/FastestDet.onnx", (352, 352)), photos, converted=True
-        ),
+        **{
+            f"{model.stem}, converted": case(partial(shutil.copyfile, model), photos, converted=True)
+            for model in arguments.convert
+        },
     }
 
 
 def measure(core, networks):
-    """Each network's name with the measurement of each of its frames."""
+    """Yield each network's name with the measurement of each of its frames."""
     for name, (program, frames) in networks.items():
         fitted = replace(program, target=core.target, schedule=schedule(program.network, core.target))
         for frame in frames:

@@ -1,11 +1,14 @@
 """Holds the default prices against the gates on networks and targets that took no part in their fit.
 
-    python benchmarks/power_check.py SHARED
+    python benchmarks/power_check.py nangate45_typ.lib.gz ssdd/images/val coco/images/val2017
+        [--sar-models MODEL.onnx] [--convert FastestDet.onnx]
 
-SHARED holds data/ and models/. Where OpenSTA is installed as `sta`, it gives a second opinion on leakage and clocks.
+Two untrained networks always run. Where OpenSTA is installed as `sta`, it gives a second opinion on leakage and clocks.
+
+OpenSTA has the library as examples/nangate45_typ.lib.gz. SSDD is at github.com/TianwenZhang0825/Official-SSDD, and COCO
+at cocodataset.org. FastestDet.onnx is in example/onnx-runtime at github.com/dog-qiuqiu/FastestDet.
 """
 
-import argparse
 import re
 import shutil
 import subprocess
@@ -13,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from power_cases import HELD_OUT_TARGETS, LIBERTY, held_out_networks, measure
+from power_cases import HELD_OUT_TARGETS, held_out_arguments, held_out_networks, measure
 
 from spikedet.sim.energy import MJ_PER_PJ, Cost, Prices
 from spikedet.sim.power.gates import GateLevelCore
@@ -67,10 +70,8 @@ def second_opinion(library, networks):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("shared", type=Path)
-    shared = parser.parse_args().shared
-    library, networks = Library(shared / LIBERTY), held_out_networks(shared)
+    arguments = held_out_arguments(__doc__)
+    library, networks = Library(arguments.liberty), held_out_networks(arguments)
     print("| Target | Network | Logic on the gates, µJ | Modelled logic | Modelled leakage |\n|---|---|---|---|---|")
     for each in measure_all(library, networks):
         print(row(*each), flush=True)

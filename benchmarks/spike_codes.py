@@ -24,7 +24,7 @@ LEAST_VALUES = 100_000
 
 
 def bits(values, target):
-    """Of whole chunks of one tensor."""
+    """Count the bits that the whole chunks of one tensor take under each code."""
     beat_bits, in_a_chunk = 8 * target.bus_bytes, 2 * target.chunk_beats * target.bus_bytes
     values = values.astype(np.uint8).ravel()[: values.size // in_a_chunk * in_a_chunk]
     beats, kept_bytes = codec.measure(stored_bytes(values, 2).reshape(-1, target.chunk_beats, target.bus_bytes)).T
