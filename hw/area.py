@@ -29,7 +29,7 @@ class Area(NamedTuple):
 
 
 def estimate_area(target: Target) -> Area:
-    """For targets that set only lanes, on-chip memory and bandwidth, and let the other keys follow."""
+    """The model holds for targets that set only lanes, on-chip memory and bandwidth, and let the other keys follow."""
     luts, flip_flops = (
         round(sum(weight * term for weight, term in zip(weights, terms(target), strict=True)))
         for weights in (LUTS, FLIP_FLOPS)
@@ -40,7 +40,7 @@ def estimate_area(target: Target) -> Area:
 
 
 def terms(target: Target) -> tuple[int, ...]:
-    """The sequencer, control and DMA; the array and its neurons; the spike buffer's rotators and the dispatcher."""
+    """Returns a size for the sequencer, control and DMA, one for the array, and one for rotators and dispatcher."""
     return 1, target.lanes, target.word_bytes
 
 
@@ -54,7 +54,7 @@ def buffers(target: Target) -> list[Rams]:
 
 
 def small_rams(target: Target) -> list[Rams]:
-    """The dispatcher's queues, the codec's values and masks in each direction, and the instructions."""
+    """Lists the dispatcher's queues, the codec's values and masks in each direction, and the instructions."""
     beat_bits = 8 * target.bus_bytes
     return [
         (passes.SLICES, 8 * passes.piece_bytes(target), passes.QUEUE_DEPTH),

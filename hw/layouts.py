@@ -60,7 +60,7 @@ DMA_COMMAND = wiring.Signature(
 
 
 def row_bits(target: Target) -> int:
-    """The bits that count a row's beats. No row is longer than a buffer, or than a chunk's slot."""
+    """Returns the bits that count a row's beats. No row is longer than a buffer, or than a chunk's slot."""
     buffer_bits = max(target.spike_address_bits, log2(target.weight_buffer_bytes))
     return max(buffer_bits - log2(target.bus_bytes), codec.count_bits(target))
 
@@ -137,7 +137,7 @@ def header(target: Target) -> data.StructLayout:
 
 
 def accumulates(target: Target) -> range:
-    """Those of one cycle: in the array, and for the spikes of a shortcut."""
+    """Returns the range of one cycle's accumulates, in the array and for the spikes of a shortcut."""
     return range(target.lanes + STEPS * target.neurons + 1)
 
 

@@ -23,7 +23,7 @@ def wire(m: Module, value: Value, name: str) -> Value:
 
 
 def register(m: Module, value: Value, name: str, *, cycles: int = 1, reset: bool = False) -> Value:
-    """`value`, some cycles later."""
+    """Returns `value`, some cycles later."""
     for _ in range(cycles):
         later = Signal(value.shape(), name=name, reset_less=not reset)
         m.d.sync += later.eq(value)
@@ -40,7 +40,7 @@ def named_registers(m: Module, **values: Value) -> list[Value]:
 
 
 def delay_with_reset(m: Module, value: Value, name: str, *, cycles: int = 1) -> Value:
-    """A control bit, some cycles later; a reset clears it."""
+    """Returns a control bit, some cycles later. A reset clears it."""
     return register(m, value, name, cycles=cycles, reset=True)
 
 
@@ -81,7 +81,7 @@ def rotate(m: Module, values: Sequence[Value], amount: Value, name: str, unit: i
 
 
 def select(index: Value, options: Sequence[Value]) -> Value:
-    """`options[index]` as a tree of multiplexers: a variable part-select would put a multiplier in the Verilog."""
+    """Builds `options[index]` as a tree of multiplexers, since a variable part-select would need a multiplier."""
     if len(options) == 1:
         return options[0]
     bit = (len(options) - 1).bit_length() - 1
@@ -124,11 +124,11 @@ class Countdown:
             m.d.sync += [self.last.eq(stepped), self.all_last.eq(self.all_stepped)]
 
     def outer(self, name: str, count_less_one: Value) -> Countdown:
-        """The loop around this one."""
+        """Returns the loop around this one."""
         return Countdown(self.m, name, count_less_one, self.restart, self.step, self)
 
     def running(self, name: str, shape: ShapeLike, first: ValueLike, step: ValueLike) -> Value:
-        """A value that is `first + i·step` in round i."""
+        """Returns a value that is `first + i·step` in round i."""
         value = Signal(shape, name=f"{self.name}_{name}", reset_less=True)
         with self.m.If(self.rewind):
             self.m.d.sync += value.eq(first)

@@ -85,9 +85,8 @@ class Router(wiring.Component):
     def _lanes_in_use(self, m: Module) -> list[Value]:
         """Returns a mask for each tile, which stands long before the first spike."""
         target = self.target
-        outputs = Cat(
-            1, thermometer_mask(self.op.width[: log2(target.lanes)], target.lanes - 1)
-        )  # it is stored less one
+        # The width is stored less one, so the first output is always in use.
+        outputs = Cat(1, thermometer_mask(self.op.width[: log2(target.lanes)], target.lanes - 1))
         counted = Stage.first(m, "width", target, self.start).cut("counted", blocks=split(outputs, target.columns))
         masks = [
             select(self.op.port_bits, [counted.blocks[index // ports] for ports in layouts.shapes(target)])

@@ -77,12 +77,12 @@ def ram_instances(netlist: Netlist) -> dict[str, Mapping[str, int]]:
 
 
 def without_initial_values(verilog: str) -> str:
-    """The same design as an ASIC would have it: only reset gives a register a value."""
+    """Return the same design as an ASIC would have it: only reset gives a register a value."""
     return f"`define {NO_INITIAL_VALUES}\n{verilog}"
 
 
 def generator_sources(*more_folders: Path) -> list[bytes]:
-    """The code that generated Verilog depends on, as a key for the cache."""
+    """Return the code that generated Verilog depends on, as a key for the cache."""
     folders = (Path(__file__).parent, Path(registers.__file__).parent, *more_folders)
     return [path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))]
 
@@ -109,7 +109,7 @@ def _neuron_verilog(block: Block, circuit: SerialNeuron | StreamingNeuron, more:
 
 
 def _shape(target: Target) -> list[str]:
-    """The keys that change the circuit, as lines of a target file."""
+    """List the keys that change the circuit, as lines of a target file."""
     keys = target.model_dump(exclude=NOT_IN_CIRCUIT)
     return ["Target", *(f"  {key} = {value}" for key, value in keys.items())]
 

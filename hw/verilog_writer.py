@@ -73,18 +73,18 @@ class _ModuleWriter:
     def text(self) -> str:
         for name, (bits, flow) in self.ports.items():
             if flow == INPUT:
-                self._house(bits, name)
+                self._declare(bits, name)
         for child, _ in self.children:
             for bits in (bits for bits, flow in child.ports.values() if flow == OUTPUT and bits):
-                self._house(bits, self._name(bits, f"{child.name[-1]}_result"))
+                self._declare(bits, self._name(bits, f"{child.name[-1]}_result"))
         for at, cell in self.cells.items():
             if isinstance(cell, _nir.FlipFlop) and cell.data:
                 bits = nl.output_of(at, len(cell.data))
-                self.registers.add(self._house(bits, self._name(bits, "register")))
+                self.registers.add(self._declare(bits, self._name(bits, "register")))
             elif isinstance(cell, _nir.Instance):
                 for port, (start, width) in cell.ports_o.items():
                     bits = nl.output_of(at, width, start)
-                    self._house(bits, self._name(bits, f"{cell.name}_{port}"))
+                    self._declare(bits, self._name(bits, f"{cell.name}_{port}"))
         for at, cell in self.cells.items():
             self._cell(at, cell)
         for child, names in self.children:
@@ -118,7 +118,7 @@ class _ModuleWriter:
     def _name(self, bits: Bits, otherwise: str) -> str:
         return self.named.get(bits) or self.names.claim(otherwise)
 
-    def _house(self, bits: Bits, name: str) -> str:
+    def _declare(self, bits: Bits, name: str) -> str:
         self.widths[name] = len(bits)
         self.homes |= {net: (name, bit, len(bits)) for bit, net in enumerate(bits)}
         return name
@@ -232,7 +232,7 @@ class _ModuleWriter:
         name = self.named.get(bits)
         self.purpose = name or purpose
         if not formula:
-            self.registers |= {name := self._house(bits, name or self.names.claim(f"{purpose}_value")), TIME_ZERO}
+            self.registers |= {name := self._declare(bits, name or self.names.claim(f"{purpose}_value")), TIME_ZERO}
             self.widths[TIME_ZERO] = 1
             waking = [[f"if ({TIME_ZERO}) ;"]]
             self.body += _under("always @*", waking + self._statements(self.blocks[at], name, "="))
@@ -245,7 +245,7 @@ class _ModuleWriter:
             if inline and fits and not name and run == bits and (self.readers[at] == 1 or repeatable):
                 return text
             role = PURPOSES.get(formula.operator, "condition" if len(bits) == 1 else "bits")
-            self.body.append(f"assign {self._house(bits, name or self.names.claim(f'{purpose}_{role}'))} = {text};")
+            self.body.append(f"assign {self._declare(bits, name or self.names.claim(f'{purpose}_{role}'))} = {text};")
         self.purpose = purpose
         return None
 

@@ -84,7 +84,7 @@ class Walker(wiring.Component):
         return m
 
     def _too_early(self, m: Module, step: Value, taps: Countdown) -> Value:
-        """Whether a step in the next cycle would start a position before the last has had `least_cycles`."""
+        """Says whether a step in the next cycle would start a position before the last has had `least_cycles`."""
         opening = Signal(init=1)
         left = Signal.like(self.op.least_cycles)
         waiting = Mux(step & opening, self.op.least_cycles.any(), left[1:].any())

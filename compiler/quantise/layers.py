@@ -172,7 +172,7 @@ class LayerBuilder:
     def _with_losses(
         self, layers: list[Layer], parts: list[Weighed], exact: list[NDArray[np.bool_]], finest: Indices, scale: int
     ) -> Built:
-        lost, spare = {}, {}
+        lost, kept = {}, {}
         for part, is_exact in zip(parts, exact, strict=True):
             natural = weight_exponents(part.flat)
             wanted = natural - (3 if part.link_input.precision.digits > 1 else 0)
@@ -181,8 +181,8 @@ class LayerBuilder:
             short = ~is_exact & matters & (finest > wanted)
             if short.any():
                 lost[part.link] = int((finest - wanted)[short].max())
-                spare[part.link] = 8 - int((finest - natural)[short].max())
-        return Built(layers, lost, spare)
+                kept[part.link] = 8 - int((finest - natural)[short].max())
+        return Built(layers, lost, kept)
 
     def _layers(
         self,

@@ -27,9 +27,8 @@ class ChannelStats:
         self.total = np.zeros(channels)
         self.minimum, self.maximum = np.full(channels, np.inf), np.full(channels, -np.inf)
         self.frames = 0
-        self.extremes = np.zeros(
-            (channels, 2, 2)
-        )  # This sums each frame's least and greatest value, and their squares.
+        # This sums each frame's least and greatest value, and their squares.
+        self.extremes = np.zeros((channels, 2, 2))
         self.histogram = np.zeros((channels, 2, BINS), np.float32)
         self.influence = np.zeros(channels)  # An error of 1 adds this power to the readers, against their ranges.
 

@@ -12,6 +12,7 @@ from spikedet.spec.weights import NO_EXPONENT, WEIGHT_MAX, WEIGHT_MIN, round_to_
 
 EXACT = 1e-4  # This fraction of a level is more than float32 constants leave, and far less than rounding does.
 DIGIT_BITS = 7  # Each further digit adds this many.
+EXACT_IN_NEXT_DIGIT = 2**DIGIT_BITS * EXACT / 4  # The next digit magnifies what float32 leaves.
 DAMPING = 0.01
 MOST_SORTED = 2**18  # Layers with more weights have inputs enough to average their errors out.
 
@@ -61,7 +62,7 @@ def to_digits(
 
 
 def _is_whole(values: Reals) -> NDArray[np.bool_]:
-    return np.abs(values - np.rint(values)) <= 128 * EXACT / 4
+    return np.abs(values - np.rint(values)) <= EXACT_IN_NEXT_DIGIT
 
 
 def _digit(weights: NDArray, exponents: Indices) -> Digit:
@@ -74,7 +75,7 @@ def _digit(weights: NDArray, exponents: Indices) -> Digit:
 
 def round_upwards(weights: Reals) -> Reals:
     """Round a constant up, so that a mean that is exactly halfway still fires."""
-    return np.ceil(weights - 128 * EXACT / 4)
+    return np.ceil(weights - EXACT_IN_NEXT_DIGIT)
 
 
 def round_keeping_sum(weights: Reals) -> Reals:

@@ -54,7 +54,7 @@ def request_layout(chip: SdramChip) -> data.StructLayout:
 
 
 def busy_for(m: Module, name: str, cycles: int, start: Value) -> Value:
-    """High in the given number of cycles after one with `start`."""
+    """Returns a bit that is high in the given number of cycles after one with `start`."""
     left = Signal(max(cycles, 1), name=name)
     m.d.sync += left.eq(Mux(start, -1, left >> 1))
     return left[0]
@@ -190,7 +190,7 @@ class Sdram(wiring.Component):
         return command, address
 
     def _refresh_clock(self, m: Module, refreshed: Value) -> tuple[Signal, Value]:
-        """Whether a refresh is due, and whether the pause and the refreshes of power-up are over."""
+        """Says whether a refresh is due, and whether the pause and the refreshes of power-up are over."""
         period = math.floor(self.chip.refi_ns * self.clock_mhz / 1000)
         silent = -(-self._cycles(self.chip.power_up_ns) // period)
         phase = Signal(range(period))

@@ -23,7 +23,7 @@ def system_signature(board: Board) -> wiring.Signature:
 
 
 def instantiate(m: Module, module: str, signature: wiring.Signature) -> wiring.PureInterface:
-    """The ports of a Verilog module that `spikedet.hw.verilog.convert` wrote."""
+    """Adds a Verilog module that `spikedet.hw.verilog.convert` wrote, and returns its ports."""
     ports = signature.create(path=(module,))
     connections = [
         ("i" if member.flow == In else "o", "_".join(map(str, path)), Value.cast(value))

@@ -42,7 +42,7 @@ class BoardResult(RtlResult):
 
 
 def connect(name: str, program: Program, progress: Progress = no_progress) -> SerialPort:
-    """A serial port, or `sim:BOARD`: that board in Verilator, with a faster link and the program in its SDRAM."""
+    """Open a serial port. `sim:BOARD` is that board in Verilator, with a faster link and the program loaded."""
     if not name.startswith(SIMULATED):
         return open_port(name)
     from spikedet.hw.board.top import board_target
@@ -57,7 +57,7 @@ def connect(name: str, program: Program, progress: Progress = no_progress) -> Se
 
 
 class BoardRunner:
-    """Used like `Simulator`, and closed after use, which closes the port."""
+    """It is used like `Simulator`. Close it after use, which closes the port."""
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ class BoardRunner:
         return BoardResult(outputs, cycles, ac_ops, sum(moved), expected.counts, {}, link_bytes)
 
     def _read_outputs(self, memory: NDArray[np.uint8]) -> tuple[dict[Tensor, Values], dict[Tensor, Cells]]:
-        """The output tensors, and the cells of each that were read."""
+        """Return the output tensors, and the cells of each that were read."""
 
         def read(cells: Mapping[Tensor, Cells]) -> dict[Tensor, Values]:
             spans = [span for tensor, wanted in cells.items() for span in _spans(self._placements[tensor], wanted)]
@@ -153,7 +153,7 @@ class BoardRunner:
 
 
 def _spans(placement: Placement, cells: Cells | None = None) -> Iterator[range]:
-    """The runs of whole words that hold these cells, or all of them."""
+    """Yield the runs of whole words that hold these cells, or all of them."""
     tensor = placement.tensor
     wanted = np.zeros((tensor.height, placement.row_step), bool)
     wanted[:, : tensor.width * tensor.pixel_bytes] = True if cells is None else cells.repeat(tensor.pixel_bytes, axis=1)

@@ -53,7 +53,7 @@ class Driver:
             raise SpikedetError(f"The bitstream on {name} is from another release of spikedet. Build it again.")
 
     def load(self, program: Program) -> None:
-        """Sends only what the board does not hold already, and checks what its memory then holds."""
+        """Send only what the board does not hold already, and check what its memory then holds."""
         remedy = "Compile it with --target set to the board's name, or to the target.toml beside the bitstream."
         with _advising(f"{remedy} If that is so, press the board's reset button."):
             self.core.take_over(program.target.signature, 0, round(LEFT_OVER_SECONDS * 1e6 * self.clock_mhz))
@@ -76,10 +76,10 @@ class Driver:
             )
 
     def write(self, memory: bytes, spans: Iterable[range], task: str = "Sending the frame") -> None:
-        """Leaves out what this driver has put there before, such as a frame's padding."""
+        """Leave out what this driver has put there before, such as a frame's padding."""
         contents = {chunk: memory[chunk.start : chunk.stop] for span in spans for chunk in _chunks(span)}
         changed = {chunk: words for chunk, words in contents.items() if self._written.get(chunk) != words}
-        before, self._written = self._written, {}  # nothing is known if this fails half way
+        before, self._written = self._written, {}  # Nothing is known if this fails half way.
         requests = [_request(Operation.WRITE_MEMORY, chunk, words) for chunk, words in changed.items()]
         self.link.exchange(requests, lambda done: self._progress(task, done, len(requests)))
         self._written = {chunk: before[chunk] for chunk in contents.keys() - changed.keys()} | changed

@@ -68,7 +68,7 @@ def open_port(name: str) -> SerialPort:
             f"Cannot open the serial port {name} ({error}). `python -m serial.tools.list_ports` lists the ports; on"
             " Linux you may have to join the group `dialout`."
         ) from error
-    with suppress(AttributeError, NotImplementedError, ValueError):  # only Linux has it, and not for every bridge
+    with suppress(AttributeError, NotImplementedError, ValueError):  # Only Linux has it, for some bridges.
         port.set_low_latency_mode(True)
     return port
 
@@ -95,7 +95,7 @@ class Link:
     def exchange(
         self, requests: Sequence[Request], on_done: Callable[[int], object] = lambda done: None
     ) -> list[bytes]:
-        """Each request's answer. A request may be obeyed more than once, and after later ones of the same call."""
+        """Return each request's answer. One may be obeyed more than once, and after later ones of the same call."""
         answers: list[bytes] = []
         failures, heard = 0, self.received
         try:
@@ -118,7 +118,7 @@ class Link:
         return answers
 
     def _try(self, batch: Sequence[Request]) -> list[bytes]:
-        """The answers up to the first that is missing or damaged."""
+        """Return the answers up to the first that is missing or damaged."""
         numbers = [next(self._sequence) % 2**16 for _ in batch]
         message = b"".join(map(Request.encode, batch, numbers))
         self.port.write(message)

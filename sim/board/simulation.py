@@ -16,7 +16,7 @@ from spikedet.support.errors import SpikedetError
 from spikedet.support.progress import Progress, no_progress
 
 FASTEST_CYCLES_PER_BIT = 4
-SILENCE_CYCLES = 12_000  # stands for a port's time-out; the longest request takes 10,000 cycles to answer
+SILENCE_CYCLES = 12_000  # This stands for a port's time-out. The longest request takes 10,000 cycles to answer.
 REQUEST, COUNT = struct.Struct("<cI"), struct.Struct("<I")
 
 CIRCUIT_BOARD = """
@@ -70,7 +70,7 @@ class SimulatedBoard:
         self._ask(b"W", len(data), data)
 
     def read(self, size: int) -> bytes:
-        """Fewer bytes if the board falls silent."""
+        """Return fewer bytes if the board falls silent."""
         self._ask(b"R", size)
         (count,) = COUNT.unpack(self._answer(COUNT.size))
         return self._answer(count)
@@ -90,7 +90,7 @@ class SimulatedBoard:
 
     def _ask(self, letter: bytes, count: int, data: bytes = b"") -> None:
         assert self._process.stdin
-        with suppress(BrokenPipeError):  # the next answer tells why
+        with suppress(BrokenPipeError):  # The next answer tells why.
             self._process.stdin.write(REQUEST.pack(letter, count) + data)
             self._process.stdin.flush()
 

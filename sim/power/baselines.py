@@ -42,7 +42,7 @@ class ArrayEnergy(NamedTuple):
 
 
 def draw_operands(frames: Sequence[tuple[Network, Mapping[Tensor, Values]]]) -> Operands:
-    """From each frame as many runs as from any other, and from each of its convolutions in proportion to its MACs."""
+    """Draw equally many runs from each frame, and from each of its convolutions in proportion to its MACs."""
     rng, runs = np.random.default_rng(0), []
     for (network, tensors), share in zip(frames, np.array_split(np.arange(RUNS), len(frames)), strict=True):
         terms = [(term, layer.size) for layer in network.layers for term in layer.terms]
@@ -71,7 +71,7 @@ class Bench:
         self._netlist.settle(self._history[0])
 
     def step(self, **inputs: ArrayLike) -> None:
-        """A clock edge, after which the inputs take these values."""
+        """Give a clock edge, after which the inputs take these values."""
         bits = self._netlist.clock_edge(self._history[-1])
         for name, given in inputs.items():
             values = np.asarray(given, np.int64)
@@ -88,7 +88,7 @@ class Bench:
         return np.reshape([places @ unpacked(self._history[-1][nets]) for nets in ports], (*shape, RUNS))
 
     def energy(self) -> Floats:
-        """The pJ of each step of each run."""
+        """Return the pJ of each step of each run."""
         pj = []
         for first in range(0, len(self._history) - 1, 8):
             stretch = self._history[first : first + 9]

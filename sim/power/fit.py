@@ -29,7 +29,7 @@ class Observation(NamedTuple):
 
 
 def fit_prices(runs: Sequence[Run], start: Prices, *, keep_shape: bool, progress: Progress = no_progress) -> Prices:
-    """`start` with every fitted price replaced. The int8 arrays are measured on the frames of the first target.
+    """Return `start` with every fitted price replaced. The int8 arrays are measured on the first target's frames.
 
     One target cannot show how prices follow the shape. With `keep_shape`, what the runs leave open stays in proportion.
     """
@@ -53,7 +53,10 @@ def fit_prices(runs: Sequence[Run], start: Prices, *, keep_shape: bool, progress
 
 
 def solve(observations: Sequence[Observation], prior: Floats | None = None) -> Floats:
-    """Least squares with no negative price. Frames count alike, and a layer's error grows with the root of its size."""
+    """Solve by least squares, with no negative price.
+
+    Frames count alike, and a layer's error grows with the root of its size.
+    """
     rows, wanted = [], list[Any]()
     for amounts, pj, total in observations:
         known = np.nan_to_num(pj) > 0

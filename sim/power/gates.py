@@ -20,7 +20,7 @@ from spikedet.sim.power.liberty import Library
 from spikedet.sim.power.mapping import map_to_cells, unit_modules
 from spikedet.sim.power.netlist import Netlist
 from spikedet.sim.power.probe import CORE, Recorder, check_ram_counts
-from spikedet.sim.power.switching import Floats, Meter, count
+from spikedet.sim.power.switching import Floats, Meter, count_set_bits
 from spikedet.sim.rtl.backend import RtlSimulator
 from spikedet.sim.rtl.harness import Probe
 from spikedet.sim.simulator import Simulator
@@ -119,15 +119,15 @@ class GateLevelCore:
             switching = self.meter.measure(before, after)
             by_cell.append(switching.by_cell)
             by_sample.append(switching.by_sample)
-            high.append(count(after))
-            changes.append(count(before ^ after))
+            high.append(count_set_bits(after))
+            changes.append(count_set_bits(before ^ after))
         pulses = np.ones(self.netlist.net_count)
-        pulses[self.netlist.clocks] = 2  # a clock changes twice in a cycle, and is high for half of it
+        pulses[self.netlist.clocks] = 2  # A clock changes twice in a cycle, and is high for half of it.
         return np.sum(by_cell, 0), np.hstack(by_sample), np.sum(high, 0) / pulses, np.sum(changes, 0) * pulses
 
 
 def _layers_at(program: Program, issue_cycles: NDArray[np.int64], cycles: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The layer of the latest COMPUTE at each of these cycles."""
+    """Return the layer of the latest COMPUTE at each of these cycles."""
     schedule = program.schedule
     computes = np.flatnonzero(isa.decode((isa.OPCODE,), schedule.instructions)["op"] == isa.Op.COMPUTE)
     latest = computes[np.maximum(np.searchsorted(issue_cycles[computes], cycles) - 1, 0)]

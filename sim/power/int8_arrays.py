@@ -73,7 +73,7 @@ class SparseArray(wiring.Component):
         return m
 
     def _pick(self, m: Module, port: int) -> tuple[Signal, Value]:
-        """The port's next value that is not zero, a cycle later, and the flags of those that are then left."""
+        """Return the port's next value that is not zero, a cycle later, and the flags of those that are then left."""
         arriving = self.word[port :: len(self.sends)]
         held = [Signal(8, name=f"held{port}_{index}", reset_less=True) for index in range(len(arriving))]
         waiting, value = Signal(len(held), name=f"waiting{port}"), Signal(8, name=f"value{port}", reset_less=True)

@@ -106,7 +106,7 @@ class Library:
 
     @property
     def unsuitable(self) -> list[str]:
-        """Scan flip-flops, and the cells for power domains, which a mapper would take for plain logic."""
+        """List the scan flip-flops and the cells for power domains, which a mapper would take for plain logic."""
         marks = ("is_isolation_cell", "is_level_shifter", "always_on")
         return [
             name
@@ -160,7 +160,7 @@ class Library:
 
     @cached_property
     def _typical_slew(self) -> float:
-        """That of a cell with one input which drives four of its kind, as a net does once it has its buffers."""
+        """Take the slew of an inverter that drives four of its kind, as a net does once it has its buffers."""
         slews = [
             float(self._curve(table, 0)(TYPICAL_FANOUT * float(inputs[0].attributes["capacitance"])))
             for cell in self._cells.values()
@@ -214,7 +214,7 @@ def _pins(cell: Group, direction: str) -> list[Group]:
 
 
 def _unit(text: str) -> float:
-    """In farads, volts, watts or seconds, from such as `1,ff` or `10nW`."""
+    """Convert a unit such as `1,ff` or `10nW` to farads, volts, watts or seconds."""
     found = re.fullmatch(r"([\d.]+)[, ]*([fpnum]?)[fvws]", text.lower())
     if not found:
         raise ValueError(f"{text!r} is not a unit")

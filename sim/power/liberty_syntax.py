@@ -36,7 +36,7 @@ class Group:
 
 
 def parse_groups(text: str) -> Group:
-    """The file's top level, with all quotation marks dropped."""
+    """Return the file's top level, with all quotation marks dropped."""
     text = _IGNORED.sub("", text).rstrip("; \t\n")
     open_groups, position = [Group("file")], 0
     while position < len(text):

@@ -22,7 +22,7 @@ CLOCK = "clk"
 
 @dataclass(frozen=True, eq=False)
 class Instances:
-    """All those of one cell of the library."""
+    """Holds every instance of one cell of the library."""
 
     cell: Cell
     names: list[str]
@@ -30,7 +30,7 @@ class Instances:
     state: Nets  # of flip-flops: a net that holds the stored bit
 
     def values(self, bits: Bits, which: Any = slice(None)) -> dict[str, Bits]:
-        """All that the cell's functions may name."""
+        """Return all that the cell's functions may name."""
         named = {pin: bits[nets[which]] for pin, nets in self.pins.items()}
         if self.cell.state_names:
             stored = bits[self.state[which]]
@@ -82,12 +82,12 @@ class Netlist:
             pin: np.array(_nets([each.get(pin, ["0"])[0] for each in connections.values()]))
             for pin in (*cell.inputs, *cell.outputs)
         }
-        for pin in cell.outputs:  # one that is left open still takes energy inside the cell
+        for pin in cell.outputs:  # One that is left open still takes energy inside the cell.
             pins[pin][pins[pin] == 0] = new_nets(int((pins[pin] == 0).sum()))
         return Instances(cell, list(connections), pins, new_nets(len(connections) if cell.next_state else 0))
 
     def _in_order(self) -> Iterator[tuple[Instances, Any]]:
-        """Batches of cells whose inputs earlier batches have set."""
+        """Yield batches of cells whose inputs earlier batches have set."""
         yield from ((each, slice(None)) for each in self.flip_flops)
         waiting = {each: np.arange(len(each.names)) for each in self.instances if not each.cell.clock}
         known = np.ones(self.net_count, bool)
@@ -107,7 +107,7 @@ class Netlist:
             assert sum(map(len, waiting.values())) < left, "the netlist has a combinational loop"
 
     def registers(self) -> Iterator[tuple[str, int, int, bool]]:
-        """For each flip-flop: the Verilog's register, its bit, the net of its state, and whether that is inverted."""
+        """Yield each flip-flop's register in the Verilog, its bit, its state's net, and whether that is inverted."""
         for each in self.flip_flops:
             assert each.cell.next_state is not None
             inverts = not each.cell.next_state(defaultdict(lambda: ONES))
@@ -130,7 +130,7 @@ class Netlist:
                 bits[each.pins[name][which]] = pin.function(values)
 
     def clock_edge(self, before: Bits) -> Bits:
-        """The clocks and states just after a rising edge. The caller sets the new inputs, and settles the rest."""
+        """Return the clocks and states just after a rising edge. The caller sets the inputs, and settles the rest."""
         after = self.blank(before.shape[1])
         after[self.clock] = ONES
         for each in self.clock_gates:
@@ -143,7 +143,7 @@ class Netlist:
 
 
 def packed(samples: NDArray[np.uint8]) -> Bits:
-    """From a row of zeros and ones for each net, whose length is a multiple of 64."""
+    """Pack a row of zeros and ones for each net, whose length is a multiple of 64."""
     return np.ascontiguousarray(np.packbits(samples, axis=1, bitorder="little")).view(np.uint64)
 
 

@@ -116,7 +116,7 @@ class Recorder:
         np.savetxt(folder / "cycles", np.union1d(cycles, cycles + 1), "%d")
 
     def replay(self, folder: Path, cycles: NDArray[np.int64], chosen: slice) -> tuple[Bits, Bits]:
-        """The netlist before and after the edge that ends each chosen cycle. It must do just what the Verilog did."""
+        """Return the nets before and after the edge that ends each chosen cycle. They must match the Verilog's."""
         recorded = np.memmap(folder / "samples", np.uint8, "r").reshape(-1, self._bytes)
         places = np.searchsorted(np.union1d(cycles, cycles + 1), cycles[chosen])
         old, new = (self._taps(recorded[places + later]) for later in (0, 1))

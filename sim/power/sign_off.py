@@ -34,7 +34,7 @@ def write_sign_off(folder: Path, netlist: Netlist, clock_mhz: float, activity: A
 
 
 def _verilog(netlist: Netlist) -> tuple[str, str]:
-    """The netlist, and a module for each size of RAM in it, which a macro can replace."""
+    """Return the netlist, and a module for each size of RAM in it, which a macro can replace."""
     verilog, modules = (netlist.folder / "netlist.v").read_text(encoding="utf-8"), {}
     for kind, ram in {ram["type"]: ram for ram in netlist.rams.values()}.items():
         widths = {port: len(nets) for port, nets in ram["connections"].items()}
@@ -49,7 +49,7 @@ def _verilog(netlist: Netlist) -> tuple[str, str]:
 
 
 def _saif(netlist: Netlist, duration_ns: int, high_ns: Floats, changes: Floats) -> Iterator[str]:
-    """Backward SAIF (IEEE 1801, annex I). Some tools read the nets and others the cells' pins, so it has both."""
+    """Write backward SAIF (IEEE 1801, annex I). Some tools read nets and others the cells' pins, so it has both."""
     highs = high_ns.round().clip(0, duration_ns).astype(int).tolist()
     activity = [
         f"(T0 {duration_ns - high}) (T1 {high}) (TX 0) (TC {round(count)})"

@@ -64,7 +64,7 @@ class Meter:
 
         # A net's energy is shared evenly among the samples in which it changes.
         changed = before ^ after
-        changes = count(changed)
+        changes = count_set_bits(changed)
         by_sample = np.zeros((len(self.units), 64 * before.shape[1]))
         active = np.flatnonzero(changes)
         for nets in np.array_split(active, 1 + len(active) // NETS_AT_ONCE):
@@ -82,7 +82,8 @@ class Meter:
             if name in cell.inputs:
                 charging = pin.capacitance * library.pf_per_unit * library.volts**2 / 2
                 pj: Any = sum(
-                    _of_input(pin.energies, edge) * library.pj_per_unit + charging * count(edge[1]) for edge in edges
+                    _of_input(pin.energies, edge) * library.pj_per_unit + charging * count_set_bits(edge[1])
+                    for edge in edges
                 )
             else:
                 loads = self._loads[each.pins[name]]
@@ -91,13 +92,15 @@ class Meter:
             yield name, kind, np.asarray(pj)
 
 
-def count(bits: Bits) -> NDArray[np.int64]:
+def count_set_bits(bits: Bits) -> NDArray[np.int64]:
     return np.bitwise_count(bits).sum(axis=1, dtype=np.int64)
 
 
 def _of_input(energies: list[InternalEnergy], edge: Edge) -> Floats:
     rises, happens, values = edge
-    amounts = [count(happens & each.when(values)) * (each.rise if rises else each.fall)(0) for each in energies]
+    amounts = [
+        count_set_bits(happens & each.when(values)) * (each.rise if rises else each.fall)(0) for each in energies
+    ]
     return np.sum(amounts, axis=0)
 
 
@@ -107,9 +110,11 @@ def _of_output(energies: list[InternalEnergy], edge: Edge, changed: dict[str, Bi
     if not energies:
         return np.zeros(len(loads))
     causes = [np.bitwise_or.reduce([changed[pin] for pin in each.causes] or [happens]) for each in energies]
-    shares = [count(happens & cause & each.when(values)) + 1e-9 for each, cause in zip(energies, causes, strict=True)]
+    shares = [
+        count_set_bits(happens & cause & each.when(values)) + 1e-9 for each, cause in zip(energies, causes, strict=True)
+    ]
     prices = [(each.rise if rises else each.fall)(loads) for each in energies]
-    return count(happens) * np.average(prices, axis=0, weights=shares)
+    return count_set_bits(happens) * np.average(prices, axis=0, weights=shares)
 
 
 def _unit(cell: str, paths: set[str]) -> str:

@@ -63,7 +63,7 @@ class Costs:
         return self._busy + position_cycles
 
     def counts(self, position_cycles: Column, tally: Column, scanned: Column, lanewise_ops: Column) -> Columns:
-        """Named as in `Counts`."""
+        """Return a frame's columns, which are named as in `Counts`."""
         target = self._target
         array, at_positions = tally.reshape(-1, len(TOTALS)).T
         by_layer = np.zeros((self._layers, len(self._rated)), np.int64)

@@ -16,6 +16,8 @@ from spikedet.spec.passes import SLICES
 from spikedet.spec.program import Program, Scan
 from spikedet.support.alignment import round_up
 
+_SWEEP_FIELDS = ("sweep", "scan", "layer_height", "layer_width")
+
 
 class _Axis(NamedTuple):
     """The coarsest even grid of runs that holds every tap of every position."""
@@ -51,7 +53,7 @@ class ScanPlanner:
         dense = dense[np.argsort(computes["sweep"][dense], kind="stable")]
         self._sweeps = defaultdict(list)
         for own in filter(len, np.split(dense, np.flatnonzero(np.diff(computes["sweep"][dense])) + 1)):
-            number, scan, height, width = (int(computes[name][own[0]]) for name in ("sweep", "scan", *_LAYER_SIZE))
+            number, scan, height, width = (int(computes[name][own[0]]) for name in _SWEEP_FIELDS)
             shapes = computes["port_bits"][own]
             by_ports = {1 << shape: rectangles[own[shapes == shape]] for shape in np.unique(shapes).tolist()}
             found = program.schedule.scans[scan]
@@ -118,9 +120,6 @@ class ScanPlanner:
                 ),
             ]
         self._plan.add(calls, [range(1)], after_line + _room(4 * height * width), awaited=False)
-
-
-_LAYER_SIZE = ("layer_height", "layer_width")
 
 
 def _room(size: int) -> int:

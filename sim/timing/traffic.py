@@ -9,6 +9,10 @@ from spikedet.spec.counts import Column
 from spikedet.spec.isa import Combine, Op
 from spikedet.spec.target import SUM_BYTES, Target
 
+# A COMPUTE has these fields for each axis, in the order in which `_inside` takes them.
+_DOWN = ("first_y", "step_y", "rows", "tap_y", "taps_y", "height")
+_ACROSS = ("first_x", "step_x", "row_length", "tap_x", "taps_x", "row_bytes")
+
 
 def fixed_events(target: Target, decoded: Decoded, layers: int) -> Columns:
     """Return columns that are named as in `Counts`. What the spikes of a dense pass cause comes on top."""
@@ -45,14 +49,10 @@ def _computing(target: Target, computes: Columns) -> Columns:
 
 
 def _scanned_bytes(computes: Columns) -> Column:
-    """Those that lie inside the tensor, since padding is not read."""
+    """Count the scanned bytes that lie inside the tensor, since padding is not read."""
     run_bytes = computes["run_bytes"]
     rows = _inside(np.ones_like(run_bytes), *(computes[name] for name in _DOWN))
     return rows * _inside(run_bytes, *(computes[name] for name in _ACROSS))
-
-
-_DOWN = ("first_y", "step_y", "rows", "tap_y", "taps_y", "height")
-_ACROSS = ("first_x", "step_x", "row_length", "tap_x", "taps_x", "row_bytes")
 
 
 def _inside(
