@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -45,6 +45,7 @@ class SpikeDet(nn.Module):
     Scales n to x follow YOLOv12's layout. Scale t has plain residual stages whose widths fill a 32-output array,
     no bottom-up neck, and light heads at strides 8 and 16. Scale p is t with half the weights: its last stage is
     only attention, and its neck and heads are narrower, but have two more time steps for precise boxes.
+    `width` multiplies the channels of the layers.
     """
 
     def __init__(
@@ -56,15 +57,16 @@ class SpikeDet(nn.Module):
         window: int = 8,
         attention: Attention = "full",
         pooling: Pooling = "mean",
+        width: float = 1.0,
     ) -> None:
         super().__init__()
         block = partial(AttentionBlock, variant=attention, pooling=pooling, window=window)
         self.upsample = nn.Upsample(scale_factor=2)
         self.downs, self.bottom_up = nn.ModuleList(), nn.ModuleList()
         if scale in ("t", "p"):
-            self._build_small(scale, classes, channels, block, window)
+            self._build_small(scale, width, classes, channels, block, window)
         elif scale in SCALES:
-            self._build(SCALES[scale], classes, channels, block, window)
+            self._build(replace(SCALES[scale], width=SCALES[scale].width * width), classes, channels, block, window)
         else:
             raise SpikedetError(f"There is no scale {scale!r}. Choose t, {', '.join(SCALES)} or p.")
 
@@ -105,28 +107,29 @@ class SpikeDet(nn.Module):
         self.head = DetectionHead((c256, c512, c1024), (8, 16, 32), classes, window=window)
 
     def _build_small(
-        self, scale: str, classes: int, channels: int, block: Callable[..., nn.Module], window: int
+        self, scale: str, factor: float, classes: int, channels: int, block: Callable[..., nn.Module], window: int
     ) -> None:
+        c16, c32, c64, c96, c128 = (math.ceil(nominal * factor / 4) * 4 for nominal in (16, 32, 64, 96, 128))
         conv, residual = partial(SpikingConv, window=window), partial(Residual, window=window)
-        self.stem = conv(channels, 16, 3, 2)
+        self.stem = conv(channels, c16, 3, 2)
         self.stages = nn.ModuleList(
             [
-                nn.Sequential(conv(16, 32, 3, 2), conv(32, 32, 3), conv(32, 64, 3, 2), residual(64, 32)),
-                nn.Sequential(conv(64, 96, 3, 2), residual(96, 64)),
+                nn.Sequential(conv(c16, c32, 3, 2), conv(c32, c32, 3), conv(c32, c64, 3, 2), residual(c64, c32)),
+                nn.Sequential(conv(c64, c96, 3, 2), residual(c96, c64)),
             ]
         )
         if scale == "t":
-            self.stages.append(nn.Sequential(conv(96, 128, 3, 2), residual(128, 64), block(128, 2)))
-            fusions = [(128 + 96, 96, 64), (96 + 64, 64, 32)]
+            self.stages.append(nn.Sequential(conv(c96, c128, 3, 2), residual(c128, c64), block(c128, 2)))
+            fusions = [(c128 + c96, c96, c64), (c96 + c64, c64, c32)]
         else:
-            self.stages.append(nn.Sequential(conv(96, 64, 3, 2), block(64, 1)))
-            fusions, window = [(64 + 96, 64, 32), (64 + 64, 64, 32)], min(window + 2, MAX_WINDOW)
+            self.stages.append(nn.Sequential(conv(c96, c64, 3, 2), block(c64, 1)))
+            fusions, window = [(c64 + c96, c64, c32), (c64 + c64, c64, c32)], min(window + 2, MAX_WINDOW)
         self.top_down = nn.ModuleList(
             nn.Sequential(conv(inputs, width, window=window), residual(width, hidden, window=window))
             for inputs, width, hidden in fusions
         )
         widths = [width for _, width, _ in reversed(fusions)]
-        self.head = DetectionHead(widths, (8, 16), classes, bins=12, light=True, window=window)
+        self.head = DetectionHead(widths, (8, 16), classes, bins=12, light=True, least_width=c64, window=window)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         spikes, maps = self.stem(pixels), []

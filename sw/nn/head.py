@@ -50,10 +50,11 @@ class DetectionHead(nn.ModuleList):
         *,
         bins: int = 16,
         light: bool = False,
+        least_width: int = 64,
         window: int = 8,
     ) -> None:
         super().__init__()
-        box_width = max(64, widths[0] // 4)
+        box_width = max(least_width, widths[0] // 4)
         class_width = box_width if light else max(widths[0], min(classes, 100))
         for width, stride in zip(widths, strides, strict=True):
             level = HeadLevel(box_width, class_width, classes, stride, bins)

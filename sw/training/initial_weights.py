@@ -34,8 +34,8 @@ def inherited_keys(start: Checkpoint | None, preset: str, changes: dict[str, Any
         kept |= events.model_dump(include={"front_end", "slices", "coarse_slices", "slots"})
         kept |= start.description.recipe.model_dump(include={"frames", "mask", "leak", "learned_thresholds"})
         kept["window_ms"] = events.window_us / 1000
-    for key in ("model", "attention", "channels"):
-        if str(changes.get(key, kept[key])) != str(kept[key]):
+    for key in ("model", "width", "attention", "channels"):
+        if str(changes.get(key, kept[key])).removesuffix(".0") != str(kept[key]).removesuffix(".0"):
             raise SpikedetError(f"{start.path} has {key} {kept[key]}, not {changes[key]}. Leave `{key}` out.")
     return kept
 

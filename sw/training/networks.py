@@ -51,6 +51,7 @@ def build_network(
         window=min(window, MAX_WINDOW),
         attention=own_attention or architecture.attention,
         pooling=architecture.pooling,
+        **({"width": architecture.width} if architecture.task == "detect" else {}),
     )
     if neuron == "lif":
         return TimeStepped(replace_neurons(network, partial(LIF, window)), window)

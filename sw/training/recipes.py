@@ -47,6 +47,7 @@ class Architecture(Settings):
 
     task: TaskName = "detect"
     model: ModelName = "s"
+    width: float = Field(1, ge=0.1, le=4)
     window: int = Field(8, ge=1, le=MOST_UNARY_STEPS)
     neuron: NeuronName = "telif"
     attention: AttentionName = "full"
@@ -64,6 +65,8 @@ class Architecture(Settings):
             raise ValueError(f"window is at most {MAX_WINDOW}, unless the neuron is ilif")
         if self.is_from_sda and (self.task, self.neuron, self.attention) != ("detect", "telif", "full"):
             raise ValueError(f"{self.model} is a detector with its own neuron and attention")
+        if self.width != 1 and (self.is_from_sda or self.task != "detect"):
+            raise ValueError("only the SpikeDet detector takes a width")
         return self
 
 

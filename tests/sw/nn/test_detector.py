@@ -29,6 +29,13 @@ def test_every_synapse_after_the_stem_reads_spikes(scale, strides, bins):
     assert {0, 1, 2} <= set(torch.cat(inputs[1:]).unique().tolist()) <= set(range(8))
 
 
+@pytest.mark.parametrize("scale", ["p", "t", "m"])
+def test_half_the_width_has_about_a_quarter_of_the_weights(scale):
+    with torch.device("meta"):
+        whole, half = (sum(map(torch.numel, SpikeDet(scale, 1, width=width).parameters())) for width in (1, 0.5))
+    assert half / whole == pytest.approx(0.25, abs=0.02)
+
+
 def test_an_unknown_scale_is_refused():
     with pytest.raises(SpikedetError, match="Choose t, n, s"):
         SpikeDet("q")
