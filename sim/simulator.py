@@ -1,6 +1,7 @@
 """The fast simulator: a program's values, counts and cycles, without stepping clocks or spikes."""
 
 import os
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -46,6 +47,7 @@ class Simulator:
 
     def __init__(self, program: Program, threads: int | None = None, simd: SimdKernels | None = None) -> None:
         check_bounds(program)
+        self._one_frame = threading.Lock()  # Two frames at once would free memory under the kernels.
         network = self._network = program.network
         self._simd, self._names = simd or available()[0], network.layer_names
         self._plan = Plan(threads or default_threads(network))
@@ -107,6 +109,10 @@ class Simulator:
 
     def run(self, inputs: Mapping[str, Floats], trace: bool = False) -> Result:
         """Run one frame. `trace` adds every integer tensor and the time at which each instruction issues."""
+        with self._one_frame:
+            return self._run(inputs, trace)
+
+    def _run(self, inputs: Mapping[str, Floats], trace: bool) -> Result:
         inputs = self._decoder.with_state(inputs)
         for tally in self._tallies:
             tally[:] = 0

@@ -4,7 +4,7 @@ from typing import Generic, NamedTuple
 
 from spikedet.sim.kernels.builder import Value, Variable
 from spikedet.sim.kernels.plan import Band, Word
-from spikedet.sim.kernels.simd import LANE_BYTES, Method
+from spikedet.sim.kernels.simd import LANE_BYTES, MultiplyAdd
 
 
 class TapHits(NamedTuple, Generic[Word]):
@@ -17,7 +17,7 @@ class TapHits(NamedTuple, Generic[Word]):
 
 
 def count_spikes(
-    band: Band, source: Value, row_bytes: Value, hits: TapHits[Value], tally: Value, *, method: Method, lanes: int
+    band: Band, source: Value, row_bytes: Value, hits: TapHits[Value], tally: Value, *, method: MultiplyAdd, lanes: int
 ) -> None:
     """Add the count to the 64-bit number at the offset `tally` in scratch memory."""
     builder, vector_bytes = band.builder, LANE_BYTES * lanes

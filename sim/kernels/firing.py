@@ -1,4 +1,4 @@
-"""The kernels that write a band of a tensor and count its spikes.
+"""The kernel that writes a band of a tensor and counts its spikes.
 
 Parameters named `stage` and `tally` are offsets into the thread's scratch memory.
 """
@@ -9,6 +9,7 @@ from operator import add, or_
 from typing import Generic, NamedTuple
 
 from spikedet.sim.kernels.builder import Value, Variable, add_each
+from spikedet.sim.kernels.copies import Destination
 from spikedet.sim.kernels.plan import Band, Word
 from spikedet.sim.kernels.sums import Sums
 
@@ -19,21 +20,6 @@ class Neurons(NamedTuple, Generic[Word]):
     channels: Word
     shifts: Word
     ceiling: Word
-
-
-class Destination(NamedTuple, Generic[Word]):
-    address: Word
-    row_step: Word
-    pixel_step: Word
-    byte_step: Word  # from one byte of a value to the next
-
-
-class Pieces(NamedTuple, Generic[Word]):
-    """A staged row has so many pieces, each with `planes` runs of `length` bytes."""
-
-    in_row: Word
-    planes: Word
-    length: Word
 
 
 def fire(
@@ -89,27 +75,3 @@ def fire(
 def spikes_and_nonzeros(planes: list[Value]) -> tuple[Value, Value]:
     """Count, in each lane, the set bits of a value that is given as its bytes, and whether it has any."""
     return reduce(add, map(Value.bit_count, planes)), reduce(or_, planes).minimum(1, signed=False)
-
-
-def unstage(band: Band, stage: Value, output: Destination[Value], pieces: Pieces[Value]) -> None:
-    """Copy the stage's consecutive runs to their places in the output, and no byte more."""
-    builder = band.builder
-    origin = Variable(band.scratch + stage)
-    for row in builder.range(band.rows):
-        for piece in builder.range(pieces.in_row):
-            for plane in builder.range(pieces.planes):
-                destination = (
-                    output.address
-                    + (band.first + row) * output.row_step
-                    + piece * output.pixel_step
-                    + plane * output.byte_step
-                )
-                builder.call_c("memmove", destination, origin, pieces.length)
-                origin.set(origin + pieces.length)
-
-
-def keep(band: Band, address: Value, source: Value, size: Value) -> None:
-    """Copy a tensor to the address that lies at `address`, unless that is 0."""
-    builder, destination = band.builder, address.load()
-    with builder.when(destination > 0):
-        builder.call_c("memmove", destination, source, size)

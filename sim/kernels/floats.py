@@ -2,9 +2,10 @@
 
 from functools import reduce
 from operator import or_
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spikedet.sim.kernels.builder import Real, Value, Variable, add_each, joined, vector_of
 from spikedet.sim.kernels.firing import spikes_and_nonzeros
@@ -12,6 +13,7 @@ from spikedet.sim.kernels.plan import Band, Word
 
 ENCODE_LANES = 16
 DECODE_LANES = 8
+BAND_BYTES = 2**14
 
 
 class Planes(NamedTuple, Generic[Word]):
@@ -19,6 +21,12 @@ class Planes(NamedTuple, Generic[Word]):
     height: Word
     width: Word
     constants: Word  # two floats for each channel: its scale and its offset
+
+
+def planes_of(shape: tuple[int, int, int], scale: ArrayLike, offset: ArrayLike) -> Planes[Any]:
+    constants = np.empty((shape[0], 2), np.float32)
+    constants[:, 0], constants[:, 1] = scale, offset
+    return Planes(*shape, constants)
 
 
 def encode(

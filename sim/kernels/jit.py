@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 
@@ -15,12 +15,15 @@ llvm.initialize_native_asmprinter()
 # Kernels are vectorised and unrolled as written, so they need little more than their variables in registers.
 PASSES = ("sroa", "instruction_combine")
 
-_C_FUNCTIONS = {
-    "memmove": ctypes.memmove,
-    "memset": ctypes.memset,
-    "yield": ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield,
-}
-for _name, _function in _C_FUNCTIONS.items():
+
+def _yield_function() -> Any:
+    """Return the system's call that lets another thread have this core."""
+    if sys.platform == "win32":
+        return ctypes.windll.kernel32.SwitchToThread
+    return ctypes.CDLL(None).sched_yield
+
+
+for _name, _function in {"memmove": ctypes.memmove, "memset": ctypes.memset, "yield": _yield_function()}.items():
     llvm.add_symbol(C_PREFIX + _name, ctypes.cast(_function, ctypes.c_void_p).value)
 
 

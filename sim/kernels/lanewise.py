@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple
 from spikedet.sim.kernels.builder import Value, Variable, add_each
 from spikedet.sim.kernels.patches import Patch, patch_address
 from spikedet.sim.kernels.plan import Band, Word
-from spikedet.sim.kernels.simd import LANE_BYTES, Method
+from spikedet.sim.kernels.simd import LANE_BYTES, MultiplyAdd
 from spikedet.sim.kernels.sums import Sums, Tile, TileShape, Weights, add_shares, earlier_sums, load_vectors
 
 SEGMENT_WORDS = 8  # x86 shuffles are cheap within 128 bits
@@ -44,7 +44,7 @@ def convolve(
     weights: Weights[Value],
     sums: Sums[Value],
     *,
-    method: Method | None,
+    method: MultiplyAdd | None,
     shape: TileShape,
     slide: Slide,
 ) -> None:
@@ -76,7 +76,7 @@ def convolve(
 
 
 def _step(
-    tile: Tile, taps: list[Value], column_step: Value, weights: Value, method: Method | None, slide: Slide
+    tile: Tile, taps: list[Value], column_step: Value, weights: Value, method: MultiplyAdd | None, slide: Slide
 ) -> None:
     """Each column is loaded once for all positions. Maxima are kept as words in a position's first vector."""
     lanes = tile[0][0].lanes or 1

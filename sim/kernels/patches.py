@@ -44,7 +44,7 @@ class RowCopy(NamedTuple, Generic[Word]):
     patch_step: Word
 
 
-class Digit(NamedTuple, Generic[Word]):
+class InputDigit(NamedTuple, Generic[Word]):
     """A patch of bytes holds `byte >> low_bit & mask`."""
 
     low_bit: Word
@@ -64,7 +64,7 @@ def gather(
     patch: Patch[Value],
     source: SourceRows[Value],
     layout: RowCopy[Value],
-    digit: Digit[Value],
+    digit: InputDigit[Value],
     pad: Value,
     *,
     copy_bytes: int,

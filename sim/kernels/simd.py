@@ -12,7 +12,7 @@ from spikedet.sim.kernels.jit import host_features
 LANE_BYTES = 4  # of a sum, and so of the inputs that meet in it: four bytes or two 16-bit words
 
 
-class Method(NamedTuple):
+class MultiplyAdd(NamedTuple):
     """`add` multiplies inputs into each lane of a partial sum. `settle` takes that into the sum after each batch."""
 
     add: Callable[[Value, Value, Value], Value]  # (partial, inputs, weights)
@@ -40,8 +40,8 @@ class SimdKernels(NamedTuple):
     name: str
     needs: frozenset[str]  # LLVM's names for processor features
     lanes: int  # sums in a vector
-    words: Method
-    bytes: Method | None = None
+    words: MultiplyAdd
+    bytes: MultiplyAdd | None = None
     clamp: Callable[[Value, Value], list[Value]] = _clamp
 
 
@@ -55,8 +55,8 @@ def _vnni(instruction: str) -> Callable[[Value, Value, Value], Value]:
     return add
 
 
-def _vnni_methods(dense: tuple[int, ...], sparse: tuple[int, ...]) -> tuple[Method, Method]:
-    return Method(_vnni("vpdpwssd"), 2, 15, dense, sparse), Method(_vnni("vpdpbusd"), 1, 8, dense, sparse)
+def _vnni_methods(dense: tuple[int, ...], sparse: tuple[int, ...]) -> tuple[MultiplyAdd, MultiplyAdd]:
+    return MultiplyAdd(_vnni("vpdpwssd"), 2, 15, dense, sparse), MultiplyAdd(_vnni("vpdpbusd"), 1, 8, dense, sparse)
 
 
 def _avx2_words(total: Value, inputs: Value, weights: Value) -> Value:
@@ -131,11 +131,11 @@ FASTEST_FIRST = (
         "avx2",
         frozenset({"avx2"}),
         8,
-        Method(_avx2_words, 2, 15, (8, 6, 3), (8, 4, 3)),
-        Method(_avx2_bytes, 1, 5, (6, 4), (6, 4, 2, 2), 1.1, _avx2_settle, 4),
+        MultiplyAdd(_avx2_words, 2, 15, (8, 6, 3), (8, 4, 3)),
+        MultiplyAdd(_avx2_bytes, 1, 5, (6, 4), (6, 4, 2, 2), 1.1, _avx2_settle, 4),
         _avx2_clamp,
     ),
-    SimdKernels("portable", frozenset(), 4, Method(_portable, 2, 15, (8, 4), (4, 2, 2, 2))),
+    SimdKernels("portable", frozenset(), 4, MultiplyAdd(_portable, 2, 15, (8, 4), (4, 2, 2, 2))),
 )
 
 

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple
 from spikedet.sim.kernels.builder import Value, Variable
 from spikedet.sim.kernels.patches import Patch, is_needed, patch_address
 from spikedet.sim.kernels.plan import Band, Word
-from spikedet.sim.kernels.simd import LANE_BYTES, Method
+from spikedet.sim.kernels.simd import LANE_BYTES, MultiplyAdd
 
 Tile = list[list[Variable]]  # positions × vectors of outputs
 
@@ -59,7 +59,7 @@ def accumulate(
     weights: Weights[Value],
     sums: Sums[Value],
     *,
-    method: Method,
+    method: MultiplyAdd,
     shape: TileShape,
 ) -> None:
     """Add a patch's share to the sums or, if there is a bias, start them with it.
@@ -114,7 +114,7 @@ def load_vectors(address: Value, count: int, lanes: int) -> list[Value]:
     return [(address + index * LANE_BYTES * lanes).load(32, lanes) for index in range(count)]
 
 
-def _dense_batch(tile: Tile, inputs: list[Value], taps: list[Value], weights: list[Value], method: Method) -> None:
+def _dense_batch(tile: Tile, inputs: list[Value], taps: list[Value], weights: list[Value], method: MultiplyAdd) -> None:
     vectors, lanes = len(tile[0]), tile[0][0].lanes or 1
     partials = [[total.like(0 if method.settle else total) for total in row] for row in tile]
     for tap, step_weights in zip(taps, weights, strict=True):

@@ -42,7 +42,7 @@ class RtlResult:
 
 
 class RtlSimulator:
-    """Used like `Simulator`. `seed` fills the registers, the RAMs and the unused memory before each frame."""
+    """It is used like `Simulator`. `seed` fills the registers, the RAMs and the unused memory before each frame."""
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ class Difference:
 def first_difference(
     program: Program, run: CoreRun, tensors: Mapping[Tensor, Values], issue_cycles: NDArray[np.int64], counts: Counts
 ) -> Difference | None:
-    """The earliest, because one wrong spike changes the values and the times of much that follows it."""
+    """Return the earliest, because one wrong spike changes the values and the times of much that follows it."""
     during = [*_fired_values(program, run, tensors), *_issue_times(program, run, issue_cycles)]
     if during:
         return min(during, key=lambda difference: difference.cycle)
@@ -60,7 +60,7 @@ def _fired_values(program: Program, run: CoreRun, tensors: Mapping[Tensor, Value
 
 
 def _firing_order(width: int, value_bytes: int, neurons: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The channel and the shift of each byte of a position: chunk by chunk, and byte by byte within a chunk."""
+    """Return the channel and shift of each byte of a position: chunk by chunk, and byte by byte within a chunk."""
     byte, channel = np.divmod(np.arange(value_bytes * width), width)
     order = np.argsort(channel // neurons, kind="stable")
     return channel[order], 8 * byte[order]
@@ -77,7 +77,8 @@ def _issue_times(program: Program, run: CoreRun, issue_cycles: NDArray[np.int64]
 
 
 def _status(program: Program, run: CoreRun) -> Iterator[str]:
-    where = f"after {_instruction(program, len(run.issues) - 1)}" if len(run.issues) else "at the first instruction"
+    issued = min(len(run.issues), len(program.schedule.instructions))
+    where = f"after {_instruction(program, issued - 1)}" if issued else "at the first instruction"
     if run.status == Status.RUNNING:
         yield f"the core was still running long after the simulator had finished, {where}"
     elif run.status != Status.DONE:

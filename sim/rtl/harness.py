@@ -64,7 +64,7 @@ class CoreRun:
 
     @property
     def status(self) -> Status:
-        """Still RUNNING if the run met its cycle limit."""
+        """It is still RUNNING if the run met its cycle limit."""
         return Status(self.read(registers.STATUS))
 
     @property
@@ -118,6 +118,10 @@ def run_core(
 
     It gives up after a little over twice `expected_cycles`.
     """
+    if waveform and waveform.first > expected_cycles:
+        raise SpikedetError(
+            f"The frame ends in cycle {expected_cycles:,}, before the waveform would begin. Give earlier cycles."
+        )
     executable = build_core(target, quick=quick, waveforms=waveform is not None, probe=probe, progress=progress)
     interval = target.bus_bytes // target.dram_bytes_per_cycle
     nonzero_seed = 1 + seed % (2**31 - 1)

@@ -1,7 +1,6 @@
 """Verilator, set up on first use, and the executables that it builds, kept in the user's cache."""
 
 import os
-import platform
 import re
 import shlex
 import subprocess
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from spikedet.sim.rtl.install import installed
 from spikedet.support.cache import cache_root, cached_folder
 from spikedet.support.cores import usable_cores
 from spikedet.support.errors import SpikedetError
@@ -33,8 +33,8 @@ class Toolchain:
         return self.prefix / "share" / "verilator" / "include"
 
     @property
-    def identity(self) -> tuple[str, str]:
-        return str(self.prefix), (self.include / "verilated_config.h").read_text()
+    def identity(self) -> tuple[str, ...]:
+        return str(self.prefix), (self.include / "verilated_config.h").read_text(), *COMPILE_FLAGS
 
     def verilator(self, *arguments: str | Path, cwd: Path) -> None:
         self._run([self.prefix / "bin" / "verilator_bin", *arguments], cwd)
@@ -77,23 +77,6 @@ def toolchain(progress: Progress = no_progress) -> Toolchain:
     return Toolchain(installed("verilator", PACKAGE, "Verilator and a C++ compiler (250 MB)", instead, progress))
 
 
-def installed(kind: str, package: str, name: str, instead: str = "", progress: Progress = no_progress) -> Path:
-    """Return the folder in the cache that holds a package from conda-forge, which is set up on first use."""
-
-    def install(prefix: Path) -> None:
-        progress(f"Setting up {name} from conda-forge, once", 0, None)
-        command = [sys.executable, "-m", "spikedet.sim.rtl.install", package, prefix, cache_root() / "downloads"]
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            cause = done.stderr.strip().rpartition("Error: ")[2][-500:]
-            raise SpikedetError(
-                f"Cannot set up {name} from conda-forge: {cause}\nIt needs a network connection once, and Linux or"
-                f" macOS.{instead}"
-            )
-
-    return cached_folder(kind, (package, sys.platform, platform.machine()), install)
-
-
 def build(
     verilog: str,
     top: str,
@@ -105,13 +88,13 @@ def build(
     link_flags: Sequence[str] = (),
     progress: Progress = no_progress,
 ) -> Path:
-    """An executable of the C++ text `main`, which finds the module `top` as the class `Vtop`."""
+    """Build an executable of the C++ text `main`, which finds the module `top` as the class `Vtop`."""
     tools = toolchain(progress)
     options = ["--x-initial", "unique", "--x-assign", "unique", "--no-timing", "-Wno-fatal", "--timescale", "1ns/1ns"]
     options += ["--output-split-cfuncs", str(STATEMENTS_PER_FUNCTION)]
     options += ["--trace-vcd"] * waveforms + ["--vpi"] * vpi + ["-O3"] * optimise
     defines = [f"-DVM_TRACE={int(waveforms)}", f"-DVM_TRACE_VCD={int(waveforms)}"]
-    level = "-O1" if optimise else "-O0"
+    level = "-O2" if optimise else "-O0"
     library = ["verilated", "verilated_threads", *["verilated_vcd_c"] * waveforms]
     library += ["verilated_dpi", "verilated_vpi"] * vpi
 
@@ -119,7 +102,7 @@ def build(
         progress(f"Building {top} with Verilator (once for each target)", 0, None)
         with TemporaryDirectory() as scratch, ThreadPoolExecutor(usable_cores()) as pool:
             work = Path(scratch)
-            shared = [pool.submit(_library_object, tools, name) for name in library]
+            shared = [pool.submit(_library_object, tools, name, level) for name in library]
             (work / "design.v").write_text(verilog, encoding="utf-8")
             tools.verilator(
                 "--cc", "--prefix", "Vtop", "--Mdir", ".", "--top-module", top, *options, "design.v", cwd=work
@@ -134,7 +117,7 @@ def build(
 
 
 def _translation_units(work: Path, level: str) -> list[tuple[Path, str]]:
-    """Verilator's many files joined into a few, each with its optimisation level: none for code that runs once."""
+    """Join Verilator's many files into a few, each with its optimisation level: none for code that runs once."""
     sources = sorted(work.glob("*.cpp"))
     cold = [source for source in sources if source.stem.endswith("__Slow") and level != "-O0"]
     hot = [source for source in sources if source not in cold]
@@ -149,10 +132,10 @@ def _translation_units(work: Path, level: str) -> list[tuple[Path, str]]:
     return units
 
 
-def _library_object(tools: Toolchain, name: str) -> Path:
-    """A part of Verilator's run-time library, which all builds share."""
+def _library_object(tools: Toolchain, name: str, level: str) -> Path:
+    """Compile a part of Verilator's run-time library, which all builds of one optimisation level share."""
 
     def fill(folder: Path) -> None:
-        tools.compiler("-c", "-O0", tools.include / f"{name}.cpp", cwd=folder)
+        tools.compiler("-c", level, tools.include / f"{name}.cpp", cwd=folder)
 
-    return cached_folder("library", (tools.identity, name), fill) / f"{name}.o"
+    return cached_folder("library", (tools.identity, name, level), fill) / f"{name}.o"

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim.columns import Columns, add_by
+from spikedet.sim.kernels.chunks import size_chunks
+from spikedet.sim.kernels.issuing import TIMELINE, issue_in_order
 from spikedet.sim.kernels.plan import Plan
-from spikedet.sim.kernels.transfers import TIMELINE, issue_in_order, size_chunks
 from spikedet.sim.timing.decoding import Decoded
 from spikedet.spec import codec, image, isa, timing
 from spikedet.spec.counts import Column

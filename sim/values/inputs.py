@@ -3,15 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.kernels.firing import Destination, Pieces, unstage
-from spikedet.sim.kernels.floats import ENCODE_LANES, Planes, encode
+from spikedet.sim.kernels.copies import Destination, StageRuns, unstage
+from spikedet.sim.kernels.floats import BAND_BYTES, ENCODE_LANES, encode, planes_of
 from spikedet.sim.kernels.plan import LINE_BYTES, Plan
 from spikedet.sim.ports import Floats
 from spikedet.spec.network import Port
 from spikedet.support.alignment import round_up
 
 MOST_INTERLEAVED = 4  # bytes of a pixel that are put together in registers; more are stored one by one
-BAND_BYTES = 2**14
 
 
 class InputPlanner:
@@ -21,12 +20,10 @@ class InputPlanner:
         tensor, stage, row_bytes = port.tensor, round_up(free, LINE_BYTES), stored[0].size
         self.port, self._exchange = port, np.zeros(2, np.int64)
         self._shape = (tensor.channels, tensor.height, tensor.width)
-        constants = np.empty((tensor.channels, 2), np.float32)
-        constants[:, 0], constants[:, 1] = port.scale, port.zero + np.float32(0.5)
         encoding = plan.call(
             encode,
             exchange=self._exchange,
-            planes=Planes(*self._shape, constants),
+            planes=planes_of(self._shape, port.scale, port.zero + np.float32(0.5)),
             ceiling=tensor.ceiling,
             stage=stage,
             tally=tally,
@@ -34,7 +31,7 @@ class InputPlanner:
             interleaved=tensor.channels if tensor.pixel_bytes <= MOST_INTERLEAVED else 0,
         )
         storing = plan.call(
-            unstage, stage=stage, output=Destination(stored, row_bytes, 0, 0), pieces=Pieces(1, 1, row_bytes)
+            unstage, stage=stage, output=Destination(stored, row_bytes, 0, 0), pieces=StageRuns(1, 1, row_bytes)
         )
         bands = plan.bands(tensor.height, BAND_BYTES // row_bytes)
         plan.add(
@@ -42,7 +39,7 @@ class InputPlanner:
         )
 
     def load(self, frame: Floats) -> None:
-        """Give the frame to the plan's next run."""
+        """Give the frame to the plan's next run. It is kept here, since the kernel holds only its address."""
         self._frame = np.ascontiguousarray(frame, np.float32).reshape(self._shape)
         self._exchange[:] = self._frame.ctypes.data, 0
 

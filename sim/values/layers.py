@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.kernels import firing, lanewise, membranes, patches, sparsity, sums
-from spikedet.sim.kernels.patches import Digit
+from spikedet.sim.kernels import copies, firing, lanewise, membranes, patches, sparsity, sums
+from spikedet.sim.kernels.patches import InputDigit
 from spikedet.sim.kernels.plan import LINE_BYTES, Call, Plan
 from spikedet.sim.kernels.simd import LANE_BYTES, SimdKernels
 from spikedet.sim.kernels.sums import TileShape
@@ -140,7 +140,7 @@ class LayerPlanner:
         )
 
     def _weights(
-        self, each: Pass, tile: TileShape, packed: Packed, digit: Digit[int], first: bool
+        self, each: Pass, tile: TileShape, packed: Packed, digit: InputDigit[int], first: bool
     ) -> sums.Weights[Any]:
         block = tile.vectors * tile.lanes
         shifts = per_output(np.minimum(each.shifts + digit.low_bit, MAX_LEFT_SHIFT), block)
@@ -158,10 +158,10 @@ class LayerPlanner:
         self._reserve(start + self._positions // tile.positions * stride)
         return sums.StepLists(start if stride else every_step(packed, each.method.batch), stride)
 
-    def _patch_at(self, start: int, digit: Digit[int]) -> patches.Patch[Any]:
+    def _patch_at(self, start: int, digit: InputDigit[int]) -> patches.Patch[Any]:
         return patches.Patch(start, 0, self._seen, least_seen=1 << digit.low_bit if digit.low_bit else -(2**63))
 
-    def _gather(self, each: Pass, reading: Reading, digit: Digit[int], patch: int) -> Call:
+    def _gather(self, each: Pass, reading: Reading, digit: InputDigit[int], patch: int) -> Call:
         term, source, item_bytes = each.term, reading.source, each.method.item_bytes
         left, columns = reading.origin[1], span(term, 1, self._layer.size[1])
         channel = reading.first_byte * source.channels + reading.first_channel
@@ -236,19 +236,19 @@ class LayerPlanner:
         own_bytes = layer.channels * output.value_bytes
         in_order = self._plan.threads == 1 and layer.size[0] * width * own_bytes == self._memory[output].size
         staged = layer.channels < firing.FIRE_LANES and not in_order
-        final = firing.Destination(stored, row_step, pixel_step, output.channels)
+        final = copies.Destination(stored, row_step, pixel_step, output.channels)
         yield self._plan.call(
             firing.fire,
             sums=self._sums,
             neurons=firing.Neurons(layer.channels, per_output(layer.shifts, firing.FIRE_LANES), output.ceiling),
-            output=firing.Destination(0, width * own_bytes, own_bytes, layer.channels) if staged else final,
+            output=copies.Destination(0, width * own_bytes, own_bytes, layer.channels) if staged else final,
             stage=self._patch if staged else 0,
             tally=tally,
             value_bytes=output.value_bytes,
             clamp=self._simd.clamp,
         )
         if staged:
-            pieces = firing.Pieces(width, output.value_bytes, layer.channels)
+            pieces = copies.StageRuns(width, output.value_bytes, layer.channels)
             if pixel_step == own_bytes:
-                pieces = firing.Pieces(1, 1, width * own_bytes)
-            yield self._plan.call(firing.unstage, stage=self._patch, output=final, pieces=pieces)
+                pieces = copies.StageRuns(1, 1, width * own_bytes)
+            yield self._plan.call(copies.unstage, stage=self._patch, output=final, pieces=pieces)

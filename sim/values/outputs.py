@@ -3,12 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.kernels.floats import DECODE_LANES, Planes, decode
+from spikedet.sim.kernels.floats import BAND_BYTES, DECODE_LANES, decode, planes_of
 from spikedet.sim.kernels.plan import Plan
 from spikedet.sim.ports import Floats
 from spikedet.spec.network import Port
-
-BAND_BYTES = 2**14
 
 
 class OutputPlanner:
@@ -18,21 +16,19 @@ class OutputPlanner:
         tensor = port.tensor
         self.port, self._address = port, np.zeros(1, np.int64)
         self._shape = (tensor.channels, tensor.height, tensor.width)
-        constants = np.empty((tensor.channels, 2), np.float32)
-        constants[:, 0], constants[:, 1] = port.scale, port.zero
         bands = plan.bands(tensor.height, BAND_BYTES // stored[0].size)
         call = plan.call(
             decode,
             address=self._address,
             source=stored,
-            planes=Planes(*self._shape, constants),
+            planes=planes_of(self._shape, port.scale, port.zero),
             value_bytes=tensor.value_bytes,
             lanes=DECODE_LANES if min(map(len, bands)) * tensor.width >= DECODE_LANES else 1,
         )
         plan.add([call], bands, 0, awaited=False)
 
     def new_array(self) -> Floats:
-        """Return the array that the plan's next run will fill."""
+        """Return the array that the next run will fill. It is kept here, since the kernel holds only its address."""
         self._planes = np.empty(self._shape, np.float32)
         self._address[0] = self._planes.ctypes.data
         return self._planes.reshape(self.port.shape)

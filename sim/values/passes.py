@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spikedet.sim.kernels.simd import LANE_BYTES, Method, SimdKernels
+from spikedet.sim.kernels.simd import LANE_BYTES, MultiplyAdd, SimdKernels
 from spikedet.spec.network import Layer, Pair, Tensor, Term
 from spikedet.support.alignment import round_up
 
 MOST_WEIGHT = 2**15 - 1
-NO_SHIFT = 40  # of an output whose weights are all zero: above every real one
+SHIFT_OF_ZERO_WEIGHTS = 40  # It lies above every real one.
 PASSES_TRIED = 4  # the latest, which keeps planning linear in the terms
-PASS_COST = 6  # of gathering a patch and of adding to the sums, in the units of `Method.cost`
+PASS_COST = 6  # of gathering a patch and of adding to the sums, in the units of `MultiplyAdd.cost`
 UPPER_DIGIT_SHARE = 0.2  # of bands that need a byte's upper digit, guessed: most spike trains are short
 
 
@@ -49,7 +49,7 @@ class Pass(NamedTuple):
     """Its readings lie side by side in one patch, as if they were the channels of one tensor."""
 
     parts: tuple[Part, ...]
-    method: Method
+    method: MultiplyAdd
     shifts: NDArray[np.int64]  # left, per output
     bounds: dict[Reading, NDArray[np.int64]]  # for each reading and output, on the magnitude of its shifted weights
 
@@ -101,14 +101,14 @@ def _parts(term: Term, byte_count: int) -> Iterator[Part]:
         yield Part(term, reading, term.shifts.astype(np.int64) + 8 * byte)
 
 
-def _in_words(terms: Sequence[Term], size: Pair, method: Method) -> list[Pass]:
+def _in_words(terms: Sequence[Term], size: Pair, method: MultiplyAdd) -> list[Pass]:
     """First the digits of a weight are joined, and then the pieces of a concatenation."""
     singles = []
     for term in terms:
         flat = term.weights.reshape(len(term.weights), -1)
         largest = np.maximum(flat.max(axis=1), -flat.min(axis=1).astype(np.int64))
         for part in _parts(term, 1 if term.source.ceiling >> method.bits else term.source.value_bytes):
-            shifts = np.where(largest, part.shifts, NO_SHIFT)
+            shifts = np.where(largest, part.shifts, SHIFT_OF_ZERO_WEIGHTS)
             singles.append(Pass((part._replace(shifts=shifts),), method, shifts, {part.reading: largest << shifts}))
     return _merged(_merged(singles, None), size)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikedet.sim import ports
-from spikedet.sim.kernels.firing import keep
+from spikedet.sim.kernels.copies import copy_if_traced
 from spikedet.sim.kernels.plan import LINE_BYTES, SLACK_BYTES, Plan, allocate
 from spikedet.spec.network import Network, Tensor
 from spikedet.support.alignment import round_up
@@ -36,7 +36,7 @@ class TensorMemory:
         """A trace must save the tensor at this point of the plan, before another takes its place."""
         if complete in self._numbers:
             address = self._copy_addresses[self._numbers[complete] :]
-            call = self._plan.call(keep, address=address, source=self.arrays[complete], size=_size(complete))
+            call = self._plan.call(copy_if_traced, address=address, source=self.arrays[complete], size=_size(complete))
             self._plan.add([call], [range(1)], 0)
 
     def begin_frame(self, trace: bool) -> None:

@@ -1,7 +1,7 @@
 """Chooses how the kernels walk through a pass: its tiles, its digits, and whether silent inputs are skipped."""
 
 from spikedet.sim.kernels import lanewise
-from spikedet.sim.kernels.patches import Digit
+from spikedet.sim.kernels.patches import InputDigit
 from spikedet.sim.kernels.sums import TileShape
 from spikedet.sim.values.passes import Pass
 from spikedet.spec.network import Layer, Term
@@ -40,8 +40,8 @@ def is_sparse(each: Pass) -> bool:
     return spikes and inputs >= LEAST_SPARSE_INPUTS and term.groups == 1 and not term.depthwise
 
 
-def digits_of(each: Pass) -> list[Digit[int]]:
+def digits_of(each: Pass) -> list[InputDigit[int]]:
     """Split the inputs into digits. All but the lowest are skipped in bands where they are zero throughout."""
     bits = each.method.bits
-    lowest = Digit(0, (1 << bits) - 1)
-    return [lowest, Digit(bits, 255 >> bits)] if each.readings[0].ceiling >> bits else [lowest]
+    lowest = InputDigit(0, (1 << bits) - 1)
+    return [lowest, InputDigit(bits, 255 >> bits)] if each.readings[0].ceiling >> bits else [lowest]

@@ -5,6 +5,7 @@ import subprocess
 
 from spikedet.sim.ports import decode, from_bytes, to_bytes
 from spikedet.sim.rtl import verilator
+from spikedet.sim.rtl.install import installed
 from spikedet.sim.simulator import Simulator
 from spikedet.support.errors import SpikedetError
 
@@ -14,7 +15,7 @@ STRICT_C99 = "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Wdou
 
 def run_tool(command, folder):
     """Icarus and Verilator come from conda-forge, on first use."""
-    prefixes = verilator.installed("icarus", ICARUS, "Icarus Verilog"), verilator.toolchain().prefix
+    prefixes = installed("icarus", ICARUS, "Icarus Verilog"), verilator.toolchain().prefix
     path = os.pathsep.join([*(str(prefix / "bin") for prefix in prefixes), os.environ["PATH"]])
     # A `make` that runs these tests must not pass its own flags on.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")} | {"PATH": path}

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from spikedet.compiler.schedule import search
 from spikedet.sim.rtl import backend
 from spikedet.sim.rtl.backend import MismatchError, RtlSimulator
 from spikedet.sim.rtl.harness import Waveform, run_core
@@ -17,6 +18,7 @@ from spikedet.spec.network import Layer, Network, Port, Tensor, Term
 from spikedet.spec.registers import Status
 from spikedet.spec.target import Target
 from spikedet.support.errors import SpikedetError
+from tests.compiler.test_schedule import residual_chain
 from tests.hw.programs import TINY, program_for, random_program
 from tests.networks import random_inputs
 
@@ -27,6 +29,7 @@ TARGETS = {
         lanes=128, columns=16, neurons=1, dram_bytes_per_cycle=4, bus_bytes=4, burst_beats=1, sram_kib=16
     ),
     "default": Target(),
+    "pipelined": TINY.model_copy(update={"pipelined": 1}),
 }
 
 
@@ -44,6 +47,20 @@ def test_random_networks_are_equal_on_both_back_ends(name, seed):
         assert (rtl.cycles, rtl.ac_ops, rtl.dram_bytes) == tuple(
             map(sum, (counts.cycles, counts.ac_ops, counts.dram_bytes))
         )
+
+
+def test_coded_stores_take_the_same_time_on_a_pipelined_core(monkeypatch):
+    monkeypatch.setattr(search, "MAX_FUSED_STAGES", 1)
+    program = program_for(residual_chain(12, 16, depth=2, channels=8), TARGETS["pipelined"])
+    inputs = random_inputs(program.network, 0)
+    assert program.schedule.coded
+    assert RtlSimulator(program, quick=True).run(inputs).cycles == Simulator(program).run(inputs).counts.cycles.sum()
+
+
+def test_a_waveform_after_the_frames_end_is_refused(tmp_path, frame):
+    late = Waveform(tmp_path / "late.vcd", 10**6, 10**6 + 9)
+    with pytest.raises(SpikedetError, match="before the waveform would begin"):
+        RtlSimulator(two_layers(), quick=True, waveform=late).run(frame)
 
 
 def two_layers(faulty_weight=1):
