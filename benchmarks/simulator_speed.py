@@ -115,7 +115,7 @@ def measure(model, images, options, folder, threads, many):
 
     simulator, exact = Simulator(program, threads), session(integer, threads)
     result = simulator.run(feeds[0])
-    equal = all(map(np.array_equal, result.outputs.values(), exact.run(list(result.outputs), feeds[0])))
+    np.testing.assert_equal(list(result.outputs.values()), exact.run(list(result.outputs), feeds[0]))
     del exact
     macs = result.counts.dense_macs.sum()
     ac_ops = np.mean([simulator.run(feed).counts.ac_ops.sum() for feed in feeds])
@@ -128,7 +128,6 @@ def measure(model, images, options, folder, threads, many):
         "Dense MACs, millions": f"{macs / 1e6:,.0f}",
         "Accumulates per MAC": f"{ac_ops / macs:.2f}",
         "Instructions": f"{len(program.schedule.instructions):,}",
-        "Equal to the integer ONNX": "yes" if equal else "NO",
         "onnxruntime, a frame": f"{1e3 * peer_time:,.2f} ms",
         "Simulator, a frame": f"{1e3 * our_time:,.2f} ms",
         "Simulator ÷ onnxruntime": f"{our_time / peer_time:.2f}",

@@ -8,11 +8,14 @@ A variant is keys of the recipe, joined by commas. What the folder already holds
 
 import argparse
 import json
+import re
 import statistics
 import time
 from pathlib import Path
 
 import spikedet
+
+INT8_WINDOW = 7  # A ReLU twin then has int8 weights and activations throughout, as the int8 arrays need.
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("data")
@@ -32,9 +35,14 @@ def kept(file, make):
 
 
 def measure(variant, seed):
-    run = arguments.folder / f"{variant}-{seed}"
+    run = arguments.folder / re.sub(r"[/:\\]", "_", f"{variant}-{seed}")
     keys = dict(key.split("=") for key in [*arguments.set, *variant.split(",")])
     keys = {key: int(value) if value.isdecimal() else value for key, value in keys.items()}
+
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    asked = {"data": str(Path(arguments.data).resolve()), **keys}
+    if kept(run.with_name(f"{run.name}.json"), lambda file: file.write_text(json.dumps(asked))) != asked:
+        raise SystemExit(f"{run} was trained with other data or keys. Give another folder.")
 
     def train(file):
         started = time.process_time()
@@ -42,10 +50,11 @@ def measure(variant, seed):
         file.write_text(json.dumps(time.process_time() - started))
 
     seconds, model = kept(run / "cpu_seconds.json", train), run / "model.spk"
+    is_twin = keys.get("neuron") == "relu"
     if keys.get("attention") == "sdsa3":  # It does not compile.
         model = run / "model.onnx"
     elif not model.exists():
-        spikedet.compile(run / "model.onnx", model, calibrate=arguments.data)
+        spikedet.compile(run / "model.onnx", model, calibrate=arguments.data, window=INT8_WINDOW if is_twin else 8)
 
     def score(name, **options):
         return kept(run / f"{name}.json", lambda file: spikedet.eval(model, arguments.data, json=file, **options))
