@@ -43,7 +43,8 @@ class Point(Scored):
 
     def target_file(self) -> str:
         lines = [f"# Chosen by spikedet explore. Its figures hold for: spikedet compile --window {self.window}"]
-        return "\n".join([*lines, *(f"{key} = {getattr(self.target, key)}" for key in STATED_KEYS), ""])
+        for_fpga = "# For an FPGA, add: pipelined = 1"
+        return "\n".join([*lines, *(f"{key} = {getattr(self.target, key)}" for key in STATED_KEYS), for_fpga, ""])
 
     def to_json(self) -> dict[str, Any]:
         figures = {key: value for key, value in vars(self).items() if key not in ("target", "area", "scores")}

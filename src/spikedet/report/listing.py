@@ -79,11 +79,11 @@ def _instructions(program: Program, part: slice) -> Iterator[str]:
         op = Op(transfers["op"][row])
         at = {name: column[row] for name, column in (computes if op == Op.COMPUTE else transfers).items()}
         if op == Op.COMPUTE:
-            ports = 1 << at["port_bits"]
+            ports = f"on {1 << at['port_bits']} ports" if at["port_bits"] else "on 1 port"
             operands = (
                 f"{Combine(at['combine']).name.lower()} [{_span(y, at['rows'])}, {_span(x, at['row_length'])}, "
                 f"{_span(channel, at['width'])}] {at['taps_y']}×{at['taps_x']}×{at['run_bytes']} bytes "
-                f"{'lanewise' if at['lanewise'] else f'on {ports} ports'}{', shortcut' * at['has_shortcut']}, "
+                f"{'lanewise' if at['lanewise'] else ports}{', shortcut' * at['has_shortcut']}, "
                 f"weights {at['weights']} → " + (f"spikes {at['output']:#x}" if at["fire"] else "sums")
             )
         elif op in isa.TRANSFER_OPS:

@@ -15,7 +15,7 @@ OP_MEANINGS = {
     isa.Op.LOAD_WEIGHTS: "Copies from memory to the weight buffer",
     isa.Op.LOAD_SPIKES: "Copies a rectangle from memory to the spike buffer",
     isa.Op.STORE_SPIKES: "Copies a rectangle from the spike buffer to memory",
-    isa.Op.COMPUTE: "Makes one pass over a rectangle of positions, for up to `columns` output channels",
+    isa.Op.COMPUTE: "Makes one pass over a rectangle of positions, for up to `lanes` output channels",
 }
 COMBINE_MEANINGS = {
     isa.Combine.START: "`bias + (s << left shift)`, and the shortcut's value `<<` its shift if there is one",
@@ -76,7 +76,7 @@ def registers_page() -> str:
         "Register map",
         f"The core's AXI4-Lite port `s_axi` has {registers.ADDRESS_BITS} address bits and words of 32 bits. A counter"
         f" has {registers.COUNTER_BITS} bits in two words, the lower one first; read it after the core has stopped."
-        " [Integration](integration.md#the-c-runtime) shows how to run a frame.",
+        " [Integration](integration.md#running-a-frame) shows how to run a frame.",
         markdown_table(("Offset", "Name", "Bits", "Access", "Meaning"), rows),
         "## Status codes",
         markdown_table(("Code", "Name", "Meaning"), statuses),

@@ -138,6 +138,7 @@ class Figures:
         counts = self.cost.counts
         # Half the bits of a membrane value, such as the head's outputs, are set; but it is not a spike train.
         trains = counts.steps <= MAX_WINDOW * counts.neurons
+        trains |= not counts.steps @ trains  # A network may have nothing else.
         rate = int(counts.spikes @ trains) / max(int(counts.steps @ trains), 1)
         return self._named(self.counted.sum(axis=0).tolist(), self.modelled.sum(axis=0).tolist(), rate)
 

@@ -200,5 +200,5 @@ def load_target(target: Target | Path | str) -> Target:
         raise SpikedetError(f"There is no target {target}. Give a TOML file or one of: {', '.join(NAMED_TARGETS)}.")
     keys = read_settings(Path(target), "a target file", "`lanes = 64`")
     if switches := [key for key, value in keys.items() if isinstance(value, bool)]:
-        raise SpikedetError(f"{target}: {switches[0]} is true or false, but every key takes a number.")
+        raise SpikedetError(f"{target}: {switches[0]} takes a number. Write 1 for true and 0 for false.")
     return validated(Target, keys, target)

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from spikedet.spec import isa
+from spikedet.spec.image import is_raw_image
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.events.recording import CHUNK, CUT_OFF, Events, Recording
 
 SIZES = {"N-MNIST": (34, 34), "N-Caltech101": (240, 180)}
@@ -13,6 +16,9 @@ OVERFLOW_ROW, OVERFLOW_US = 240, 8192  # a record in this row is no event, but m
 
 
 def open_bin(path: Path) -> Recording:
+    with path.open("rb") as file:  # Any bytes would pass for events, and a program's raw memory has the same suffix.
+        if is_raw_image(file.read(2 * isa.INSTRUCTION_BYTES)):
+            raise SpikedetError(f"{path} is a program's raw memory, and no recording. Give the program's .spk file.")
     count, spare = divmod(path.stat().st_size, RECORD.itemsize)
 
     def read(since_us: int | None) -> Iterator[Events]:
