@@ -69,7 +69,10 @@ def infer(node: onnx.NodeProto, arguments: Sequence[Any], opset: int) -> list[tu
     tensors = [found.get(name, onnx.TypeProto()).tensor_type for name in bare.output]
     if not all(each.HasField("shape") and all(d.HasField("dim_value") for d in each.shape.dim) for each in tensors):
         raise UntraceableError(f"the shape after {node.op_type} {node.name!r} depends on the frame")
-    return [(tuple(side.dim_value for side in each.shape.dim), each.elem_type) for each in tensors]
+    results = [(tuple(side.dim_value for side in each.shape.dim), each.elem_type) for each in tensors]
+    if node.op_type == "Reshape" and math.prod(results[0][0]) != math.prod(arguments[0].shape):  # ONNX lets this pass.
+        raise UntraceableError("its batch is built into its shapes")
+    return results
 
 
 class Tape:

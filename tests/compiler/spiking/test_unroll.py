@@ -82,6 +82,15 @@ def test_a_batch_is_not_taken_for_time(tmp_path):
     assert (unrolled.steps, unrolled.input_shape) == (1, (1, 2, 4, 4))
 
 
+def test_a_batch_that_is_built_into_a_reshape_is_refused(tmp_path):
+    text = """(float[1,3,2,4,4] x) => (float[3,4,4,4] y) CONSTANTS {
+        batch = Reshape(x, images)  sums = Conv(batch, w1)  fires = Greater(sums, one)  spikes = Cast<to=1>(fires)
+        y = Conv(spikes, w2)
+    }"""
+    with pytest.raises(SpikedetError, match="batch of 1"):
+        unroll(model_of(text, tmp_path))
+
+
 def test_a_loop_whose_length_depends_on_the_frame_is_refused(tmp_path):
     text = BODIES["a loop that stacks its outputs"].replace("Loop(three", "Loop(count")
     model_of(text.replace("rest =", "most = ReduceMax<keepdims=0>(x)  count = Cast<to=7>(most)  rest ="), tmp_path)
