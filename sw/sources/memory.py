@@ -1,12 +1,15 @@
 """Data in memory: NumPy arrays, PyTorch tensors and PIL images."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from spikedet.spec.host import Preprocessing
 from spikedet.support.errors import SpikedetError
+from spikedet.sw.data import Sample
 from spikedet.sw.sources.frames import FrameSource
 from spikedet.sw.sources.images import ImageSource
 from spikedet.sw.sources.source import Source
@@ -44,6 +47,40 @@ def memory_sources(name: str, data: Any, preprocessing: Preprocessing) -> Iterat
             yield ImageSource(f"{name}[{number}]", preprocessing, _channels_last(name, image))
     else:
         yield ImageSource(name, preprocessing, _channels_last(name, array))
+
+
+def labelled_batches(data: Any) -> list[tuple[Any, Any]]:
+    """Read a DataLoader, or take one pair of inputs and their labels."""
+    batches = [] if in_memory(data) or not isinstance(data, Iterable) else list(data)
+    batches = [batches] if batches and in_memory(batches[0]) else batches
+    if not batches or not all(
+        isinstance(each, tuple | list) and len(each) == 2 and in_memory(each[0]) for each in batches
+    ):
+        raise SpikedetError(
+            "Give a dataset's folder or file. A classifier also takes a DataLoader, or the pair (inputs, labels)."
+        )
+    return [(inputs, labels) for inputs, labels in batches]
+
+
+def labelled_sources(data: Any, preprocessing: Preprocessing, classes: int) -> Iterator[Source]:
+    """Give a source for each input of each batch, with its class. They are numbered across the batches."""
+    number = 0
+    for inputs, labels in labelled_batches(data):
+        categories = np.asarray(labels.cpu() if hasattr(labels, "cpu") else labels)
+        if categories.dtype.kind not in "iu" or categories.shape != np.shape(inputs)[:1]:
+            raise SpikedetError(
+                f"A batch of the shape {tuple(np.shape(inputs))} has {categories.dtype} labels of the shape "
+                f"{categories.shape}. Give one class number for each input, with the batch's axis first."
+            )
+        for row, category in enumerate(categories.tolist()):
+            name = f"input {number}"
+            if not 0 <= category < classes:
+                raise SpikedetError(f"{name} has the label {category}, and the model's classes are 0 to {classes - 1}.")
+            sample = replace(Sample.from_labels(Path(name), 0, 0, ()), category=category)
+            is_image = "uint8" in str(inputs.dtype)
+            (source,) = memory_sources(name, inputs[row] if is_image else inputs[row : row + 1], preprocessing)
+            yield replace(source, samples=[sample])
+            number += 1
 
 
 def _pil_pixels(name: str, image: Any) -> np.ndarray:

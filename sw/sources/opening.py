@@ -20,7 +20,7 @@ from spikedet.sw.events.labels import EventSample
 from spikedet.sw.options import HostOptions
 from spikedet.sw.sources.frames import FrameSource
 from spikedet.sw.sources.images import VIDEO_SUFFIXES, ImageSource, VideoSource
-from spikedet.sw.sources.memory import in_memory, memory_sources
+from spikedet.sw.sources.memory import in_memory, labelled_sources, memory_sources
 from spikedet.sw.sources.recordings import InstantsSource, RecordingSource, WholeRecordingSource
 from spikedet.sw.sources.source import Inputs, Source
 
@@ -77,6 +77,16 @@ def sample_inputs(dataset: Dataset, samples: Sequence[Sample], host: Host, optio
     return Inputs(list(_sample_sources(samples, host, options)), list(dataset.files()), dict(dataset.skipped))
 
 
+def open_labelled(data: Data, host: Host, options: HostOptions) -> tuple[Dataset, Inputs]:
+    """Take a classifier's batches in memory as a validation split."""
+    if options.protocol or options.noise:
+        raise SpikedetError("A protocol and noise are for files of event recordings. Leave them out.")
+    sources = list(labelled_sources(data, host.preprocessing or Preprocessing(), len(host.names)))
+    if host.events and any(source.still for source in sources):
+        raise SpikedetError("The data holds images, and this model takes event recordings. Give frames as floats.")
+    return Dataset(host.names, val=[source.samples[0] for source in sources], task="classify"), Inputs(sources)
+
+
 def sample_conditions(samples: Sequence[Sample], options: HostOptions) -> dict[str, Any]:
     """Say what a score on recordings holds for: whether the events are simulated, and what noise was added."""
     simulated = [sample.simulated for sample in samples if isinstance(sample, EventSample)]
@@ -109,7 +119,8 @@ def _open(entry: Data, name: str, host: Host, options: HostOptions, split: Split
             raise SpikedetError(f"{name} is an image, and this model takes event recordings. {_remedy(host)}")
         return Inputs(sources)
     if not isinstance(entry, str | os.PathLike):
-        raise SpikedetError(f"{name} is of the type {type(entry).__name__}. {_remedy(host)}")
+        remedy = "Wrap it in a DataLoader." if hasattr(entry, "__getitem__") else _remedy(host)
+        raise SpikedetError(f"{name} is of the type {type(entry).__name__}. {remedy}")
     path = Path(entry)
     if not path.exists():
         raise SpikedetError(f"There is no {path}. {_remedy(host)}")

@@ -83,6 +83,47 @@ def test_a_video_gives_a_frame_for_each_picture(command, program, folder):
     assert "cut off" in command("run", program, "in.avi", status=2)
 
 
+def test_what_compile_returns_is_a_model(model, program, folder):
+    compiled = spikedet.compile(model, target={"lanes": 32})
+    assert spikedet.run(compiled, "val").summary.target.lanes == 32
+    assert spikedet.eval(compiled, "val").map50 == 1
+    rows = spikedet.compare({"small": compiled, "usual": program}, "val").records()
+    assert [(row["model"], row["target.lanes"]) for row in rows] == [("small", 32), ("usual", 128)]
+
+
+def test_the_shipped_model_goes_by_its_name(folder):
+    assert spikedet.eval("ships", "val").records()[0]["name"] == "ship"
+
+
+def test_outputs_that_are_not_decoded_do_not_pass_for_no_detections(bare_model, folder, caplog):
+    result = spikedet.run(bare_model, "val/a.png", preprocessing={"resize": "native"})
+    assert "not decoded" in repr(result) and "--decoder" in caplog.text
+    assert result.outputs()["logits"][0, 0, 1, 1:3].tolist() == [-5, 7 - 5]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda model: spikedet.run(Image.new("L", (8, 8)), model), "of the type Image"),
+        (lambda model: spikedet.compile(torch.nn.ReLU), "the class ReLU"),
+        (lambda model: spikedet.energy({}, "val"), "of the type dict"),
+        (lambda model: spikedet.compile(model, size=64), "a height and a width"),
+        (lambda model: spikedet.compile(model, target={"lane": 32}), "lanes"),
+        (lambda model: spikedet.compile(model, json=True), "the name of a file"),
+        (lambda model: spikedet.eval(model, (np.zeros((1, 1, 32, 48)), [0])), "Only a classifier"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_explained(model, call, cause):
+    with pytest.raises(spikedet.SpikedetError, match=cause):
+        call(model)
+
+
+@pytest.mark.parametrize(("key", "hint"), [("conf", "confidence"), ("resize", "preprocessing"), ("target", "compile")])
+def test_an_unknown_option_brings_a_hint(program, key, hint):
+    with pytest.raises(TypeError, match=hint):
+        spikedet.run(program, "val", **{key: 1})
+
+
 def test_options_show_in_the_signature_and_others_are_refused(program):
     assert inspect.signature(spikedet.eval).parameters["noise_level"].default == 1
     with pytest.raises(TypeError, match="noise"):

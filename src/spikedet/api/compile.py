@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,14 +12,14 @@ from spikedet.compiler.report import Report
 from spikedet.report.files import write_json
 from spikedet.report.inspection import Inspection
 from spikedet.runtime.compilation import Compilation
-from spikedet.runtime.model_files import files_behind
+from spikedet.runtime.model_files import as_model, files_behind, target_of
 from spikedet.runtime.models import ModelSpec
 from spikedet.runtime.options import Options, takes
 from spikedet.spec.host import METADATA_KEY
 from spikedet.spec.image import is_raw_image, raw_image
 from spikedet.spec.program import Program
 from spikedet.spec.program_file import save_program
-from spikedet.spec.target import Target, load_target
+from spikedet.spec.target import Target
 from spikedet.support import guard
 from spikedet.support.files import File, write_file
 from spikedet.support.progress import Progress, no_progress
@@ -47,7 +48,7 @@ def compile(
     model: File | Module,
     output: File | None = None,
     *,
-    target: Target | File = "default",
+    target: Target | File | Mapping[str, Any] = "default",
     calibrate: Data = None,
     integer_onnx: File | None = None,
     image: File | None = None,
@@ -62,18 +63,18 @@ def compile(
 
     `calibrate` is a dataset, whose training split is used, or what `run` takes.
     `preprocessing` and `names` state what the model's own metadata does not.
-    `size` fixes a symbolic height and width, and a module needs it. `window` is the time steps of a converted ReLU,
-    and under 8 it clips a spiking network's longer spike trains.
+    `size` fixes a symbolic height and width, and a module needs it unless `calibrate` holds frames.
+    `window` is the time steps of a converted ReLU, and under 8 it clips a spiking network's longer spike trains.
     `dt` is the length of a NIR graph's time step in seconds, by default 1e-4.
     A program that is far from its model is refused, unless `accept_loss` is set.
     `image` is the program as raw memory, for a processor beside the core, with a C header of the same name.
     """
-    stated = Options(**options)
+    stated, model = Options(**options), as_model(model)
     header = Path(image).parent / f"{Path(image).stem}.h" if image else None
     written = [(output, guard.PROGRAM), (integer_onnx, guard.INTEGER_MODEL), (image, RAW_IMAGE)]
     written += [(header, guard.C_HEADER), (json, guard.RESULTS)]
     with guard.guarded(written, files_behind([model, target, calibrate, *stated.files])) as outputs:
-        compilation = Compilation(model, load_target(target), stated, calibrate, window, dt, accept_loss)
+        compilation = Compilation(model, target_of(target), stated, calibrate, window, dt, accept_loss)
         program, lowered = compilation.run(outputs, progress)
         compiled = Compiled(program, lowered.report)
         if integer_onnx:

@@ -10,12 +10,13 @@ from spikedet.compiler.spiking.unroll import UnrollError
 from spikedet.report.files import as_skipped, write_csv, write_json
 from spikedet.report.paper_table import to_latex
 from spikedet.runtime.loop import frames_of
-from spikedet.runtime.model_files import PROGRAM, as_onnx, files_behind, model_kind
+from spikedet.runtime.model_files import PROGRAM, as_model, as_onnx, files_behind, model_kind
 from spikedet.runtime.models import note_default_preprocessing, open_float_model
 from spikedet.runtime.options import Options, takes
 from spikedet.sim.energy import load_prices
 from spikedet.sim.estimate import Estimate, describe_stem, price_layers
 from spikedet.spec.host import Preprocessing
+from spikedet.spec.program import Program
 from spikedet.spec.work import Coding
 from spikedet.support import guard
 from spikedet.support.errors import SpikedetError
@@ -49,13 +50,14 @@ def energy(
     `size` unless `data` holds frames. `stem` is `spikes` or `macs`: how the input is charged. By default, pixels are
     spikes in binary code and MACs in unary.
     """
-    stated, name = Options(**options), model if isinstance(model, File) else "the module"
+    stated, model = Options(**options), as_model(model)
+    name = model if isinstance(model, File) else "The model"
     if coding not in ("binary", "unary") or stem not in (None, "spikes", "macs"):
         raise SpikedetError("The coding is binary or unary, and the stem is charged as spikes or macs.")
     written = [(json, guard.RESULTS), (csv, guard.TABLE), (latex, guard.LATEX)]
     with guard.guarded(written, files_behind([model, data, *stated.files])) as outputs:
-        if isinstance(model, File) and model_kind(model) == PROGRAM:
-            raise SpikedetError(f"{model} is a program. `spikedet run` and `spikedet eval` give all of its energies.")
+        if isinstance(model, Program) or (isinstance(model, File) and model_kind(model) == PROGRAM):
+            raise SpikedetError(f"{name} is a program. `spikedet run` and `spikedet eval` give all of its energies.")
         prices = load_prices(stated.energy_table)
         data, frame_shape = with_frame_shape(data)
         with as_onnx(model, stated.size, stated.network, frame_shape) as file:
@@ -63,7 +65,7 @@ def energy(
         try:
             probe = Probe(source, stated.size, coding, stem == "spikes" if stem else coding == "binary")
         except UnrollError as error:
-            raise SpikedetError(f"Cannot count the work of {name}: {error}") from error
+            raise SpikedetError(f"{name} cannot be counted: {error}") from error
         session = open_float_model(name, stated.size, probe.model)
         host = with_overrides(session.host, stated)
         inputs = open_inputs(data, host, stated, "val")

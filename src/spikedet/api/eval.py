@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spikedet.report import headline
 from spikedet.report.accuracy import Accuracy
@@ -14,7 +14,7 @@ from spikedet.report.html import render
 from spikedet.report.page import picture_urls
 from spikedet.report.results import Summary
 from spikedet.runtime.evaluation import Evaluator
-from spikedet.runtime.model_files import files_behind
+from spikedet.runtime.model_files import as_model, files_behind, module_as_file
 from spikedet.runtime.models import ModelSpec, not_a_program
 from spikedet.runtime.options import Options, takes
 from spikedet.runtime.reports import Reports
@@ -26,7 +26,12 @@ from spikedet.support.files import File, write_file
 from spikedet.support.progress import Progress, no_progress
 from spikedet.support.workers import Workers
 from spikedet.sw.options import HostOptions
+from spikedet.sw.sources.memory import with_frame_shape
+from spikedet.sw.sources.opening import Data
 from spikedet.sw.tasks.scores import Scored, Scores
+
+if TYPE_CHECKING:
+    from torch.nn import Module
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,8 +63,8 @@ class Evaluation(Scored, Displayed):
 
 @takes(HostOptions, "backend", "energy_table", "size", "network")
 def eval(
-    model: File | Program,
-    data: File,
+    model: File | Program | Module,
+    data: Data,
     *,
     json: File | None = None,
     report: File | None = None,
@@ -70,8 +75,9 @@ def eval(
     progress: Progress = no_progress,
     **options: Any,
 ) -> Evaluation:
-    """Score a checkpoint, an ONNX model or a program on a dataset's validation split. A program is costed too.
+    """Score a model on a dataset's validation split. A program is costed too, and any other model runs in floats.
 
+    For a classifier, `data` may also be a DataLoader, or the pair `(inputs, labels)`.
     `size` is for a checkpoint or a model of symbolic size, and `network` is the module of your own checkpoint.
     `slicing`, `step_ms`, `protocol`, `noise` and `noise_level` are for recordings.
     `coco_results` is a file to write a detector's boxes to, in the form that COCO's own evaluator reads.
@@ -81,11 +87,16 @@ def eval(
     if stated.backend == "board":
         raise SpikedetError("A board takes only `spikedet run`. Score with --backend sim; its outputs are equal.")
     written = [(json, guard.RESULTS), (report, guard.PAGE), (csv, guard.TABLE), (coco_results, guard.COCO_RESULTS)]
-    with guard.guarded(written, files_behind([model, data, *stated.files])) as outputs:
-        spec = ModelSpec.of(model, stated)
+    model, (data, frame_shape) = as_model(model), with_frame_shape(data)
+    name = Path(model).name if isinstance(model, File) else type(model).__name__
+    with (
+        guard.guarded(written, files_behind([model, data, *stated.files])) as outputs,
+        module_as_file(model, stated.size, frame_shape) as runnable,
+    ):
+        spec = ModelSpec.of(runnable, stated)
         opened = spec.open()
         if not opened.program and csv:
-            raise not_a_program(model)
+            raise not_a_program(runnable)
         evaluator = Evaluator.open(opened, data, stated)
         outputs.spare(evaluator.inputs.files)
         task, inputs = evaluator.task, evaluator.inputs
@@ -110,8 +121,5 @@ def eval(
         if reports:
             reports.write(accuracy)
         elif report:
-            write_file(
-                report,
-                render("accuracy_page.html", title=f"The accuracy of {Path(str(model)).name}", accuracy=accuracy),
-            )
+            write_file(report, render("accuracy_page.html", title=f"The accuracy of {name}", accuracy=accuracy))
     return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from spikedet.report.npz import npz_stream
 from spikedet.report.results import Frame
 from spikedet.runtime.compilation import as_program
 from spikedet.runtime.loop import OnStep, run_items
-from spikedet.runtime.model_files import files_behind, open_program
+from spikedet.runtime.model_files import files_behind, is_module, open_program
 from spikedet.runtime.models import ModelSpec
 from spikedet.runtime.options import Options, takes
 from spikedet.runtime.pictures import drawing, picture_files
@@ -23,6 +24,7 @@ from spikedet.support.errors import SpikedetError
 from spikedet.support.files import File
 from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.options import SourceOptions, TaskOptions
+from spikedet.sw.sources.memory import with_frame_shape
 from spikedet.sw.sources.opening import Data, open_inputs
 from spikedet.sw.tasks.choosing import task_type
 from spikedet.sw.tasks.task import SHOWN_CONFIDENCE
@@ -60,7 +62,11 @@ def run(
     stated = Options(**options)
     if not 0 <= confidence <= 1:
         raise SpikedetError(f"The confidence is from 0 to 1, not {confidence}.")
-    model = ModelSpec.of(open_program(as_program(program, stated, progress)), stated).open(progress)
+    typical = None
+    if is_module(program):  # It says nothing of its input, so it is calibrated on what it is given.
+        inputs = typical = with_frame_shape(inputs)[0]
+    compiled = as_program(program, stated, progress, typical)
+    model = ModelSpec.of(open_program(compiled), stated).open(progress)
     host = model.settled_host(stated)
     task, opened = task_type(host)(host, stated, confidence), open_inputs(inputs, host, stated)
     if masks and not task.has_class_maps:
@@ -101,4 +107,6 @@ def run(
             draw(done)
         result.skipped.update(as_skipped(opened.skipped))
         reports.write()
+    if result.summary.advice and not outputs:
+        logging.getLogger(__name__).warning("%s Or save them with --outputs.", result.summary.advice)
     return result

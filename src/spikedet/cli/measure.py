@@ -61,7 +61,7 @@ def run(
     """Run a program, and report its results, cycles, operations and energy.
 
     Args:
-        program: A .spk file from `compile`. A .onnx model or a checkpoint is compiled for the default target.
+        program: A .spk file from `compile`. A .onnx model, a checkpoint or `ships` is compiled for the default target.
         inputs: Images, videos, event recordings, folders, datasets, or .npy files of float32 frames, N x C x H x W.
         backend: The fast simulator, the Verilog in Verilator, or an FPGA board.
         port: The board's serial port, such as /dev/ttyUSB0 or COM3; or sim:ulx3s-85f for that board in Verilator.

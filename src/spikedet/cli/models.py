@@ -41,7 +41,7 @@ def compile(
     """Turn an ONNX model into a program for the accelerator.
 
     Args:
-        model: A .onnx or .nir file, or a checkpoint: a spiking or quantised network, or a ReLU one with --calibrate.
+        model: A .onnx or .nir file, a checkpoint, or `ships` for the shipped model. A ReLU network needs --calibrate.
         output: The program.
         calibrate: A folder of typical images or recordings, a dataset, or a .npy of frames.
         window: Time steps for each converted activation, from 2 to 8. Under 8, it clips longer spike trains too.

@@ -1,5 +1,6 @@
 """The verb `train`, and what it prints."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -74,9 +75,13 @@ def train(
         cycle_budget=cycle_budget, energy_budget=energy_budget, target=target, weight_bits=weight_bits
     )
     for key, _, value in (change.partition("=") for change in changes or ()):
-        if key not in Recipe.model_fields or not value or key in keys:
-            raise SpikedetError(f"--set takes KEY=VALUE, each key once. The keys are {', '.join(Recipe.model_fields)}.")
+        if key not in Recipe.model_fields:
+            raise SpikedetError(f"--set has no key {key!r}. The keys are {', '.join(sorted(Recipe.model_fields))}.")
+        if not value or key in keys:
+            raise SpikedetError(f"Give {key} once and with its value, as in --set {key}=VALUE.")
         keys[key] = int(value) if value.isdecimal() else value
+    for part in ("fabric", "pytorch"):  # Lightning would announce the precision, which is among our own lines.
+        logging.getLogger(f"lightning.{part}.utilities.rank_zero").setLevel(logging.WARNING)
     with working() as progress:
         trained = spikedet.train(
             data,

@@ -78,7 +78,7 @@ class Comparison(Displayed):
         return {"version": 1, "images": self.images, "models": [entry.to_json() for entry in self.models]}
 
     def _line(self) -> str:
-        return f"{len(self.models)} models on {self.images:,} validation inputs"
+        return f"{len(self.models)} model{'s' * (len(self.models) != 1)} on {self.images:,} validation inputs"
 
     def _tables(self) -> Tables:
         return {"models": lambda: (entry.to_json() for entry in self.models)}

@@ -67,7 +67,7 @@ class Frame:
         return {**head, **figures.whole(), **self.measured, "layers": figures.layers()}
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Summary:
     """Running totals, whose size does not depend on the number of frames."""
 
@@ -87,6 +87,14 @@ class Summary:
     cost: Cost = field(init=False)
     port: str | None = None  # of the board, if that is the back end
     measured: Counter[str] = field(default_factory=Counter)
+
+    def __repr__(self) -> str:
+        return f"<Summary of {self.count:,} frame{'s' * (self.count != 1)}: see .mean and .mean_layers>"
+
+    @property
+    def outcome(self) -> str:
+        things = self.findings.removesuffix("s") if self.found == 1 else self.findings
+        return "outputs not decoded" if self.advice else f"{self.found:,} {things}"
 
     def add(self, frame: Frame) -> None:
         self.measured.update(frame.measured)

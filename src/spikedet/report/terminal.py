@@ -33,9 +33,10 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], lef
 def render(summary: Summary, *, layers: bool = True, frames: bool = True) -> Group:
     parts: list[RenderableType] = [Text(headline.verdict(summary), "bold")]
     parts += [_layers(summary)] if layers else []
-    if frames:
-        parts += _findings(summary.first_frames[0]) if summary.count == 1 else _frames(summary)
-        parts += [Text(f" {summary.advice} Or save them with --outputs.")] if summary.advice else []
+    if frames and summary.count > 1:
+        parts += _frames(summary)
+    elif frames and not summary.advice:
+        parts += _findings(summary.first_frames[0])
     return Group(*parts, *_totals(summary))
 
 
@@ -85,7 +86,7 @@ def _frames(summary: Summary) -> Iterator[RenderableType]:
         ]
 
     headers = ["Input", "Found", "Cycles", "Accum.", "Paper mJ", "Total mJ"]
-    yield table(f"Frames: {summary.found:,} {summary.findings}", headers, map(row, summary.first_frames))
+    yield table(f"Frames: {summary.outcome}", headers, map(row, summary.first_frames))
     yield from _more(summary.count - len(summary.first_frames))
 
 

@@ -1,12 +1,15 @@
 """Scoring and costing several models on one validation split."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from spikedet.report.comparison import Comparison, Entry
 from spikedet.runtime.compilation import Compilation
 from spikedet.runtime.evaluation import Evaluator
-from spikedet.runtime.model_files import CHECKPOINT, ONNX, has_suffix, open_program
+from spikedet.runtime.model_files import CHECKPOINT, ONNX, has_suffix, module_as_file, open_program
 from spikedet.runtime.models import ModelSpec
 from spikedet.runtime.options import Options
 from spikedet.runtime.reports import Reports
@@ -19,20 +22,29 @@ from spikedet.support.progress import Progress
 from spikedet.support.text import valid_text
 from spikedet.support.workers import Workers
 from spikedet.sw.data.images import note_left_out
+from spikedet.sw.sources.memory import with_frame_shape
+from spikedet.sw.sources.opening import Data
+
+if TYPE_CHECKING:
+    from torch.nn import Module
 
 
 @dataclass(frozen=True)
 class Contest:
-    data: File
+    data: Data
     target: Target
     options: Options
     guard: Guard
     workers: Workers
     progress: Progress
 
-    def run(self, models: Sequence[File | Program]) -> Comparison:
-        names = [valid_text(each) if isinstance(each, File) else f"program {n}" for n, each in enumerate(models, 1)]
-        entries, evaluators = zip(*map(self._entry, names, models), strict=True)
+    def run(self, models: Sequence[tuple[str, File | Program | Module]]) -> Comparison:
+        """Each model comes with its name."""
+        scored, (_, frame_shape) = [], with_frame_shape(self.data)
+        for name, model in models:
+            with module_as_file(model, self.options.size, frame_shape) as runnable:
+                scored.append(self._entry(valid_text(name), runnable))
+        entries, evaluators = zip(*scored, strict=True)
         for other in entries[1:]:
             if other.scores.headline != entries[0].scores.headline:
                 raise SpikedetError(
@@ -62,7 +74,7 @@ class Contest:
         self.guard.spare(evaluator.inputs.files)
         if not isinstance(program, Program):
             scores = evaluator.judge(evaluator.gather(spec, opened, self.workers, progress))
-            return Entry(name, scores, refusal=valid_text(program)), evaluator
+            return Entry(name, scores, refusal=valid_text(program).replace(str(model), name)), evaluator
         reports = Reports(opened, evaluator.task, evaluator.inputs, self.options)
         scores = evaluator.judge(evaluator.gather(spec, opened, self.workers, progress, reports))
         # The steps and phases of a layer repeat its weights.

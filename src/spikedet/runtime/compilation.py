@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spikedet.runtime.loop import frames_of
-from spikedet.runtime.model_files import CHECKPOINT, NIR, ONNX, as_onnx, has_suffix
+from spikedet.runtime.model_files import CHECKPOINT, NIR, ONNX, as_model, as_onnx, has_suffix
 from spikedet.runtime.models import note_default_preprocessing
 from spikedet.runtime.options import Options
 from spikedet.spec.host import Host, Preprocessing
@@ -54,6 +54,8 @@ class Compilation:
     accept_loss: bool = False
 
     def run(self, guard: Guard | None = None, progress: Progress = no_progress) -> tuple[Program, Lowered]:
+        if isinstance(self.model, Program):
+            raise SpikedetError(f"The model is {NOT_ONNX['.spk']}.")
         if isinstance(self.model, File) and (kind := NOT_ONNX.get(Path(self.model).suffix.lower())):
             raise SpikedetError(f"{self.model} is {kind}.")
         if has_suffix(self.model, NIR):
@@ -119,13 +121,16 @@ class Compilation:
         return host, partial(_calibration_frames, inputs)
 
 
-def as_program(model: File | Program | Module, options: Options, progress: Progress) -> File | Program:
-    """Leave a program as it is, and compile any other model for the default target."""
+def as_program(
+    model: File | Program | Module, options: Options, progress: Progress, typical: Data = None
+) -> File | Program:
+    """Leave a program as it is, and compile any other model for the default target, on `typical` inputs if any."""
+    model = as_model(model)
     if isinstance(model, Program) or (isinstance(model, File) and not has_suffix(model, ONNX, CHECKPOINT, NIR)):
         return model
     progress("Compiling for the default target", 0, None)
     try:
-        return Compilation(model, Target(), options).run(progress=progress)[0]
+        return Compilation(model, Target(), options, typical).run(progress=progress)[0]
     except SpikedetError as error:
         if not re.search(r"--(calibrate|size|dt|window)\b", str(error)):
             raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,7 +22,6 @@ from spikedet.sim.backend import FloatBackend
 from spikedet.spec.counts import Counts
 from spikedet.spec.host import Host
 from spikedet.support.errors import SpikedetError
-from spikedet.support.files import File
 from spikedet.support.progress import Progress, no_progress
 from spikedet.support.result_cache import Record, ResultCache, fingerprint
 from spikedet.support.workers import Workers
@@ -29,7 +29,7 @@ from spikedet.sw.data import Dataset, Sample
 from spikedet.sw.data.classes import numbers_as_names
 from spikedet.sw.data.images import Pixels
 from spikedet.sw.overrides import with_overrides
-from spikedet.sw.sources.opening import open_dataset, sample_conditions, sample_inputs
+from spikedet.sw.sources.opening import Data, open_dataset, open_labelled, sample_conditions, sample_inputs
 from spikedet.sw.sources.source import EventSpan, Inputs, NothingReadable, Shape
 from spikedet.sw.tasks.choosing import stated_task, task_type
 from spikedet.sw.tasks.scores import Scores
@@ -47,9 +47,20 @@ class Evaluator:
     dataset: Dataset
 
     @classmethod
-    def open(cls, model: Model, data: File, options: Options) -> Self:
+    def open(cls, model: Model, data: Data, options: Options) -> Self:
         task = stated_task(with_overrides(model.host, options), options)
-        return cls.of(model, open_dataset(data, model.host, "val", options, task), options)
+        if isinstance(data, str | os.PathLike):
+            return cls.of(model, open_dataset(os.fspath(data), model.host, "val", options, task), options)
+        if task not in (None, "classify"):
+            raise SpikedetError("Only a classifier is scored on data in memory. Give a dataset's folder or file.")
+        host = model.settled_host(options, "classify")
+        dataset, inputs = open_labelled(data, host, options)
+        if inputs.count(model.shape) != len(dataset.val):
+            raise SpikedetError(
+                "Each label has several frames here. Give one frame for each, or a folder of recordings."
+            )
+        model.check_takes(inputs, host)
+        return cls(task_type(host)(host, options, scoring=True), inputs, dataset)
 
     @classmethod
     def of(cls, model: Model, dataset: Dataset, options: Options) -> Self:
@@ -78,8 +89,8 @@ class Evaluator:
         ]
 
     def identity(self, spec: ModelSpec) -> str | None:
-        """Give a digest of all that the results depend on, or None if that includes code, which may change unseen."""
-        if spec.options.decoder or spec.options.network is not None:
+        """Give a digest of all that the results depend on, or None if that includes code or data in memory."""
+        if spec.options.decoder or spec.options.network is not None or not self.inputs.files:
             return None
         names = [source.name for source in self.inputs.sources]
         return fingerprint(spec.fingerprint(), spec.options, self.task.host, names, self.samples)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from spikedet.spec.target import Target, load_target
 from spikedet.support.errors import SpikedetError
 from spikedet.support.extras import need_pytorch
 from spikedet.support.files import File
+from spikedet.support.validation import validated
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -23,6 +27,41 @@ if TYPE_CHECKING:
 
 PROGRAM, ONNX, CHECKPOINT = ".spk", ".onnx", ".safetensors"
 NIR = ".nir"
+SHIPPED = "ships"
+INPUT_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".npy", ".yaml", ".json")
+
+
+def as_model(given: Any) -> Any:
+    """Give the file, program or module that a user means by a model, or say what is wrong with it."""
+    from spikedet.report.inspection import Inspection
+    from spikedet.spec.program import Program
+
+    if isinstance(given, str | os.PathLike):
+        return _model_file(given if isinstance(given, str) else Path(given))
+    if isinstance(given, Inspection):  # This is what `compile` returns.
+        return given.program
+    if isinstance(given, Program) or is_module(given):
+        return given
+    if has_suffix(trained := getattr(given, "onnx", None), ONNX):  # This is what `train` returns.
+        return trained
+    kind = f"the class {given.__name__}" if isinstance(given, type) else f"of the type {type(given).__name__}"
+    raise SpikedetError(f"The model is {kind}. Give a file, a program or a PyTorch module, and then the data.")
+
+
+def is_module(model: object) -> bool:
+    """Nothing is a module until PyTorch has been loaded, which takes seconds."""
+    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+
+
+def _model_file(name: File) -> File:
+    path = Path(name)
+    if str(name) == SHIPPED and not path.is_file():
+        return Path(str(resources.files("spikedet.sw") / "pretrained" / "ssdd.onnx"))
+    if path.is_dir() and (path / "model.onnx").is_file():
+        raise SpikedetError(f"{path} is a folder. Give a model in it, such as {path / 'model.onnx'}.")
+    if path.is_dir() or has_suffix(path, *INPUT_SUFFIXES):
+        raise SpikedetError(f"{path} is not a model. Give the model's file first, and then the data.")
+    return name
 
 
 def model_kind(model: File) -> str:
@@ -55,7 +94,7 @@ def open_program(program: File | Program) -> Program:
 
     if isinstance(program, File):
         _name_tflite(Path(program))
-    if has_suffix(program, ONNX, NIR):
+    if has_suffix(program, ONNX, NIR, CHECKPOINT):
         raise SpikedetError(f"{program} is a model, not a program. First: spikedet compile {program} -o model.spk")
     return load_program(Path(program)) if isinstance(program, File) else program
 
@@ -66,11 +105,13 @@ def describe_file(file: File | Program, stated: Stated) -> Inspection | Summary:
 
     if isinstance(file, File) and named_as_recording(Path(file)):
         return open_recording(file, stated).summary
-    return Inspection(open_program(file))
+    return Inspection(open_program(file if isinstance(file, File) else as_model(file)))
 
 
-def target_of(target: Target | File) -> Target:
-    """Take a target as `load_target` does, or a program for the core that runs it."""
+def target_of(target: Target | File | Mapping[str, Any]) -> Target:
+    """Take a target as `load_target` does, or by its keys, or a program for the core that runs it."""
+    if isinstance(target, Mapping):
+        return validated(Target, target, "That target cannot be")
     if isinstance(target, File) and has_suffix(target, PROGRAM):
         return open_program(target).target
     return load_target(target)
@@ -94,9 +135,31 @@ def as_onnx(
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "model.onnx"
         if isinstance(model, File) or not (keeps_state(model) or (frame_shape and not size)):
-            yield export(model, file, size=size, network=network)
+            export(model, file, size=size, network=network)
         else:
-            yield export_for(model, frame_shape or image_shape(model, size), file)
+            export_for(model, frame_shape or image_shape(model, size), file)
+        try:
+            yield file
+        except SpikedetError as error:
+            if str(file) not in str(error):
+                raise
+            # The export is gone by the time that the user reads the message.
+            name = str(model) if isinstance(model, File) else "the module"
+            raise SpikedetError(str(error).replace(str(file), name)) from error
+
+
+@contextmanager
+def module_as_file(
+    model: File | Program | Module, size: tuple[int, int] | None, frame_shape: tuple[int, ...] | None
+) -> Iterator[File | Program]:
+    """Yield a temporary export of a module, and any other model as it is."""
+    from spikedet.spec.program import Program
+
+    if isinstance(model, File | Program):
+        yield model
+    else:
+        with as_onnx(model, size, frame_shape=frame_shape) as file:
+            yield file
 
 
 def files_behind(inputs: Iterable[object]) -> Iterator[File]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sized
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from spikedet.sim.energy import Prices
+from spikedet.spec.host import Intensity, Preprocessing
+from spikedet.support.errors import SpikedetError
 from spikedet.support.files import File
 from spikedet.sw.options import HostOptions
 
@@ -32,10 +35,19 @@ class Options(HostOptions):
     size: tuple[int, int] | None = None  # The frame's height and width, where the model leaves them open.
     network: Module | None = None  # The module of a checkpoint of the user's own.
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_size(self.size)
+
     @property
     def files(self) -> list[object]:
         """The options that may name a file to read."""
         return [self.names, self.decoder, self.energy_table]
+
+
+def check_size(size: object) -> None:
+    if size is not None and not (isinstance(size, Sized) and len(size) == 2):
+        raise SpikedetError(f"The size is a height and a width, as in size=(64, 64), and not {size!r}.")
 
 
 def takes(*options: type | str) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
@@ -52,6 +64,8 @@ def takes(*options: type | str) -> Callable[[Callable[Parameters, Result]], Call
 
         @functools.wraps(verb)
         def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+            for key in keywords.keys() - signature.parameters.keys():
+                raise TypeError(f"{verb.__name__}() has no option {key!r}. {_hint(key, signature.parameters)}".strip())
             signature.bind(*arguments, **keywords)
             return verb(*arguments, **keywords)
 
@@ -59,3 +73,17 @@ def takes(*options: type | str) -> Callable[[Callable[Parameters, Result]], Call
         return checked
 
     return decorate
+
+
+def _hint(key: str, known: Collection[str]) -> str:
+    """Some of the command line's options go together in Python."""
+    if "preprocessing" in known and key in Preprocessing.model_fields:
+        return f"Give it as preprocessing={{{key!r}: ...}}."
+    if "preprocessing" in known and key in Intensity.model_fields:
+        return f"Give it as preprocessing={{'intensity': {{{key!r}: ...}}}}."
+    if "slicing" in known and key in ("window_ms", "slices", "mask"):
+        return f"Give it as slicing={{{key!r}: ...}}."
+    if key in ("target", "calibrate", "window"):
+        return "Give it to compile(), and use the program here."
+    near = [name for name in known if name.startswith(key)] or difflib.get_close_matches(key, known)
+    return f"Did you mean {near[0]!r}?" if near else ""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -14,14 +14,18 @@ from spikedet.report import headline, picture
 from spikedet.report.results import Frame, Summary
 from spikedet.runtime.loop import ItemResult, OnStep, run_items
 from spikedet.runtime.models import Model
-from spikedet.sim.backend import SimulatorBackend
+from spikedet.sim.backend import SimulatorBackend, Step
+from spikedet.spec.network import neuron_steps
 from spikedet.support.display import Displayed, Tables
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.sources.source import Inputs
+from spikedet.sw.sources.tiles import Tile
 from spikedet.sw.tasks.task import Task
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+Seen = TypeVar("Seen")
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,21 +48,38 @@ class Run(Displayed):
             raise SpikedetError(f"{result.item.name} is a ready frame, not an image, so it has no picture.")
         return Image.fromarray(picture.draw(result.item.picture(), result.prediction))
 
+    def outputs(self, frame: int = 0, tile: int = 0) -> dict[str, np.ndarray]:
+        """Give the graph's own outputs for one tile of a frame, by their names."""
+        return self._look(frame, tile, self._simulator(), lambda _, step: dict(step.outputs))
+
     def spike_map(self, layer: str, frame: int = 0, tile: int = 0) -> np.ndarray:
         """Give a layer's output for one tile of a frame, as integers of height × width × channels.
 
         The layer goes by its name in reports. Each set bit is a spike, and the channels are in the compiler's order.
+        A LIF neuron that the core runs natively gives time steps × height × width × channels, before any pooling.
         """
         simulator = self._simulator(keeps_tensors=True)
-        names = simulator.program.network.layer_names
-        if layer not in names:
-            near = difflib.get_close_matches(layer, names, cutoff=0)
+        network = simulator.program.network
+        if layer not in network.layer_names:
+            near = difflib.get_close_matches(str(layer), network.layer_names, cutoff=0)
             raise SpikedetError(f"There is no layer {layer!r}. The closest names are: {', '.join(near)}.")
-        maps: list[np.ndarray] = []
-        result = self._again(frame, simulator, [lambda tile, step: maps.append(simulator.spike_maps()[layer].copy())])
+        steps = next((run for run in neuron_steps(network.layers) if run[0].name == layer and len(run) > 1), None)
+        if steps is None:
+            return self._look(frame, tile, simulator, lambda _, step: simulator.spike_maps()[layer].copy())
+        from spikedet.sim.simulator import Simulator
+
+        pixels = self._look(frame, tile, simulator, lambda tile, _: tile.frame)
+        tensors = Simulator(simulator.program).run(network.feed(pixels), trace=True).tensors
+        assert tensors is not None
+        rows = tensors[steps[0].output]
+        return np.stack([rows[step :: len(steps)] for step in range(len(steps))])
+
+    def _look(self, frame: int, tile: int, simulator: SimulatorBackend, see: Callable[[Tile, Step], Seen]) -> Seen:
+        seen: list[Seen] = []
+        result = self._again(frame, simulator, [lambda tile, step: seen.append(see(tile, step))])
         if not 0 <= tile < result.item.tile_count:
             raise SpikedetError(f"The tiles of {result.item.name} are numbered from 0 to {result.item.tile_count - 1}.")
-        return maps[tile - result.item.tile_count]
+        return seen[tile - result.item.tile_count]
 
     def _simulator(self, keeps_tensors: bool = False) -> SimulatorBackend:
         assert self._model.program
@@ -76,7 +97,7 @@ class Run(Displayed):
         raise SpikedetError("The inputs have changed since this run. Run it again.")
 
     def _line(self) -> str:
-        return f"{self.summary.found:,} {self.summary.findings}; {headline.brief(self.summary)}"
+        return f"{self.summary.outcome}; {headline.brief(self.summary)}"
 
     def _tables(self) -> Tables:
         return {

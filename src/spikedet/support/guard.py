@@ -89,7 +89,7 @@ class Guard:
     """It checks outputs before the work starts. More inputs may be named as they become known."""
 
     def __init__(self, outputs: Iterable[Output], inputs: Iterable[File] = ()) -> None:
-        named = [(Path(file), kind) for file, kind in outputs if file]
+        named = [(_as_path(file, kind), kind) for file, kind in outputs if file]
         self.paths = [path for path, _ in named]
         for path in self.paths:
             _check_place(path)
@@ -114,6 +114,12 @@ def guarded(outputs: Iterable[Output], inputs: Iterable[File] = ()) -> Iterator[
     guard = Guard(outputs, inputs)
     with replaced_together(guard.paths):
         yield guard
+
+
+def _as_path(file: object, kind: Kind) -> Path:
+    if not isinstance(file, str | os.PathLike):
+        raise SpikedetError(f"To write {kind.description}, give the name of a file, and not {file!r}.")
+    return Path(file)
 
 
 def _in_use(path: Path) -> SpikedetError:
