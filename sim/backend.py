@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ import numpy as np
 
 from spikedet.sim.ports import rest_state
 from spikedet.spec.counts import Counts
+from spikedet.spec.network import Layer, neuron_steps
 from spikedet.spec.program import Program
 from spikedet.support.progress import Progress, no_progress
 
@@ -80,11 +81,26 @@ class SimulatorBackend(ProgramBackend):
         self._tensors = result.tensors
         return Step(result.outputs, result.counts)
 
+    @cached_property
+    def mapped_layers(self) -> dict[str, Sequence[Layer]]:
+        """For each name, these are the time steps of its native LIF neuron if it has one, and else its last layer."""
+        chosen: dict[str, Sequence[Layer]] = {}
+        for steps in neuron_steps(self.program.network.layers):
+            if len(chosen.get(steps[0].name, ())) <= 1:
+                chosen[steps[0].name] = steps
+        return chosen
+
     def spike_maps(self) -> dict[str, np.ndarray]:
-        """Give each layer's output for the last frame, as integers of height × width × channels, by its name."""
-        tensors = self._tensors
-        assert tensors is not None
-        return {layer.name: tensors[layer.output] for layer in self.program.network.layers}
+        """Give each layer's output for the last frame, as integers of height × width × channels, by its name.
+
+        A native LIF neuron's map has a first axis of time steps.
+        """
+        assert self._tensors is not None
+        maps = {}
+        for name, steps in self.mapped_layers.items():
+            rows, count = self._tensors[steps[0].output], len(steps)
+            maps[name] = np.stack([rows[step::count] for step in range(count)]) if count > 1 else rows
+        return maps
 
 
 @dataclass(eq=False)

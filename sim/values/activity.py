@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from spikedet.sim.columns import add_by, name_numbers
 from spikedet.sim.values.taps import TapCoverage, tap_coverages
 from spikedet.spec.counts import Column
-from spikedet.spec.network import Network, Tensor, Term
+from spikedet.spec.network import Layer, Network, Tensor, Term, neuron_steps
 
 Span = tuple[int, int, int, float]  # a layer name's number; a start and a stop in the tally; what a spike there counts
 
@@ -35,10 +35,14 @@ class Activity:
 
         names, self._layers = name_numbers(network), len(network.layer_names)
         neurons = [layer.size[0] * layer.size[1] * layer.channels for layer in network.layers]
+        rated = _rated_layers(network)
         fixed = {
             "dense_macs": [layer.dense_macs for layer in network.layers],
             "neurons": neurons,
-            "steps": [count * layer.output.window for count, layer in zip(neurons, network.layers, strict=True)],
+            "steps": [
+                count * layer.output.window if layer in rated else 0
+                for count, layer in zip(neurons, network.layers, strict=True)
+            ],
         }
         self._fixed = {name: add_by(names, amounts, self._layers) for name, amounts in fixed.items()}
         self._pad_spikes = np.zeros(self._layers, np.int64)
@@ -48,7 +52,8 @@ class Activity:
         multiplied: list[Span] = []
         met: list[Span] = []
         for name, layer, start in zip(names.tolist(), network.layers, self.layer_starts, strict=True):
-            fired.append((name, start, start + layer.channels, 1))
+            if layer in rated:
+                fired.append((name, start, start + layer.channels, 1))
             for term in (term for term in layer.terms if term.synaptic):
                 # The paper charges a term its MACs for each input value, times that value's spikes.
                 macs = term.tap_weights.size * layer.size[0] * layer.size[1]
@@ -84,6 +89,13 @@ class Activity:
         counts["paper_ops"] = self._charged.by_name(running, self._layers)
         counts["nonzero_macs"] = self._multiplied.by_name(running, self._layers)
         return counts, self._met_by.by_name(running, self._layers) + self._pad_spikes
+
+
+def _rated_layers(network: Network) -> set[Layer]:
+    """A LIF neuron shares its name with its stored currents and its pooling, which are no part of its firing rate."""
+    steps = {layer for run in neuron_steps(network.layers) if len(run) > 1 for layer in run}
+    names = {layer.name for layer in steps}
+    return steps | {layer for layer in network.layers if layer.name not in names}
 
 
 class _Sums:

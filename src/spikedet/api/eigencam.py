@@ -108,7 +108,11 @@ def _open_watched(model: File | Program, options: Options, progress: Progress) -
         return Model(FloatBackend(forward), (shape[0], *(options.size or shape[1:])), host), lambda: maps
     program = open_program(as_program(model, options, progress))
     simulator = SimulatorBackend(program, True)
-    return replace(ModelSpec.of(program, options).open(), backend=simulator), simulator.spike_maps
+
+    def summed_over_time() -> Maps:
+        return {name: each.sum(axis=0) if each.ndim > 3 else each for name, each in simulator.spike_maps().items()}
+
+    return replace(ModelSpec.of(program, options).open(), backend=simulator), summed_over_time
 
 
 def _choose_layer(maps: Maps, stated: str | None) -> str:

@@ -72,11 +72,14 @@ class Page:
             )
 
     def add_activity(self, spikes: Mapping[str, np.ndarray]) -> None:
-        """Show some of a frame's tensors, each height × width × channels, spread from the first to the last."""
-        maps = [(name, values) for name, values in spikes.items() if min(values.shape[:2]) > 1]
+        """Show some of a frame's tensors, spread from the first to the last.
+
+        Each is height × width × channels. The spikes along a first axis of time steps are added up.
+        """
+        maps = [(name, values) for name, values in spikes.items() if min(values.shape[-3:-1]) > 1]
         for index in sorted({step * (len(maps) - 1) // (ACTIVITY_MAPS - 1) for step in range(ACTIVITY_MAPS) if maps}):
             name, values = maps[index]
-            bits = np.bitwise_count(values).mean(axis=2)
+            bits = np.bitwise_count(values).mean(axis=-1).reshape(-1, *values.shape[-3:-1]).sum(axis=0)
             url = data_url("image/png", picture.encode(picture.heat_map(bits)))
             self.activity.append({"name": name, "shape": values.shape, "peak": bits.max(), "url": url})
 

@@ -74,6 +74,6 @@ class Reports:
             return {}
         simulator, for_host = SimulatorBackend(self.program, keeps_tensors=True), {p.tensor for p in network.outputs}
         simulator.run(self.first_frame)
-        maps = simulator.spike_maps()
-        fired = (each for each in network.layers if each.output.window <= MAX_WINDOW and each.output not in for_host)
+        maps, layers = simulator.spike_maps(), (steps[0] for steps in simulator.mapped_layers.values())
+        fired = (each for each in layers if each.output.window <= MAX_WINDOW and each.output not in for_host)
         return {layer.name: maps[layer.name] for layer in fired}

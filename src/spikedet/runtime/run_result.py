@@ -15,11 +15,9 @@ from spikedet.report.results import Frame, Summary
 from spikedet.runtime.loop import ItemResult, OnStep, run_items
 from spikedet.runtime.models import Model
 from spikedet.sim.backend import SimulatorBackend, Step
-from spikedet.spec.network import neuron_steps
 from spikedet.support.display import Displayed, Tables
 from spikedet.support.errors import SpikedetError
 from spikedet.sw.sources.source import Inputs
-from spikedet.sw.sources.tiles import Tile
 from spikedet.sw.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -50,7 +48,7 @@ class Run(Displayed):
 
     def outputs(self, frame: int = 0, tile: int = 0) -> dict[str, np.ndarray]:
         """Give the graph's own outputs for one tile of a frame, by their names."""
-        return self._look(frame, tile, self._simulator(), lambda _, step: dict(step.outputs))
+        return self._look(frame, tile, self._simulator(), lambda step: dict(step.outputs))
 
     def spike_map(self, layer: str, frame: int = 0, tile: int = 0) -> np.ndarray:
         """Give a layer's output for one tile of a frame, as integers of height × width × channels.
@@ -63,20 +61,11 @@ class Run(Displayed):
         if layer not in network.layer_names:
             near = difflib.get_close_matches(str(layer), network.layer_names, cutoff=0)
             raise SpikedetError(f"There is no layer {layer!r}. The closest names are: {', '.join(near)}.")
-        steps = next((run for run in neuron_steps(network.layers) if run[0].name == layer and len(run) > 1), None)
-        if steps is None:
-            return self._look(frame, tile, simulator, lambda _, step: simulator.spike_maps()[layer].copy())
-        from spikedet.sim.simulator import Simulator
+        return self._look(frame, tile, simulator, lambda _: simulator.spike_maps()[layer].copy())
 
-        pixels = self._look(frame, tile, simulator, lambda tile, _: tile.frame)
-        tensors = Simulator(simulator.program).run(network.feed(pixels), trace=True).tensors
-        assert tensors is not None
-        rows = tensors[steps[0].output]
-        return np.stack([rows[step :: len(steps)] for step in range(len(steps))])
-
-    def _look(self, frame: int, tile: int, simulator: SimulatorBackend, see: Callable[[Tile, Step], Seen]) -> Seen:
+    def _look(self, frame: int, tile: int, simulator: SimulatorBackend, see: Callable[[Step], Seen]) -> Seen:
         seen: list[Seen] = []
-        result = self._again(frame, simulator, [lambda tile, step: seen.append(see(tile, step))])
+        result = self._again(frame, simulator, [lambda _, step: seen.append(see(step))])
         if not 0 <= tile < result.item.tile_count:
             raise SpikedetError(f"The tiles of {result.item.name} are numbered from 0 to {result.item.tile_count - 1}.")
         return seen[tile - result.item.tile_count]

@@ -19,8 +19,8 @@ class Counts:
     paper_ops: NDArray[np.float64]  # over synaptic terms, their MACs times the mean set bits of their input
     nonzero_macs: NDArray[np.float64]  # the same MACs, times the share of their input that is not zero
     neurons: Column  # values written
-    steps: Column  # those values times their window
-    spikes: Column  # their set bits
+    steps: Column  # those values times their window; where a name has a native LIF neuron, only its values count
+    spikes: Column  # the set bits among those steps
     neuron_updates: Column  # additions in the neuron bank: width × positions × beats, over COMPUTEs
 
     # These five add up to `cycles`.
