@@ -1,5 +1,6 @@
 """Checkpoints: tensors and a JSON description in one safetensors file, so that loading one never runs code."""
 
+import copy
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,18 +16,24 @@ from torch import Tensor, nn
 
 from spikedet.spec.events import MAX_SLICES, POLARITIES
 from spikedet.spec.host import Host
+from spikedet.support.alignment import round_up
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import write_file
 from spikedet.support.validation import describe
-from spikedet.sw.nn.front_ends import EventDetector
+from spikedet.sw.nn.front_ends import EventDetector, without_front_end
 from spikedet.sw.tasks.task import Forward
-from spikedet.sw.training.networks import build_network, output_names
+from spikedet.sw.training.networks import build_network, check_logits, describe_head, output_names
 from spikedet.sw.training.recipes import Recipe, Settings, Side
 
 METADATA_KEY, CHECKSUM_KEY = "spikedet.checkpoint", "spikedet.sha256"
+DESCRIPTION_ATTRIBUTE = "_spikedet_description"  # A module from `load_checkpoint` has its description here.
 SHIPPED = "ships"  # This names the shipped checkpoint.
 VERSION: Final = 2  # Version 1 has no checksum.
 SCORE_NAMES = {"map50": "mAP50", "map50_95": "mAP50:95", "top1": "top-1", "top5": "top-5", "miou": "mIoU"}
+
+
+def score_texts(figures: Mapping[str, float]) -> list[str]:
+    return [f"{name} {100 * figures[key]:.1f}" for key, name in SCORE_NAMES.items() if key in figures]
 
 
 class Epoch(Settings):
@@ -50,8 +57,7 @@ class Epoch(Settings):
         return next((score for score in (self.map50_95, self.top1, self.miou) if score is not None), None)
 
     def score_texts(self) -> list[str]:
-        figures = self.figures()
-        return [f"{name} {100 * figures[key]:.1f}" for key, name in SCORE_NAMES.items() if key in figures]
+        return score_texts(self.figures())
 
     def figures(self) -> dict[str, float]:
         losses = {f"{name}_loss": loss for name, loss in self.losses.items()}
@@ -176,8 +182,31 @@ def open_checkpoint(name: Path | str) -> Checkpoint:
 
 
 def load_checkpoint(checkpoint: Path | str, network: nn.Module | None = None) -> nn.Module:
-    """Give the network of a checkpoint, or of "ships", in evaluation mode. Your own is loaded into `network`."""
-    return open_checkpoint(checkpoint).network(network)
+    """Give the network of a checkpoint, or of "ships", in evaluation mode. Your own is loaded into `network`.
+
+    The module keeps the checkpoint's frame size, preprocessing, head and class names, and so does its export.
+    """
+    loaded = open_checkpoint(checkpoint)
+    module = loaded.network(network)
+    setattr(module, DESCRIPTION_ATTRIBUTE, loaded.description)
+    return module
+
+
+def description_of(module: nn.Module) -> Description | None:
+    """Give the description that a module was loaded with, unless its outputs have been changed and no longer fit."""
+    description: Description | None = getattr(module, DESCRIPTION_ATTRIBUTE, None)
+    if description is None:
+        return None
+    core, (channels, *sides) = copy.deepcopy(without_front_end(module)).cpu(), description.shape
+    head, classes = description.host.head, len(description.host.names)
+    try:
+        if head is None:
+            check_logits(core, description.recipe.task, channels, min(sides), classes)
+            return description
+        found = describe_head(core, channels, round_up(min(sides), max(each.stride for each in head.levels)), classes)
+    except SpikedetError:
+        return None
+    return description if (found.levels, found.box_channels) == (head.levels, head.box_channels) else None
 
 
 def load_network(checkpoint: Path | str, network: nn.Module | None = None) -> NumpyNetwork:

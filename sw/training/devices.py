@@ -15,10 +15,12 @@ def find_device(device: str, devices: int, nodes: int) -> str:
         raise SpikedetError("`devices` and `nodes` are counts, of at least 1.")
     if device == "auto":
         device = next(name for name, count in present.items() if count)
-    if present.get(device, 0) < devices:
-        raise SpikedetError(
-            f"There are not {devices} devices of kind {device!r} here. The kinds are cpu, cuda and mps."
-        )
+    if device not in present:
+        raise SpikedetError(f"There is no kind of device named {device!r}. The kinds are cpu, cuda and mps.")
+    if not present[device]:
+        raise SpikedetError(f"PyTorch finds no {device} device here. Use --device cpu, or leave --device out.")
+    if present[device] < devices:
+        raise SpikedetError(f"--devices is {devices}, but PyTorch finds only {present[device]} for {device} here.")
     return device
 
 

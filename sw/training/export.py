@@ -18,7 +18,8 @@ from torch import nn
 from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
 from spikedet.support.errors import SpikedetError
 from spikedet.support.files import replacing
-from spikedet.sw.training.checkpoint import Checkpoint, Description, core_and_host
+from spikedet.sw.training.checkpoint import Checkpoint, Description, core_and_host, description_of
+from spikedet.sw.training.foreign import possible_channels
 from spikedet.sw.training.networks import output_names
 from spikedet.sw.training.unused_channels import remove_unused_channels
 
@@ -36,12 +37,13 @@ def export(
 ) -> Path:
     """Write a checkpoint, or any module that takes pixels ÷ 255, as ONNX for frames of `size` (height, width).
 
-    `network` is the module for a checkpoint of your own network. A module by itself is exported with no head
-    description, so `run` gives its raw outputs.
+    `network` is the module for a checkpoint of your own network. A module from `load_checkpoint` is exported as its
+    checkpoint would be. Any other module has no description of its head, so `run` gives its raw outputs.
     """
-    if size and not all(0 < side <= LONGEST_SIDE for side in size):
-        raise SpikedetError(f"A frame's sides are at most {LONGEST_SIDE} and positive, not {size[0]}×{size[1]}.")
+    _check_sides(size)
     if isinstance(checkpoint, nn.Module):
+        if description := description_of(checkpoint):
+            return export_network(checkpoint, description, output, size)
         if size is None:
             raise SpikedetError("To export a module, give `size=(height, width)`.")
         return _write(
@@ -54,11 +56,17 @@ def export(
 def export_network(
     network: nn.Module, description: Description, output: Path | str, size: tuple[int, int] | None = None
 ) -> Path:
+    _check_sides(size)
     module, host = core_and_host(network, description.host)
     shape = (description.shape[0], *(size or description.shape[1:]))
     if any(side % 32 for side in shape[1:]):
         raise SpikedetError(f"A checkpoint's height and width are multiples of 32, not {shape[1]}×{shape[2]}.")
     return _write(module, shape, host, output)
+
+
+def _check_sides(size: tuple[int, int] | None) -> None:
+    if size and not all(0 < side <= LONGEST_SIDE for side in size):
+        raise SpikedetError(f"A frame's sides are at most {LONGEST_SIDE} and positive, not {size[0]}×{size[1]}.")
 
 
 def _write(module: nn.Module, shape: tuple[int, ...], host: Host, output: Path | str) -> Path:
@@ -70,9 +78,9 @@ def _write(module: nn.Module, shape: tuple[int, ...], host: Host, output: Path |
 
 
 def _input_channels(module: nn.Module, size: tuple[int, int]) -> int:
-    """The fewest channels, among those that its convolutions take, on which the module runs."""
+    """The fewest channels, among those that its layers take, on which the module runs."""
     trial, failures = copy.deepcopy(module).cpu().eval().requires_grad_(False), []
-    for channels in sorted({layer.in_channels for layer in module.modules() if isinstance(layer, nn.Conv2d)}):
+    for channels in sorted(set(possible_channels(module, size))):
         try:
             trial(torch.zeros(1, channels, *size))
         except RuntimeError as error:
@@ -80,7 +88,8 @@ def _input_channels(module: nn.Module, size: tuple[int, int]) -> int:
         else:
             return channels
     raise SpikedetError(
-        f"To export a module, it must start with a convolution that takes this size. {''.join(failures[:1])}"
+        "To export a module, it must start with a convolution or a linear layer that takes images of this size. "
+        f"{''.join(failures[:1])}"
     )
 
 

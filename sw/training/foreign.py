@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 import warnings
 from pathlib import Path
 
@@ -27,11 +28,23 @@ def keeps_state(module: nn.Module) -> bool:
     return bool(_libraries(module))
 
 
+def possible_channels(module: nn.Module, size: tuple[int, int]) -> list[int]:
+    """List the channels that its convolutions take or, if it has none, that its linear layers take once flattened."""
+    parts, pixels = list(module.modules()), math.prod(size)
+    widths = [part.in_features for part in parts if isinstance(part, nn.Linear)]
+    flattened = [width // pixels for width in widths if 0 < pixels <= width and width % pixels == 0]
+    return [part.in_channels for part in parts if isinstance(part, nn.Conv2d)] or flattened
+
+
 def image_shape(module: nn.Module, size: tuple[int, int] | None) -> tuple[int, ...]:
-    first = next((part for part in module.modules() if isinstance(part, nn.Conv2d)), None)
-    if first is None or size is None:
+    if size is None:
         raise SpikedetError("Give the module some frames as tensors or a DataLoader, or give `size=(height, width)`.")
-    return first.in_channels, *size
+    if not (channels := possible_channels(module, size)):
+        raise SpikedetError(
+            f"No layer of the module takes images of {size[0]}×{size[1]}. "
+            "Give their true size, or give the module some frames as tensors or a DataLoader."
+        )
+    return channels[0], *size
 
 
 def export_for(module: nn.Module, frame_shape: tuple[int, ...], output: Path) -> Path:

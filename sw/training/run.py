@@ -20,7 +20,14 @@ from spikedet.sw.data import Dataset
 from spikedet.sw.tasks.choosing import task_type
 from spikedet.sw.tasks.scores import Scores
 from spikedet.sw.tasks.task import Forward
-from spikedet.sw.training.checkpoint import Checkpoint, Description, Epoch, with_numpy
+from spikedet.sw.training.checkpoint import (
+    DESCRIPTION_ATTRIBUTE,
+    Checkpoint,
+    Description,
+    Epoch,
+    score_texts,
+    with_numpy,
+)
 from spikedet.sw.training.cost_budget import MeasureCost, next_spike_budget, note_missed_budgets
 from spikedet.sw.training.curves import make_loggers, write_curves
 from spikedet.sw.training.dead_channels import DeadChannels, disconnect_dead_channels
@@ -43,13 +50,17 @@ class Trained(Displayed):
     choices: Mapping[str, Any]
     dead_channels: Mapping[str, DeadChannels]
     cost: Mapping[str, float]  # This is measured only under a budget in cycles or energy.
+    scores: Mapping[str, float]  # These are the saved model's, which rounding and dead channels can move.
+
+    def score_texts(self) -> list[str]:
+        return score_texts(self.scores)
 
     def to_json(self) -> dict[str, Any]:
         dead = {name: count._asdict() for name, count in self.dead_channels.items()}
         return {**vars(self), "dead_channels": dead}
 
     def _line(self) -> str:
-        return ", ".join([str(self.onnx), f"{len(self.history)} epochs", *self.history[-1].score_texts()])
+        return ", ".join([str(self.onnx), f"{len(self.history)} epochs", *self.score_texts()])
 
     def _tables(self) -> Tables:
         epochs = [epoch.figures() for epoch in self.history]
@@ -115,8 +126,11 @@ def train(
             run.resume(earlier)
         run.train(progress if fabric.is_global_zero else no_progress, on_epoch)
         dead, cost = run.finish(progress) if fabric.is_global_zero else ({}, {})
+        scores = run.score() if fabric.is_global_zero else {}
         plan.network.load_state_dict(fabric.broadcast(trainer.average.network.cpu().state_dict()))
-    return Trained(folder.onnx, folder.model, run.description.history, choices, dead, cost)
+    if hasattr(plan.network, DESCRIPTION_ATTRIBUTE):  # A loaded module has now learnt this run's classes.
+        setattr(plan.network, DESCRIPTION_ATTRIBUTE, run.description)
+    return Trained(folder.onnx, folder.model, run.description.history, choices, dead, cost, scores)
 
 
 @dataclass
@@ -167,6 +181,11 @@ class _Run:
         note_missed_budgets(recipe, self.description.history[-1], cost)
         return dead, cost
 
+    def score(self) -> dict[str, float]:
+        """Score the moving average as it is now, on the validation split."""
+        scores = self.validate(*with_numpy(self.trainer.average.network, self.description), self.plan.dataset)
+        return {key: scores.figures[key] for key in scores.headline} if scores else {}
+
     def _save(self, epoch: Epoch) -> Epoch:
         """Add what is due to be measured to the epoch, and write the folder's files."""
         folder, history, network = self.folder, self.description.history, self.trainer.average.network
@@ -182,10 +201,9 @@ class _Run:
         return epoch
 
     def _measure(self, epoch: int) -> dict[str, float]:
-        recipe, network, figures = self.description.recipe, self.trainer.average.network, {}
+        recipe, network = self.description.recipe, self.trainer.average.network
         due = epoch * recipe.validations // recipe.epochs > (epoch - 1) * recipe.validations // recipe.epochs
-        if due and (scores := self.validate(*with_numpy(network, self.description), self.plan.dataset)):
-            figures = {key: scores.figures[key] for key in scores.headline}
+        figures = self.score() if due else {}
         if recipe.cost_budgets:
             with tempfile.TemporaryDirectory() as scratch:
                 onnx = export_network(network, self.description, Path(scratch, "model.onnx"))

@@ -9,6 +9,9 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import spikedet
+from spikedet.spec.host import Head, Host, Level, Preprocessing
+from spikedet.sw.training.checkpoint import Checkpoint, Description
+from spikedet.sw.training.recipes import Recipe
 
 STEPS, CLASSES = 3, 4
 
@@ -98,3 +101,66 @@ def test_a_module_is_exported_after_training_has_left_membranes_in_it(frames, tm
 def test_a_refusal_names_the_module_and_no_temporary_file(frames):
     with pytest.raises(spikedet.SpikedetError, match="Cannot compile the module: "):
         spikedet.compile(nn.Sequential(nn.Conv2d(1, 2, 3), nn.SiLU(), nn.Conv2d(2, 2, 3)), calibrate=frames)
+
+
+def test_a_lif_layers_rate_and_map_leave_out_its_currents_and_its_pooling(compiled, frames, tmp_path):
+    spikes = torch.stack(list(Network().spikes(frames))).detach()  # steps × frames × channels × height × width
+    result = spikedet.run(compiled, frames, report=tmp_path / "report.html")
+    row = next(row for row in result.records("layers") if row["name"] == "conv")
+    assert row["firing_rate"] == result.summary.mean["firing_rate"] == pytest.approx(float(spikes.mean()))
+    peak = spikes[:, 0].sum(0).mean(0).max()
+    assert f"conv<br>3×8×8×4, peak {peak:.2f}" in (tmp_path / "report.html").read_text()
+
+
+def test_a_lif_layer_has_a_heat_map(tmp_path):
+    image = np.random.default_rng(0).integers(0, 256, (8, 8), np.uint8)
+    program = spikedet.compile(Network(), size=(8, 8), preprocessing={"divisor": 64}, task="classify").program
+    (drawn,) = spikedet.eigencam(program, image, tmp_path, layer="conv")
+    assert drawn.picture.is_file()
+
+
+class Perceptron(nn.Module):
+    def __init__(self, neuron):
+        super().__init__()
+        self.hidden, self.neuron, self.last = nn.Linear(3 * 4 * 6, 5), neuron, nn.Linear(5, CLASSES)
+
+    def forward(self, frames):
+        return self.last(self.neuron(self.hidden(frames.flatten(1))))
+
+
+@pytest.mark.parametrize("neuron", [nn.ReLU, lambda: snntorch.Leaky(beta=0.5, init_hidden=True)])
+def test_the_size_gives_a_perceptron_its_input(neuron, tmp_path):
+    file = spikedet.export(Perceptron(neuron()), tmp_path / "network.onnx", size=(4, 6))
+    assert onnxruntime.InferenceSession(file).get_inputs()[0].shape == [1, 3, 4, 6]
+    with pytest.raises(spikedet.SpikedetError, match="takes images of"):
+        spikedet.export(Perceptron(neuron()), tmp_path / "network.onnx", size=(7, 7))
+
+
+class Cells(nn.Module):
+    """It puts a box on every white cell of 8×8 pixels."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem, self.neuron = nn.Conv2d(1, 1, 8, 8, bias=False), spikedet.nn.TELIF(4)
+        self.box, self.score = nn.Conv2d(1, 8, 1, bias=False), nn.Conv2d(1, 1, 1)
+        for values, value in zip(self.parameters(), (7 / 64, 1, 1, -5), strict=True):
+            nn.init.constant_(values, value)
+
+    def forward(self, frames):
+        spikes = self.neuron(self.stem(frames))
+        return self.box(spikes), self.score(spikes)
+
+
+def test_a_loaded_module_keeps_its_head_and_names_until_its_outputs_change(tmp_path):
+    head = Head(levels=(Level(stride=8, boxes="boxes_8", scores="scores_8"),), bins=2)
+    host = Host(preprocessing=Preprocessing(), head=head, names=("buoy",))
+    description = Description(own_network=True, recipe=Recipe(), shape=(1, 32, 64), host=host)
+    Checkpoint(tmp_path / "cells.safetensors", description, {"model": Cells().state_dict()}).save()
+    module = spikedet.nn.load_checkpoint(tmp_path / "cells.safetensors", Cells())
+    image = np.zeros((32, 64), np.uint8)
+    image[8:16, 40:48] = 255
+    for model in (module, spikedet.export(module, tmp_path / "cells.onnx")):
+        (found,) = spikedet.run(model, image).frames[0].detections
+        assert (found.label, found.box) == ("buoy", (40, 8, 48, 16))
+    module.score = nn.Conv2d(1, 2, 1)
+    assert spikedet.run(module, image, size=(32, 64)).summary.outcome == "outputs not decoded"

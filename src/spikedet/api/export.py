@@ -29,9 +29,10 @@ def export(
     with guard.guarded([(output, guard.EXPORT)], files_behind([checkpoint])):
         need_pytorch("Exporting")
         from spikedet.sw.training import export
+        from spikedet.sw.training.checkpoint import description_of
         from spikedet.sw.training.foreign import keeps_state
 
-        if isinstance(checkpoint, File) or not keeps_state(checkpoint):
+        if isinstance(checkpoint, File) or not keeps_state(checkpoint) or description_of(checkpoint):
             return export.export(checkpoint, output, size=size, network=network)
         with as_onnx(checkpoint, size) as file:  # This puts another library's neurons at rest.
             model = onnx.load(file)

@@ -63,7 +63,7 @@ def run(
     if not 0 <= confidence <= 1:
         raise SpikedetError(f"The confidence is from 0 to 1, not {confidence}.")
     typical = None
-    if is_module(program):  # It says nothing of its input, so it is calibrated on what it is given.
+    if is_module(program):  # It may say nothing of its input, so it is calibrated on what it is given.
         inputs = typical = with_frame_shape(inputs)[0]
     compiled = as_program(program, stated, progress, typical)
     model = ModelSpec.of(open_program(compiled), stated).open(progress)

@@ -139,6 +139,8 @@ def _closing_lines(trained: Any) -> Iterator[str]:
         yield "The ONNX model leaves them out, except those that a shortcut or a gate ties to a live one."
     elif layers:
         yield "Every channel fired."
+    if trained.scores:
+        yield f"The saved model scores {', '.join(trained.score_texts())} in validation."
     if trained.cost:
         yield f"Compiled, the model takes {_in_units(trained.cost)} for a mean training image (simulated and modelled)."
 

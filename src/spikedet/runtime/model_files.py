@@ -129,12 +129,16 @@ def as_onnx(
         yield Path(model)
         return
     need_pytorch("A checkpoint or a module")
-    from spikedet.sw.training.export import export
+    from spikedet.sw.training.checkpoint import description_of
+    from spikedet.sw.training.export import export, export_network
     from spikedet.sw.training.foreign import export_for, image_shape, keeps_state
 
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "model.onnx"
-        if isinstance(model, File) or not (keeps_state(model) or (frame_shape and not size)):
+        if not isinstance(model, File) and (description := description_of(model)):
+            framed = (frame_shape[-2], frame_shape[-1]) if frame_shape and len(frame_shape) > 1 else None
+            export_network(model, description, file, size or framed)
+        elif isinstance(model, File) or not (keeps_state(model) or (frame_shape and not size)):
             export(model, file, size=size, network=network)
         else:
             export_for(model, frame_shape or image_shape(model, size), file)

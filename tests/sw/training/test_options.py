@@ -87,3 +87,13 @@ def test_the_command_fine_tunes_the_shipped_model_and_says_what_it_chose(make_da
     assert result["choices"]["steps"] == 3 and result["history"][0]["losses"]["teacher"] > 0
     (row,) = csv.DictReader(next(tmp_path.glob("logs/*/metrics.csv")).read_text().splitlines())
     assert float(row["box_loss"]) == result["history"][0]["losses"]["box"]
+
+
+@pytest.mark.parametrize(
+    ("present", "device", "cause"),
+    [(0, "cuda", "finds no cuda device"), (1, "cuda", "is 2, but PyTorch finds only 1"), (1, "tpu", "The kinds are")],
+)
+def test_a_missing_device_is_explained(present, device, cause, monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: present)
+    with pytest.raises(spikedet.SpikedetError, match=cause):
+        spikedet.train("data.yaml", tmp_path, device=device, devices=2)

@@ -185,3 +185,21 @@ def test_a_checkpoint_and_its_program_give_the_same_heat(classifier, tmp_path):
     assert np.abs(pictures[0] - pictures[1]).mean() < 1
     with pytest.raises(SpikedetError, match=r"no map named 'widen.con'.*widen.conv"):
         spikedet.eigencam(classifier.checkpoint, image, tmp_path, layer="widen.con")
+
+
+def test_the_closing_score_is_the_saved_models(stripes, tmp_path, monkeypatch, no_export):
+    """The last step here ruins the network, which then names one class, and so is right for half of the images."""
+
+    def silence(network, batches):
+        for weights in network.parameters():
+            weights.detach().zero_()
+        return {}
+
+    def make():
+        return torch.nn.Sequential(torch.nn.Conv2d(3, 2, 32), torch.nn.Flatten())
+
+    monkeypatch.setattr("spikedet.sw.training.run.disconnect_dead_channels", silence)
+    torch.manual_seed(0)
+    trained = spikedet.train(stripes, tmp_path, model=make(), crop=32, least_epoch=200, **QUICK)
+    assert trained.history[-1].top1 != 0.5 and "top-1 50.0" in repr(trained)
+    assert trained.scores["top1"] == spikedet.eval(trained.checkpoint, stripes, network=make()).top1 == 0.5
