@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 MOST_NAMED = 5
 POOR_DB = 20
@@ -29,6 +30,10 @@ class Report:
     @property
     def poor_layers(self) -> dict[str, float]:
         return {name: ratio for name, ratio in self.layer_snr_db.items() if ratio < REFUSED_DB}
+
+    def for_events(self) -> Self:
+        """Reword it for a model of recordings, whose frames come from a front end and are no images."""
+        return replace(self, input=self.input.replace("8-bit pixels", "8-bit values from the event front end"))
 
     def lines(self) -> list[str]:
         lines = [f"Input: {self.input}."]

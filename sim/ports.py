@@ -84,8 +84,8 @@ def _refuse_misfit(port: Port, planes: Floats) -> None:
     if misfit:
         limits = np.stack([-zero * scale, (ceiling - zero) * scale])
         raise SpikedetError(
-            f"A frame of input {port.name!r} holds values from {ends.min():.4g} to {ends.max():.4g}, but the program "
-            f"was compiled for {limits.min():.4g} to {limits.max():.4g} in steps of {np.abs(scale).max():.3g}. "
+            f"A frame of input {port.name!r} holds values from {ends.min():z.4g} to {ends.max():z.4g}, but the program "
+            f"was compiled for {limits.min():z.4g} to {limits.max():z.4g} in steps of {np.abs(scale).max():.3g}. "
             "Scale the frames like that, or compile again with --calibrate on frames like this one."
         )
 

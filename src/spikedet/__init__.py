@@ -60,4 +60,8 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    from importlib.util import find_spec
+
+    # `help` loads every name that is listed, and `nn` cannot load without PyTorch.
+    modules = ["events", "nn"] if find_spec("torch") else ["events"]
+    return sorted({*__all__, *modules, "__version__", *(name for name in globals() if name.startswith("__"))})

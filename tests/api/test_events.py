@@ -169,3 +169,7 @@ def test_the_example_draws_the_gates(events, monkeypatch):
     picture = cv2.imread("gates.png")
     assert picture.shape == (3 * 32, 4 * 48, 3)
     assert picture[32 + 28, 0].max() < 10  # the gates are shut
+
+
+def test_compile_does_not_call_a_recordings_frames_pixels(events, command):
+    assert "Input: 8-bit values from the event front end." in command("compile", "counts.onnx", "-o", "again.spk")

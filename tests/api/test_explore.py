@@ -2,6 +2,7 @@ import base64
 import json
 import re
 import tomllib
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -99,3 +100,12 @@ def test_an_interrupted_sweep_resumes_and_other_inputs_start_afresh(model, folde
 )
 def test_mistakes(command, model, folder, words, cause):
     assert cause in command("explore", model, "val", *words.split(), status=2)
+
+
+def test_the_next_command_repeats_what_compiling_needs(command, bare_model, folder):
+    Path("decoder.py").write_text("import numpy\ndef decode(outputs): return numpy.zeros((0, 4)), numpy.zeros((0, 1))")
+    repeated = "--calibrate frames.npy --size 32 48 --resize stretch --mean 0 --black -3.0 --task detect"
+    words = f"--lanes 16 --sram-kib 8 --bandwidth 8 --windows 4 -o t.toml --decoder decoder.py:decode {repeated}"
+    following = re.search("Next: spikedet (.*)", command("explore", bare_model, "val", *words.split()))[1]
+    assert following.endswith(f"--target t.toml --window 4 {repeated}")
+    assert "Wrote model.spk" in command(*following.split())

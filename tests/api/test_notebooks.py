@@ -50,3 +50,7 @@ def test_a_run_gives_any_frames_picture_and_spike_map(program, folder):
 def test_every_parameter_has_a_name(verb):
     kinds = {parameter.kind for parameter in inspect.signature(getattr(spikedet, verb)).parameters.values()}
     assert inspect.Parameter.VAR_KEYWORD not in kinds
+
+
+def test_the_package_lists_its_own_names_and_no_imports():
+    assert {name for name in dir(spikedet) if not name.startswith("_")} == {*spikedet.__all__, "events", "nn"}

@@ -92,3 +92,8 @@ def test_a_frame_plainly_outside_the_encoding_is_refused(port, frame):
 )
 def test_a_frame_that_the_encoding_holds_well_is_taken(port, frame):
     np.testing.assert_array_equal(ports.frame_for(port, {"x": frame}), frame)
+
+
+def test_a_range_that_starts_at_zero_has_no_minus_sign():
+    with pytest.raises(SpikedetError, match="compiled for 0 to 1 in steps"):
+        ports.frame_for(frame_port(1 / 255), {"x": 255 * RAMP})

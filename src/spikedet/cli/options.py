@@ -1,6 +1,7 @@
 """Options that several verbs take."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -163,3 +164,13 @@ def keywords(*groups: object) -> dict[str, Any]:
     """Turn groups of options into the keywords that the verb's function takes."""
     values = {key: value for group in groups if group for key, value in vars(group).items()}
     return {key: value.stated() if isinstance(value, Preprocess | Slicing) else value for key, value in values.items()}
+
+
+def as_words(**values: Any) -> Iterator[object]:
+    """Spell options, and groups of them, as they are typed on the command line. Those not given are left out."""
+    for name, value in stated(**values).items():
+        if is_dataclass(value):
+            yield from as_words(**vars(value))
+        else:
+            yield f"--{name.replace('_', '-')}"
+            yield from value if isinstance(value, list | tuple) else [value]

@@ -104,9 +104,10 @@ def explore(
     show("", f"* is the best for {result.constraints}:", *result.chosen.target_file().splitlines()[1:], "")
     if not output:
         show("Save that as target.toml, or add: -o target.toml")
-    others = ", with the same calibration, size and preprocessing" if calibrate or size or sources else ""
-    chosen = ("--target", output or "target.toml", "--window", result.chosen.window)
-    show_next("compile", model, "-o", "model.spk", *chosen, lead=f"Next{others}")
+    chosen = options.as_words(target=output or "target.toml", window=result.chosen.window)
+    task, names = (decoding.task, decoding.names) if decoding else (None, None)
+    repeated = options.as_words(calibrate=calibrate, size=size, sources=sources, task=task, names=names)
+    show_next("compile", model, "-o", "model.spk", *chosen, *repeated)
 
 
 def _numbers(name: str, words: list[str]) -> list[int]:

@@ -80,6 +80,8 @@ class Compilation:
                 accept_loss=self.accept_loss,
                 progress=progress,
             )
+        if host.events:
+            lowered = replace(lowered, report=lowered.report.for_events())
         return Program(lowered.network, self.target, schedule(lowered.network, self.target), host.to_json()), lowered
 
     def _from_nir(self, file: str, guard: Guard | None, progress: Progress) -> tuple[Program, Lowered]:
