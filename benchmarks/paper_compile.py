@@ -30,8 +30,9 @@ def photos(folder, size):
 
 def counts(folder, size):
     samples = events.load_recordings(folder).val[:2]
-    maps = [each[0, :, : size[0], : size[1]] for each in read_counts(samples, events.EventInput(slices=1))]
-    return np.stack(maps)
+    maps = [each[0] for each in read_counts(samples, events.EventInput(slices=1))]
+    maps = [[cv2.resize(plane, size[::-1], interpolation=cv2.INTER_NEAREST) for plane in each] for each in maps]
+    return np.minimum(np.stack(maps), 3) * 85  # Fainter pixels would vanish in the first batch norm's epsilon.
 
 
 COMPILED = {  # Each has its network, the reader and folder of its frames, and their size.
@@ -59,6 +60,8 @@ def compile_exactly(name, data, folder, side, rtl):
     if rtl:
         np.testing.assert_equal(dict(RtlSimulator(program, quick=True).run(frame).outputs), expected)
     distinct = sum(len(np.unique(values)) for values in expected.values())
+    if distinct <= sum(values.shape[1] for values in expected.values()) and name != "classifier":
+        raise SystemExit(f"{name} is silent, so its equal outputs show nothing.")
     checked = "its integer ONNX" + " and the RTL" * rtl
     return f"{size}, {len(program.network.layers)} layers, {distinct:,} distinct outputs, equal to {checked}"
 
