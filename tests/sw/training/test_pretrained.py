@@ -12,7 +12,7 @@ PRETRAINED = files("spikedet.sw") / "pretrained"
 
 def test_the_shipped_checkpoint_is_a_whole_run_of_the_documented_preset():
     description = Checkpoint.load(PRETRAINED / "ssdd.safetensors").description
-    assert description.recipe == make_recipe("ships", size=320, settling=0)  # A native model does not use `size`.
+    assert description.recipe == make_recipe("ships")
     assert len(description.history) == description.recipe.epochs
 
 
