@@ -73,6 +73,8 @@ def _before_firing(quantised: QuantisedGraph, frames: Sequence[GraphInput]) -> d
             else:
                 expected, least_signal = values[node], 0.0
                 error, _ = _output_errors(quantised, node, values)
+                if not expected.any():  # Against no signal at all, mere rounding would seem an infinite error.
+                    error = error * (np.abs(error) > column(quantised.stored[node].params.scale))
             sums = expected.sum(axis=(1, 2), dtype=float)
             moments[node] = moments.get(node, 0) + np.array([_power(expected), least_signal, _power(error), *sums])
     ratios = {}
