@@ -49,7 +49,7 @@ def test_an_option_that_a_block_does_not_use_gets_a_note(tmp_path, caplog, block
 
 
 def test_holds_no_multiplier(design):
-    log = run_tool("yosys", ["-p", f"read_verilog -noopt {design.name}; stat"], design.parent)
+    log = run_tool("yosys", ["-p", f"read_verilog {design.name}; stat"], design.parent)
     cells = set(re.findall(r"^ +\d+ +(\$\w+)$", log, re.MULTILINE))
     assert "$add" in cells
     assert not cells & {"$mul", "$macc", "$macc_v2", "$pow", "$div", "$mod", "$divfloor", "$modfloor"}

@@ -215,5 +215,5 @@ def test_an_image_may_not_take_its_headers_name(tmp_path):
 
 def test_a_program_that_does_not_fit_the_memory_is_refused_at_compile_time(tmp_path):
     with pytest.raises(SpikedetError, match=r"needs \d+ MiB of external memory, and the target has 1\."):
-        spikedet.compile(SHIPPED, tmp_path / "model.spk", target=Target(dram_mib=1))
+        spikedet.compile(SHIPPED, tmp_path / "model.spk", target=Target(dram_mib=1, sram_kib=64))
     assert not list(tmp_path.iterdir())

@@ -50,7 +50,8 @@ def as_model(given: Any) -> Any:
 
 def is_module(model: object) -> bool:
     """Nothing is a module until PyTorch has been loaded, which takes seconds."""
-    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(model, torch.nn.Module)
 
 
 def _model_file(name: File) -> File:
