@@ -64,7 +64,7 @@ def build_bitstream(
         run_tool("ecppack", ["--compress", "--input", "design.config", "--bit", "design.bit"], work)
         with replacing(folder / BITSTREAM_FILE) as bits, replacing(folder / TARGET_FILE) as keys:
             shutil.copyfile(work / "design.bit", bits)
-            keys.write_text("".join(f"{key} = {value}\n" for key, value in target.model_dump().items()))
+            keys.write_text(target.to_toml())
     finally:
         for name in ("design.json", "design.config", "design.bit"):
             (work / name).unlink(missing_ok=True)

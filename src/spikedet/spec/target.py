@@ -171,6 +171,10 @@ class Target(BaseModel):
     def weight_ram_bytes(self) -> int:
         return self.weight_lines * self.weight_ram_width
 
+    def to_toml(self) -> str:
+        """Write every key, as a target file has them."""
+        return "".join(f"{key} = {value}\n" for key, value in self.model_dump().items())
+
     def sum_positions(self, width: int) -> int:
         """Returns how many positions of this many outputs the sum buffer holds."""
         return self.sum_buffer_bytes // (SUM_BYTES * self.neurons) // -(-width // self.neurons)

@@ -87,6 +87,6 @@ def hardware_files(target: Target, prefix: str) -> tuple[dict[str, str], list[Bu
         f"rtl/{prefix}.sdc": render("constraints.sdc", **values),
         f"{prefix}.core": render("fusesoc.core", **values),
         f"{prefix}.xml": render("ipxact.xml", **values),
-        "target.toml": comment("#") + "".join(f"{key} = {value}\n" for key, value in target),
+        "target.toml": comment("#") + target.to_toml(),
     }
     return texts, ports
