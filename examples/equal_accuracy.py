@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 import spikedet
 
 INT8_WINDOW = 7  # A twin then has int8 weights and activations throughout.
-VARIANTS = {"telif": {}, "relu": {"spike_budget": 0}}
+RECIPE = {"preset": "laptop", "model": "p", "native": True, "overhead": True, "validations": 1}
+VARIANTS = {"relu": {}, "telif": {"spike_budget": 0.165, "highest_threshold": 2}}
 CURVES = {
     "TE-LIF on the spiking core": ("telif", lambda row: row["energy_mj"]["total"], "o-"),
     "TE-LIF on an int8 array": ("telif", lambda row: row["best_int8_mj"], "o:"),
@@ -23,16 +24,16 @@ CURVES = {
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("data")
 parser.add_argument("-o", "--output", type=Path, required=True)
-parser.add_argument("--epochs", type=int, default=20)
-parser.add_argument("--telif", type=float, nargs="+", default=[0.5, 1], help="the spiking networks' widths")
+parser.add_argument("--epochs", type=int, default=30)
+parser.add_argument("--telif", type=float, nargs="+", default=[0.5, 0.75, 1], help="the spiking networks' widths")
 parser.add_argument("--relu", type=float, nargs="+", default=[0.25, 0.5, 0.75], help="the twins' widths")
 arguments = parser.parse_args()
 
 programs = {}
 for neuron, keys in VARIANTS.items():
     for width in vars(arguments)[neuron]:
-        recipe = {"model": "p", "neuron": neuron, "width": width, "epochs": arguments.epochs, "validations": 1} | keys
-        trained = spikedet.train(arguments.data, arguments.output / f"{neuron}-{width:g}", preset="ships", **recipe)
+        recipe = RECIPE | keys | {"neuron": neuron, "width": width, "epochs": arguments.epochs}
+        trained = spikedet.train(arguments.data, arguments.output / f"{neuron}-{width:g}", **recipe)
         conversion = {"calibrate": arguments.data, "window": INT8_WINDOW} if neuron == "relu" else {}
         programs[f"{neuron} {width:g}"] = spikedet.compile(trained.onnx, **conversion)
 comparison = spikedet.compare(programs, arguments.data, json=arguments.output / "comparison.json")

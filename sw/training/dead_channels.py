@@ -7,12 +7,30 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from spikedet.sw.nn.detector import firing_norms
 from spikedet.sw.nn.neuron import TELIF
 
 
 class DeadChannels(NamedTuple):
     dead: int
     channels: int
+
+
+class Thresholds:
+    """Keeps each channel's threshold within `highest` standard deviations of its membrane's mean.
+
+    A neuron has no gradient below zero, so a channel whose threshold drifts out of reach would never come back.
+    """
+
+    def __init__(self, network: nn.Module, highest: float) -> None:
+        norms = firing_norms(network)
+        self.slopes, self.biases = [each.weight.detach() for each in norms], [each.bias.detach() for each in norms]
+        self.highest = highest
+
+    def hold(self) -> None:
+        if self.slopes:
+            lowest = torch._foreach_mul(torch._foreach_abs(self.slopes), -self.highest)
+            torch._foreach_maximum_(self.biases, torch._foreach_add(lowest, 0.5))
 
 
 @torch.no_grad()

@@ -74,6 +74,7 @@ class Recipe(Architecture):
     """docs/training.md explains each key. A new key's default must be what stored checkpoints were trained with."""
 
     gain: PositiveFloat = 1.0
+    highest_threshold: float = Field(0, ge=0)
     spike_budget: float = Field(0, ge=0, le=10)
     cycle_budget: float = Field(0, ge=0)  # These two are for a mean image on `target`. The energy is in mJ.
     energy_budget: float = Field(0, ge=0)
