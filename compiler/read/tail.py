@@ -28,7 +28,14 @@ def build_tail(model: ir.Model, imported: Imported) -> bytes:
     ]
     if not nodes and not protos:
         return b""
-    protos += [ir.serde.serialize_node(node) for node in nodes]
+    orders: dict[ir.Node, list[int]] = {}
+    for pair in filter(None, map(_quicker_transposes, nodes)):
+        if pair.keys() <= set(nodes) - orders.keys():
+            orders |= pair
+    for node in nodes:
+        protos.append(ir.serde.serialize_node(node))
+        if node in orders:
+            protos[-1].attribute[0].ints[:] = orders[node]
     read = dict.fromkeys([*(value for node in nodes for value in captured(node)), *source.outputs])
     constants = [value for value in read if _is_constant(value) and value.graph is source]
     for value in constants:
@@ -69,6 +76,24 @@ def _from_port(port: Output, value: ir.Value, order: NDArray | None) -> list[onn
             helper.make_node("Reshape", [f"{name}/picked", f"{name}/shape"], [current]),
         ]
     return [*steps, helper.make_node("Cast", [current], [name], to=int(value.dtype or FLOAT))]
+
+
+def _quicker_transposes(softmax: ir.Node) -> dict[ir.Node, list[int]]:
+    """Exporters swap a softmax's axis with the last one. onnxruntime is several times quicker at moving it there."""
+    if softmax.op_type != "Softmax" or (given := softmax.inputs[0]) is None:
+        return {}
+    (made,), before = softmax.outputs, given.producer()
+    if before is None or any(len(value.uses()) != 1 or value.is_graph_output() for value in (given, made)):
+        return {}
+    (after,) = made.consumers()
+    if not all(node.op_type == "Transpose" and "perm" in node.attributes for node in (before, after)):
+        return {}
+    swap, back = (list(node.attributes["perm"].as_ints()) for node in (before, after))
+    axis = softmax.attributes.get_int("axis")
+    if axis not in (-1, len(swap) - 1) or back != np.argsort(swap).tolist():
+        return {}
+    move = [*sorted(swap[:-1]), swap[-1]]
+    return {before: move, after: np.argsort(move).tolist()}
 
 
 def _is_constant(value: ir.Value) -> bool:

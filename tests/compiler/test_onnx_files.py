@@ -233,3 +233,11 @@ def test_a_node_that_breaks_its_opsets_rules_is_refused(tmp_path):
     model.opset_import[0].version = 13  # in which a Clip's bounds are no attributes
     with pytest.raises(SpikedetError, match=r"edited\.onnx.*attribute.*Clip"):
         lower_model(model, tmp_path)
+
+
+@pytest.mark.parametrize(("swap", "back"), [([0, 3, 2, 1],) * 2, ([0, 1, 3, 2],) * 2, ([0, 3, 2, 1], [0, 1, 3, 2])])
+def test_a_softmax_between_transposes_keeps_its_values_and_their_order(swap, back, tmp_path):
+    sketch, spikes = spiking(opset=11)
+    swapped = sketch.op("Transpose", sketch.conv(spikes, 3), perm=swap)
+    sketch.finish(sketch.op("Transpose", sketch.op("Softmax", swapped, axis=3), perm=back))
+    np.testing.assert_allclose(run_integer(sketch.lower(tmp_path), FRAMES)[0], run_float(sketch)[0], atol=1e-3)
