@@ -1,6 +1,7 @@
 """Verilator, set up on first use, and the executables that it builds, kept in the user's cache."""
 
 import os
+import platform
 import re
 import shlex
 import subprocess
@@ -8,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,8 +22,12 @@ from spikedet.support.progress import Progress, no_progress
 PACKAGE = "verilator >=5.036,<5.053"  # cocotb needs the first; the last is the newest that was tried
 PREFIX_VARIABLE = "SPIKEDET_VERILATOR"
 COMPILE_FLAGS = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-DVERILATOR=1")
+QUICK_FLAGS = ("-O0",)
+FAST_FLAGS = ("-O3", *["-march=native"] * (platform.machine() == "x86_64"))
 SOURCE_BYTES_PER_JOB = 2**20  # each job parses Verilator's headers again, which takes a second
 STATEMENTS_PER_FUNCTION = 1000  # the compiler's time grows faster than a function's length
+
+Flags = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,9 @@ class Toolchain:
     def verilator(self, *arguments: str | Path, cwd: Path) -> None:
         self._run([self.prefix / "bin" / "verilator_bin", *arguments], cwd)
 
-    def compiler(self, *arguments: str | Path, cwd: Path) -> None:
+    def compiler(self, *arguments: str | Path, cwd: Path) -> str:
         includes = ("-I", self.include, "-I", self.include / "vltstd")
-        self._run([*self._setting(r"^CXX = (\S+)"), *COMPILE_FLAGS, *includes, *arguments], cwd)
+        return self._run([*self._setting(r"^CXX = (\S+)"), *COMPILE_FLAGS, *includes, *arguments], cwd)
 
     @property
     def link_flags(self) -> list[str]:
@@ -54,7 +60,7 @@ class Toolchain:
     def _setting(self, pattern: str) -> list[str]:
         return shlex.split(" ".join(re.findall(pattern, (self.include / "verilated.mk").read_text(), re.MULTILINE)))
 
-    def _run(self, command: Sequence[str | Path], cwd: Path) -> None:
+    def _run(self, command: Sequence[str | Path], cwd: Path) -> str:
         path = os.pathsep.join([str(self.prefix / "bin"), os.environ.get("PATH", os.defpath)])
         environment = {**os.environ, "PATH": path, "VERILATOR_ROOT": str(self.include.parent)}
         way_forward = f"If the toolchain is damaged, delete {cache_root()} and it will be set up again."
@@ -64,6 +70,7 @@ class Toolchain:
             raise SpikedetError(f"Cannot start {command[0]}: {error.strerror}. {way_forward}") from error
         if done.returncode:
             raise SpikedetError(f"{Path(command[0]).name} failed:\n{done.stderr[:3000].strip()}\n{way_forward}")
+        return done.stdout
 
 
 def toolchain(progress: Progress = no_progress) -> Toolchain:
@@ -94,7 +101,7 @@ def build(
     options += ["--output-split-cfuncs", str(STATEMENTS_PER_FUNCTION)]
     options += ["--trace-vcd"] * waveforms + ["--vpi"] * vpi + ["-O3"] * optimise
     defines = [f"-DVM_TRACE={int(waveforms)}", f"-DVM_TRACE_VCD={int(waveforms)}"]
-    level = "-O2" if optimise else "-O0"
+    level = FAST_FLAGS if optimise else QUICK_FLAGS
     library = ["verilated", "verilated_threads", *["verilated_vcd_c"] * waveforms]
     library += ["verilated_dpi", "verilated_vpi"] * vpi
 
@@ -109,33 +116,40 @@ def build(
             )
             (work / "main.cpp").write_text(main, encoding="utf-8")
             units = _translation_units(work, level)
-            list(pool.map(lambda unit: tools.compiler("-c", *unit, *defines, cwd=work), units))
+            list(pool.map(lambda unit: tools.compiler("-c", unit[0], *unit[1], *defines, cwd=work), units))
             objects = [source.with_suffix(".o") for source, _ in units] + [job.result() for job in shared]
             tools.compiler(*objects, *link_flags, *tools.link_flags, "-o", folder / top, cwd=work)
 
-    return cached_folder("builds", (tools.identity, verilog, top, main, options, level, link_flags), fill) / top
+    return cached_folder("builds", (_identity(tools, level), verilog, top, main, options, link_flags), fill) / top
 
 
-def _translation_units(work: Path, level: str) -> list[tuple[Path, str]]:
+@cache
+def _identity(tools: Toolchain, level: Flags) -> tuple[str, ...]:
+    """The compiler's macros name the instructions that it will use, so unlike processors can share a cache."""
+    macros = tools.compiler(*level, "-dM", "-E", "-x", "c++", os.devnull, cwd=tools.prefix)
+    return *tools.identity, *level, *sorted(macros.splitlines())
+
+
+def _translation_units(work: Path, level: Flags) -> list[tuple[Path, Flags]]:
     """Join Verilator's many files into a few, each with its optimisation level: none for code that runs once."""
     sources = sorted(work.glob("*.cpp"))
-    cold = [source for source in sources if source.stem.endswith("__Slow") and level != "-O0"]
+    cold = [source for source in sources if source.stem.endswith("__Slow") and level != QUICK_FLAGS]
     hot = [source for source in sources if source not in cold]
     jobs = min(usable_cores(), 1 + sum(source.stat().st_size for source in hot) // SOURCE_BYTES_PER_JOB)
-    groups = [(hot[job::jobs], level) for job in range(jobs)] + [(cold, "-O0")]
+    groups = [(hot[job::jobs], level) for job in range(jobs)] + [(cold, QUICK_FLAGS)]
     units = []
-    for index, (group, flag) in enumerate(groups):
+    for index, (group, flags) in enumerate(groups):
         if group:
             unit = work / f"unit{index}.cc"
             unit.write_text("".join(f'#include "{source.name}"\n' for source in group))
-            units.append((unit, flag))
+            units.append((unit, flags))
     return units
 
 
-def _library_object(tools: Toolchain, name: str, level: str) -> Path:
+def _library_object(tools: Toolchain, name: str, level: Flags) -> Path:
     """Compile a part of Verilator's run-time library, which all builds of one optimisation level share."""
 
     def fill(folder: Path) -> None:
-        tools.compiler("-c", level, tools.include / f"{name}.cpp", cwd=folder)
+        tools.compiler("-c", *level, tools.include / f"{name}.cpp", cwd=folder)
 
-    return cached_folder("library", (tools.identity, name, level), fill) / f"{name}.o"
+    return cached_folder("library", (_identity(tools, level), name), fill) / f"{name}.o"
