@@ -123,8 +123,9 @@ class Value:
         arguments = Value(builder, self.pointer(kind)), builder.constant(1, 32), condition, zeros
         return builder.intrinsic(f"llvm.masked.load.v{lanes}i{bits}.p0", kind, *arguments)
 
-    def load_words(self, count: int) -> list[Value]:
-        return [(self + 8 * index).load() for index in range(count)]
+    def load_words(self, count: int, bits: int = 64) -> list[Value]:
+        """Load consecutive unsigned numbers of so many `bits`, as 64-bit ones."""
+        return [(self + bits // 8 * index).load(bits).resize(64) for index in range(count)]
 
     def store(self, value: Value | Real) -> None:
         self.builder.emitter.store(value.node, self.pointer(value.type), align=1)

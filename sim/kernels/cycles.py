@@ -45,6 +45,7 @@ class RunGrid(NamedTuple, Generic[Word]):
     """A run is the bytes that one tap reads: `words` whole words, and then some octets with `last_bytes` in the last.
 
     Bytes are counted before packing. The hits say how many taps meet each row, and each slice of each run of a row.
+    The first `alike` runs share the first vector of the runs' hits, whose table then goes on from there.
     """
 
     first_y: Word
@@ -54,6 +55,7 @@ class RunGrid(NamedTuple, Generic[Word]):
     last_bytes: Word
     row_hits: Word
     run_hits: Word
+    alike: Word
 
 
 class PaddedLine(NamedTuple, Generic[Word]):
@@ -108,7 +110,8 @@ def count_runs(
                 word.set(word + word_octets * octet_bytes)
             _add_word(counts, word, grid.step_x, packing, tail_octets, mask)
             (band.scratch + runs.start + (row * runs.width + first) * RUN_BYTES).store(counts[0])
-            hits = (grid.run_hits + first * RUN_BYTES).load(16, RUNS * SLICES).resize(32, signed=True)
+            own_hits = grid.run_hits + (first - grid.alike).maximum(0) * RUN_BYTES
+            hits = own_hits.load(16, RUNS * SLICES).resize(32, signed=True)
             for total, count in zip(in_row, counts, strict=True):
                 products = count.resize(32, signed=True) * hits
                 even, odd = (products.take(range(side, RUNS * SLICES, 2)) for side in range(2))
@@ -208,8 +211,8 @@ def cost_rectangles(
     """Add the `TOTALS` of each `RECTANGLE` to its tally, and keep its own Σ max(c, least_cycles)."""
     builder, width = band.builder, positions.width
     for index in builder.range(count):
-        record = rectangles + index * (8 * len(RECTANGLE))
-        top, left, rows, row_length, *limits, tally, number = record.load_words(len(RECTANGLE))
+        record = rectangles + index * (4 * len(RECTANGLE))
+        top, left, rows, row_length, *limits, tally, number = record.load_words(len(RECTANGLE), 32)
         length = (rows * row_length).where(row_length >= width, row_length)  # rows without a gap are as one
         sums = [Variable(builder.constant(0, 64, POSITIONS // 2)) for _ in TOTALS]
         start = Variable(band.scratch + positions.start + (top * width + left) * 4)

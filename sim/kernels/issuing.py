@@ -13,9 +13,10 @@ def issue_in_order(band: Band, timeline: Value, durations: Value, decoding: Valu
     builder = band.builder
     now, array_free, dma_free = (Variable(builder.constant(0)) for _ in range(3))
     for index in builder.range(band.rows):
-        fetch, for_array, for_dma, computes = (timeline + index * (8 * len(TIMELINE))).load_words(len(TIMELINE))
-        ready = (now.maximum(dma_free) + fetch).where(fetch > 0, now) + decoding
-        issue = ready.maximum(array_free * for_array).maximum(dma_free * for_dma)
+        fetch, for_array, for_dma, computes = (timeline + index * (4 * len(TIMELINE))).load_words(len(TIMELINE), 32)
+        with builder.when(fetch > 0):
+            now.set(now.maximum(dma_free) + fetch)
+        issue = (now + decoding).maximum(dma_free.where(for_dma > 0, 0)).maximum(array_free.where(for_array > 0, 0))
         (issues + index * 8).store(issue)
         end = issue + (durations + index * 8).load()
         array_free.set(end.where(computes > 0, array_free))

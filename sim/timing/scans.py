@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from spikedet.sim.columns import Columns
 from spikedet.sim.kernels import cycles
-from spikedet.sim.kernels.plan import LINE_BYTES, Plan
+from spikedet.sim.kernels.plan import LINE_BYTES, SLACK_BYTES, Plan
 from spikedet.spec.counts import Column
 from spikedet.spec.network import Tensor
 from spikedet.spec.passes import SLICES
 from spikedet.spec.program import Program, Scan
 from spikedet.support.alignment import round_up
 
+SHORT_ROW = 64  # Rows of up to so many positions are scanned as one where they can be, since starting each takes time.
 _SWEEP_FIELDS = ("sweep", "scan", "layer_height", "layer_width")
 
 
@@ -47,7 +48,7 @@ class ScanPlanner:
         self.position_cycles = np.zeros(len(tallies), np.int64)  # in the last frame, of each COMPUTE
         self.scanned = np.zeros((computes["sweep"].max() + 1, len(cycles.SCANNED)), np.int64)  # and of each sweep
         fields = computes | {"tally": tallies, "number": np.arange(len(tallies))}
-        rectangles = np.stack([fields[name] for name in cycles.RECTANGLE], axis=1)
+        rectangles = np.stack([fields[name] for name in cycles.RECTANGLE], axis=1).astype(np.uint32)
 
         dense = np.flatnonzero(computes["lanewise"] == 0)
         dense = dense[np.argsort(computes["sweep"][dense], kind="stable")]
@@ -67,9 +68,11 @@ class ScanPlanner:
     def _add_sweep(
         self, stored: NDArray[np.uint8], number: int, scan: Scan, height: int, width: int, by_ports: dict[int, Column]
     ) -> None:
-        down, across = _Axis.of(scan, 0, height), _Axis.of(scan, 1, width)
+        as_one_row = width <= SHORT_ROW and _is_pointwise(scan, height, width)
+        sides = (1, height * width) if as_one_row else (height, width)
+        down, across = _Axis.of(scan, 0, sides[0]), _Axis.of(scan, 1, sides[1])
         runs = cycles.CostMap(self._free, len(down.hits), len(across.hits))
-        pixel_bytes, rows = scan.source.pixel_bytes, stored.reshape(len(stored), -1)
+        pixel_bytes, rows = scan.source.pixel_bytes, stored.reshape(1 if as_one_row else len(stored), -1)
         first_x, step_x = scan.origin[1] * pixel_bytes + scan.first_byte, across.step * pixel_bytes
         line_bytes = (runs.width - 1) * step_x + scan.run_bytes
         inside = rows[:, max(first_x, 0) : max(first_x + line_bytes, 0)]
@@ -82,14 +85,16 @@ class ScanPlanner:
 
         word_octets = self._target.word_bytes // SLICES
         octets, last_byte = divmod(scan.run_bytes - 1, SLICES * scan.packing)
-        run_hits = np.pad(across.hits, (0, spare_runs)).astype(np.int16).repeat(SLICES)
-        last_start = stored.ctypes.data + stored.size - read_bytes
+        hits = np.pad(across.hits, (0, spare_runs)).astype(np.int16).reshape(-1, cycles.RUNS)
+        alike = int(np.logical_and.accumulate((hits[1:] == hits[0]).all(axis=1)).sum())
+        run_hits = hits[alike:].repeat(SLICES)
+        last_start = stored.ctypes.data + stored.size + SLACK_BYTES // 2 - read_bytes
         grid = (scan.origin[0], down.step, step_x, octets // word_octets, last_byte + 1, down.hits, run_hits)
         calls = [
             self._plan.call(
                 cycles.count_runs,
-                source=cycles.ScannedRows(inside, last_start, scan.source.height, scan.source.width * pixel_bytes),
-                grid=cycles.RunGrid(*grid),
+                source=cycles.ScannedRows(inside, last_start, *rows.shape),
+                grid=cycles.RunGrid(*grid, alike * cycles.RUNS),
                 line=cycles.PaddedLine(line, line_bytes, min(max(-first_x, 0), line_bytes), inside.shape[1], scan.pad),
                 runs=runs,
                 scanned=self.scanned[number],
@@ -107,7 +112,7 @@ class ScanPlanner:
                     down=down.taps,
                     across=across.taps,
                     line=line,
-                    positions=positions,
+                    positions=cycles.CostMap(after_line, *sides),
                     ports=ports,
                 ),
                 self._plan.call(
@@ -120,6 +125,14 @@ class ScanPlanner:
                 ),
             ]
         self._plan.add(calls, [range(1)], after_line + _room(4 * height * width), awaited=False)
+
+
+def _is_pointwise(scan: Scan, height: int, width: int) -> bool:
+    """Say whether each position reads only the source's pixel at its own place."""
+    source = scan.source
+    in_step = (scan.taps, scan.stride, scan.origin) == ((1, 1), (1, 1), (0, 0))
+    within_pixel = 0 <= scan.first_byte <= source.pixel_bytes - scan.run_bytes
+    return in_step and within_pixel and (height, width) == (source.height, source.width)
 
 
 def _room(size: int) -> int:

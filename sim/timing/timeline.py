@@ -54,7 +54,10 @@ class Timeline:
         target, instructions = program.target, decoded.instructions
         op, rows, beats, coded = (instructions[name] for name in ("op", "rows", "beats", "coded"))
         self._target, self._layers, self._computes = target, layers, decoded.computes["index"]
-        self._waiters = instructions["layer"][np.append(self._computes, -1)]  # a stall counts for the next COMPUTE
+        # A stall counts for the next COMPUTE, so a stretch of one layer's COMPUTEs has the stalls up to its last one.
+        waiters = instructions["layer"][np.append(self._computes, -1)]
+        self._lasts = np.flatnonzero(np.diff(waiters))
+        self._waiters, self._stretch_ends = waiters[np.append(self._lasts, -1)], self._computes[self._lasts]
 
         isa.check_handles("The simulator", (Op.BEGIN, Op.END, Op.COMPUTE, *isa.TRANSFER_OPS))
         self._durations, moved = np.zeros_like(op), np.zeros_like(op)
@@ -95,7 +98,7 @@ class Timeline:
         self._issues, self._plan = np.zeros_like(op), Plan(threads=1)
         call = self._plan.call(
             issue_in_order,
-            timeline=np.stack([columns[name] for name in TIMELINE], axis=1),
+            timeline=np.stack([columns[name] for name in TIMELINE], axis=1).astype(np.uint32),
             durations=self._durations,
             decoding=timing.DECODE_CYCLES + isa.INSTRUCTION_BYTES // target.bus_bytes,
             issues=self._issues,
@@ -111,8 +114,8 @@ class Timeline:
         self._durations[self._coded] = self._coded_cycles + coded_beats * timing.beat_cycles(self._target)
         self._durations[self._computes] = busy
         self._plan.run()
-        starts = np.append(self._issues[self._computes], self._issues[-1] + timing.ISSUE_CYCLES)
-        stalls = starts - np.append(0, starts[:-1] + busy)
+        ends = np.append(self._issues[self._stretch_ends] + busy[self._lasts], self._issues[-1] + timing.ISSUE_CYCLES)
+        stalls = np.diff(ends - np.append(busy.cumsum()[self._lasts], busy.sum()), prepend=0)
         beats = self._fixed_beats + add_by(self._coded_layers, coded_beats, self._layers)
         counts = {
             "memory_cycles": add_by(self._waiters, stalls, self._layers),
