@@ -19,6 +19,7 @@ from processes import command, python
 
 import spikedet
 from spikedet.events import EventInput
+from spikedet.sw.pretrained import SHIPPED_ONNX
 
 SHIPPED_FRAME = (1, 416, 512)
 SMALL_FRAME = (1, 64, 64)
@@ -81,7 +82,7 @@ def make_inputs(folder):
         workloads.chain(folder / f"{name}.onnx", *arguments)
         spikedet.compile(folder / f"{name}.onnx", folder / f"{name}.spk")
 
-    (folder / "shipped.onnx").write_bytes(workloads.SHIPPED.read_bytes())
+    (folder / "shipped.onnx").write_bytes(SHIPPED_ONNX.read_bytes())
     spikedet.compile(folder / "shipped.onnx", folder / "shipped.spk")
     compiled("small", 4, SMALL_FRAME)
     compiled("events", 2, (2, *workloads.SENSOR[::-1]), EventInput(window_us=40_000, slices=1))

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import torch
-import workloads
 from simulator_speed import first_frames, seconds_each, session
 
 import spikedet
@@ -18,9 +17,8 @@ from spikedet.sim.simulator import Simulator
 from spikedet.spec.host import host_of
 from spikedet.sw.nn.neuron import replace_neurons
 from spikedet.sw.nn.streaming import StreamingTELIF, TimeStepped
+from spikedet.sw.pretrained import SHIPPED_CHECKPOINT, SHIPPED_ONNX
 from spikedet.sw.training.checkpoint import Checkpoint
-
-CHECKPOINT = workloads.SHIPPED.with_suffix(".safetensors")
 
 
 def median_seconds(run, frames):
@@ -30,7 +28,7 @@ def median_seconds(run, frames):
 
 def in_pytorch(frames, steps=None):
     """Stepped, each layer takes all its steps as one batch, as in SpikingJelly's multi-step mode."""
-    network = Checkpoint.load(CHECKPOINT).network()
+    network = Checkpoint.load(SHIPPED_CHECKPOINT).network()
     if steps:
         network = TimeStepped(replace_neurons(network, lambda: StreamingTELIF(steps)), steps, weighted=True)
     network = network.eval().to(memory_format=torch.channels_last)
@@ -64,8 +62,8 @@ def main():
     torch.set_num_threads(1)
 
     print("| | Frame | ms | ÷ the simulator |\n|---|---|---|---|")
-    whole = Comparison(workloads.SHIPPED, arguments.images)
-    floats = whole.by_name(partial(session(workloads.SHIPPED, 1).run, None))
+    whole = Comparison(SHIPPED_ONNX, arguments.images)
+    floats = whole.by_name(partial(session(SHIPPED_ONNX, 1).run, None))
     whole.row("onnxruntime, the float graph", median_seconds(floats, whole.frames))
     whole.row("PyTorch, one pass", in_pytorch(whole.frames))
     for steps in (4, 8):

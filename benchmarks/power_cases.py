@@ -10,12 +10,13 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import onnx
-from workloads import SHIPPED, chain
+from workloads import chain
 
 import spikedet
 from spikedet.compiler.schedule import schedule
 from spikedet.spec.target import Target, load_target
 from spikedet.sw.data import list_images
+from spikedet.sw.pretrained import SHIPPED_ONNX
 
 FITTED_TARGETS = {
     "default": Target(),
@@ -83,7 +84,7 @@ def case(write_model, images, numbers=(0,), converted=False):
 
 def fitted_networks(radar, photos, espcn):
     return {
-        "The shipped model": case(partial(resized, SHIPPED, (160, 192)), radar, (0, 100, 300)),
+        "The shipped model": case(partial(resized, SHIPPED_ONNX, (160, 192)), radar, (0, 100, 300)),
         "ESPCN": case(partial(resized, espcn, (24, 24)), photos, converted=True),
         "Dense, 16 channels": case(partial(chain, layers=6, shape=(3, 96, 96)), photos),
         "Depthwise, 96 channels": case(

@@ -30,6 +30,7 @@ from spikedet.sim.simulator import Simulator
 from spikedet.spec.host import Host, Preprocessing
 from spikedet.spec.program_file import load_program
 from spikedet.sw.data import list_images
+from spikedet.sw.pretrained import SHIPPED_ONNX
 from spikedet.sw.sources.opening import open_inputs
 from spikedet.sw.training.checkpoint import Checkpoint, Description
 from spikedet.sw.training.export import export
@@ -159,7 +160,7 @@ def main():
     columns = {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        columns["Shipped"] = measure(workloads.SHIPPED, arguments.sar_images, [], folder, threads, arguments.frames)
+        columns["Shipped"] = measure(SHIPPED_ONNX, arguments.sar_images, [], folder, threads, arguments.frames)
         for model in arguments.sar_models:
             columns[model.stem] = measure(model, arguments.sar_images, [], folder, threads, many=0)
         for scale in arguments.scales:

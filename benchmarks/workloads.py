@@ -1,6 +1,4 @@
-"""Generated inputs of any size, and the shipped model, for the benchmarks."""
-
-from importlib import resources
+"""Generated inputs of any size for the benchmarks."""
 
 import cv2
 import numpy as np
@@ -12,7 +10,6 @@ from spikedet.spec.host import METADATA_KEY, Host, Preprocessing
 from spikedet.sw.data.synthetic import sar_scene
 from spikedet.sw.events.formats.prophesee import simulated_dat
 
-SHIPPED = resources.files("spikedet.sw") / "pretrained" / "ssdd.onnx"
 SENSOR = (304, 240)
 CHAIN_CHANNELS = 16
 

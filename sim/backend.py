@@ -12,7 +12,7 @@ import numpy as np
 
 from spikedet.sim.ports import rest_state
 from spikedet.spec.counts import Counts
-from spikedet.spec.network import Layer, neuron_steps
+from spikedet.spec.network import Layer, named_steps
 from spikedet.spec.program import Program
 from spikedet.support.progress import Progress, no_progress
 
@@ -83,12 +83,7 @@ class SimulatorBackend(ProgramBackend):
 
     @cached_property
     def mapped_layers(self) -> dict[str, Sequence[Layer]]:
-        """For each name, these are the time steps of its native LIF neuron if it has one, and else its last layer."""
-        chosen: dict[str, Sequence[Layer]] = {}
-        for steps in neuron_steps(self.program.network.layers):
-            if len(chosen.get(steps[0].name, ())) <= 1:
-                chosen[steps[0].name] = steps
-        return chosen
+        return named_steps(self.program.network.layers)
 
     def spike_maps(self) -> dict[str, np.ndarray]:
         """Give each layer's output for the last frame, as integers of height × width × channels, by its name.

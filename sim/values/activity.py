@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from spikedet.sim.columns import add_by, name_numbers
 from spikedet.sim.values.taps import TapCoverage, tap_coverages
 from spikedet.spec.counts import Column
-from spikedet.spec.network import Layer, Network, Tensor, Term, neuron_steps
+from spikedet.spec.network import Layer, Network, Tensor, Term, named_steps
 
 Span = tuple[int, int, int, float]  # a layer name's number; a start and a stop in the tally; what a spike there counts
 
@@ -93,9 +93,8 @@ class Activity:
 
 def _rated_layers(network: Network) -> set[Layer]:
     """A LIF neuron shares its name with its stored currents and its pooling, which are no part of its firing rate."""
-    steps = {layer for run in neuron_steps(network.layers) if len(run) > 1 for layer in run}
-    names = {layer.name for layer in steps}
-    return steps | {layer for layer in network.layers if layer.name not in names}
+    steps = named_steps(network.layers)
+    return {layer for layer in network.layers if len(steps[layer.name]) == 1 or layer in steps[layer.name]}
 
 
 class _Sums:

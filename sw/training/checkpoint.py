@@ -4,7 +4,6 @@ import copy
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Annotated, Final, Literal, NamedTuple
 
@@ -21,13 +20,13 @@ from spikedet.support.errors import SpikedetError
 from spikedet.support.files import write_file
 from spikedet.support.validation import describe
 from spikedet.sw.nn.front_ends import EventDetector, without_front_end
+from spikedet.sw.pretrained import SHIPPED_CHECKPOINT, names_shipped
 from spikedet.sw.tasks.task import Forward
 from spikedet.sw.training.networks import build_network, check_logits, describe_head, output_names
 from spikedet.sw.training.recipes import Recipe, Settings, Side
 
 METADATA_KEY, CHECKSUM_KEY = "spikedet.checkpoint", "spikedet.sha256"
 DESCRIPTION_ATTRIBUTE = "_spikedet_description"  # A module from `load_checkpoint` has its description here.
-SHIPPED = "ships"  # This names the shipped checkpoint.
 VERSION: Final = 2  # Version 1 has no checksum.
 SCORE_NAMES = {"map50": "mAP50", "map50_95": "mAP50:95", "top1": "top-1", "top5": "top-5", "miou": "mIoU"}
 
@@ -177,8 +176,7 @@ def _checksum(description: str, tensors: Mapping[str, Tensor]) -> str:
 
 
 def open_checkpoint(name: Path | str) -> Checkpoint:
-    shipped = str(name) == SHIPPED and not Path(name).is_file()
-    return Checkpoint.load(str(resources.files("spikedet.sw") / "pretrained" / "ssdd.safetensors") if shipped else name)
+    return Checkpoint.load(SHIPPED_CHECKPOINT if names_shipped(name) else name)
 
 
 def load_checkpoint(checkpoint: Path | str, network: nn.Module | None = None) -> nn.Module:

@@ -1,4 +1,4 @@
-"""Finds the channels that never fire on the training pictures, and cuts them off from the layers that read them."""
+"""Keeps channels able to fire, and cuts those that never do off from the layers that read them."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -23,7 +23,7 @@ class Thresholds:
     """
 
     def __init__(self, network: nn.Module, highest: float) -> None:
-        norms = firing_norms(network)
+        norms = firing_norms(network) if highest else []
         self.slopes, self.biases = [each.weight.detach() for each in norms], [each.bias.detach() for each in norms]
         self.highest = highest
 

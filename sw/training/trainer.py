@@ -30,6 +30,10 @@ GRADIENT_LIMIT = 10.0
 FEWEST_BATCHES, MOST_BATCHES = 8, 64  # Batch-norm statistics are measured on this many.
 
 
+def _placed(network: nn.Module, fabric: Fabric) -> nn.Module:
+    return fabric.to_device(network.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+
+
 class Trainer:
     """One network with its optimisers, moving average, spike budget and teacher.
 
@@ -52,17 +56,17 @@ class Trainer:
         self.batches = Batches(fabric, pictures)
         self.steps = self.batches.steps
 
-        self.network = fabric.to_device(network.train().to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+        self.network = _placed(network.train(), fabric)
         mixed = fabric.strategy.precision.precision == "bf16-mixed"
         optimizers = make_optimizers(self.network, self.recipe, torch.bfloat16 if mixed else torch.float32)
         self.model, *self.optimizers = fabric.setup(self.network, *optimizers)
         self.average = MovingAverage(self.network, self.recipe.ema_decay)
-        self.teacher = None if teacher is None else fabric.to_device(teacher.eval().to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+        self.teacher = None if teacher is None else _placed(teacher.eval(), fabric)
         budget = SpikeBudget(self.recipe.spike_budget, self.steps * self.batches.passes).to(fabric.device)
         self.budget = budget if self.recipe.budgeted else None
         self.rounding, self.average_rounding = self._rounding(self.network), self._rounding(self.average.network)
         self.average_rounding.steps = self.rounding.steps
-        self.thresholds = Thresholds(self.network, self.recipe.highest_threshold) if self.recipe.highest_threshold else None
+        self.thresholds = Thresholds(self.network, self.recipe.highest_threshold)
         self.parameters = list(self.network.parameters())
         replays = recordable and fabric.device.type == "cuda" and fabric.world_size == 1
         self.replayed = ReplayedPasses(self._forward, fabric.backward) if replays else None
@@ -133,8 +137,7 @@ class Trainer:
             apply_schedule(optimizer, self.recipe, step, self.steps)
             optimizer.step()
             optimizer.zero_grad(set_to_none=False)  # Recorded kernels find the gradients where they were.
-        if self.thresholds:
-            self.thresholds.hold()
+        self.thresholds.hold()
         self.average.update(step)
 
     def round_average(self) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from spikedet.support.progress import Progress, no_progress
 from spikedet.sw.data import read_image
 from spikedet.sw.data.synthetic import sar_scene
 from spikedet.sw.overrides import stated_intensity
+from spikedet.sw.pretrained import SHIPPED_ONNX
 
 SYNTHETIC = "The scene is synthetic: spikedet drew it to look like a radar image. The model was trained on real ones."
 MARKER = ".spikedet-demo"
@@ -56,27 +56,26 @@ def demo(
     scene = Path(image) if image else folder / "synthetic_scene.png"
     places = {name: folder / name for name in FILES} | ({"result.json": Path(json)} if json else {})
     remarks = () if image else (SYNTHETIC,)
-    with resources.as_file(resources.files("spikedet.sw") / "pretrained" / "ssdd.onnx") as shipped:
-        _check_folder(folder, shipped, [*FILES, *([] if image else [scene.name])])
-        with guard.guarded([(places[name], kind) for name, (_, kind) in FILES.items()], [scene]):
-            pixels = read_image(scene, 1, levels) if image else sar_scene()[0]
-            write_file(folder / MARKER, f"`spikedet demo` may replace its files here.\n{_digest(shipped)}\n")
-            if not image:
-                picture.write_png(scene, picture.draw(pixels, None))
-            write_file(places["model.onnx"], shipped.read_bytes())
-            progress("Compiling", 0, None)
-            program = compile(shipped, places["model.spk"]).program
-            progress("Simulating", 0, None)
-            result = run(
-                program,
-                scene,
-                json=places["result.json"],
-                report=places["report.html"],
-                remarks=remarks,
-                preprocessing={"intensity": dict(intensity or {})},
-            )
-            picture.write_png(places["detections.png"], picture.draw(pixels, result.frames[0].prediction))
-            verilog("core", places["core.v"], progress=progress)
+    _check_folder(folder, SHIPPED_ONNX, [*FILES, *([] if image else [scene.name])])
+    with guard.guarded([(places[name], kind) for name, (_, kind) in FILES.items()], [scene]):
+        pixels = read_image(scene, 1, levels) if image else sar_scene()[0]
+        write_file(folder / MARKER, f"`spikedet demo` may replace its files here.\n{_digest(SHIPPED_ONNX)}\n")
+        if not image:
+            picture.write_png(scene, picture.draw(pixels, None))
+        write_file(places["model.onnx"], SHIPPED_ONNX.read_bytes())
+        progress("Compiling", 0, None)
+        program = compile(SHIPPED_ONNX, places["model.spk"]).program
+        progress("Simulating", 0, None)
+        result = run(
+            program,
+            scene,
+            json=places["result.json"],
+            report=places["report.html"],
+            remarks=remarks,
+            preprocessing={"intensity": dict(intensity or {})},
+        )
+        picture.write_png(places["detections.png"], picture.draw(pixels, result.frames[0].prediction))
+        verilog("core", places["core.v"], progress=progress)
     return Demo(result, {places[name]: meaning for name, (meaning, _) in FILES.items()}, remarks)
 
 

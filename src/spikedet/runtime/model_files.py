@@ -8,7 +8,6 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +16,7 @@ from spikedet.support.errors import SpikedetError
 from spikedet.support.extras import need_pytorch
 from spikedet.support.files import File
 from spikedet.support.validation import validated
+from spikedet.sw.pretrained import SHIPPED_ONNX, names_shipped
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 PROGRAM, ONNX, CHECKPOINT = ".spk", ".onnx", ".safetensors"
 NIR = ".nir"
-SHIPPED = "ships"
 INPUT_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".npy", ".yaml", ".json")
 
 
@@ -56,8 +55,8 @@ def is_module(model: object) -> bool:
 
 def _model_file(name: File) -> File:
     path = Path(name)
-    if str(name) == SHIPPED and not path.is_file():
-        return Path(str(resources.files("spikedet.sw") / "pretrained" / "ssdd.onnx"))
+    if names_shipped(name):
+        return SHIPPED_ONNX
     if path.is_dir() and (path / "model.onnx").is_file():
         raise SpikedetError(f"{path} is a folder. Give a model in it, such as {path / 'model.onnx'}.")
     if path.is_dir() or has_suffix(path, *INPUT_SUFFIXES):

@@ -159,6 +159,15 @@ def neuron_steps(layers: Sequence[Layer]) -> Iterator[Sequence[Layer]]:
             first = index
 
 
+def named_steps(layers: Sequence[Layer]) -> dict[str, Sequence[Layer]]:
+    """For each name, give the time steps of its native LIF neuron if it has one, and else its last layer."""
+    chosen: dict[str, Sequence[Layer]] = {}
+    for steps in neuron_steps(layers):
+        if len(chosen.get(steps[0].name, ())) <= 1:
+            chosen[steps[0].name] = steps
+    return chosen
+
+
 def accumulator_bits(steps: Sequence[Layer]) -> int:
     """Return the width that holds each step's finished sum, with what the step before has kept, for every input."""
     bits, kept = 0, (0, 0)

@@ -6,7 +6,7 @@ from torch import nn
 import spikedet
 from spikedet.nn import DSSA, Residual, SpikingConv
 from spikedet.support.onnx_session import open_session
-from spikedet.sw.training.dead_channels import disconnect_dead_channels
+from spikedet.sw.training.dead_channels import Thresholds, disconnect_dead_channels
 from spikedet.sw.training.rounding import round_weights
 
 
@@ -50,3 +50,14 @@ def test_dead_channels_are_counted_and_leave_the_export(tmp_path):
     outputs = [open_session(path).run(None, {"pixels": frame[None].numpy()})[0][0] for frame in frames]
     np.testing.assert_allclose(outputs, expected, atol=1e-4)
     assert spikedet.compile(path).program.network.layers
+
+
+def test_a_threshold_beyond_reach_comes_back_and_the_others_stay():
+    torch.manual_seed(0)
+    layer, frames = SpikingConv(1, 3), torch.randn(50, 1, 20, 20)
+    layer.conv.weight.data.fill_(1)
+    layer.norm.weight.data, layer.norm.bias.data = torch.tensor([1.0, -0.1, 3]), torch.tensor([-9.0, -9, -1])
+    Thresholds(layer, highest=2).hold()
+    shares = (layer(frames) > 0).float().mean((0, 2, 3))
+    # Of a normal distribution, 2.3% lies over two standard deviations above the mean, and 30.9% over a half.
+    np.testing.assert_allclose(shares, [0.023, 0.023, 0.309], rtol=0.15)
