@@ -14,7 +14,7 @@ import spikedet
 
 INT8_WINDOW = 7  # A twin then has int8 weights and activations throughout.
 RECIPE = {"preset": "laptop", "model": "p", "native": True, "overhead": True, "validations": 1}
-VARIANTS = {"relu": {}, "telif": {"spike_budget": 0.165, "highest_threshold": 2}}
+VARIANTS = {"relu": {}, "telif": {"spike_budget": 0.165}}
 CURVES = {
     "TE-LIF on the spiking core": ("telif", lambda row: row["energy_mj"]["total"], "o-"),
     "TE-LIF on an int8 array": ("telif", lambda row: row["best_int8_mj"], "o:"),
@@ -25,7 +25,7 @@ parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.R
 parser.add_argument("data")
 parser.add_argument("-o", "--output", type=Path, required=True)
 parser.add_argument("--epochs", type=int, default=30)
-parser.add_argument("--telif", type=float, nargs="+", default=[0.5, 0.75, 1], help="the spiking networks' widths")
+parser.add_argument("--telif", type=float, nargs="+", default=[0.5, 1], help="the spiking networks' widths")
 parser.add_argument("--relu", type=float, nargs="+", default=[0.25, 0.5, 0.75], help="the twins' widths")
 arguments = parser.parse_args()
 

@@ -122,7 +122,8 @@ def make_plan(
 
     host = Host(preprocessing=framing.preprocessing, names=dataset.names, events=framing.events)
     if recipe.task == "detect":
-        host = host.model_copy(update={"head": describe_head(core, channels, framing.side, classes)})
+        head = describe_head(core, channels, framing.side, classes)
+        host = host.model_copy(update={"head": head.model_copy(update={"voting": recipe.voting})})
     else:
         check_logits(core, recipe.task, channels, framing.side, classes)
         host = host.model_copy(update={"task": recipe.task})

@@ -81,6 +81,7 @@ class Recipe(Architecture):
     target: str = "default"
     weight_bits: int = Field(8, ge=2, le=8)
     settling: Share = 0.0
+    voting: bool = False
     distillation: float = Field(1, ge=0)
 
     channels: Channels | None = None
@@ -158,6 +159,7 @@ _LAPTOP: dict[str, Any] = {
     "warmup_epochs": 0.5,
     "ema_decay": 0.998,
     "settling": 0.15,
+    "voting": True,
     "validations": 8,
     "mosaic": 0.65,
     "plain_epochs": 0,
@@ -174,7 +176,8 @@ _SDA_DETECTOR: dict[str, Any] = _PAPER_BACKBONE | {"weight_decay": 0, "zoom": 0.
 
 PRESETS: dict[str, dict[str, Any]] = {
     "laptop": _LAPTOP | {"least_epoch": 1200},
-    "ships": _LAPTOP | {"model": "p", "native": True, "overhead": True, "spike_budget": 0.165, "epochs": 130},
+    "ships": _LAPTOP
+    | {"model": "p", "native": True, "overhead": True, "spike_budget": 0.16, "epochs": 100, "plain_epochs": 15},
     "coco": {"copy_paste": 0.15},
     "ssdd": _PAPER_OVERHEAD | {"learning_rate": 0.02},
     "nwpu": _PAPER_OVERHEAD | {"learning_rate": 0.0007, "batch": 32, "size": 1024, "weight_decay": 0.0005},
@@ -209,6 +212,7 @@ DEFAULT_PRESETS: dict[TaskName, tuple[str, str]] = {  # The first is for a CPU, 
     "classify": ("laptop-classify", "imagenet"),
     "segment": ("laptop-segment", "ade20k"),
 }
+BUDGETED_THRESHOLD = 2.0  # A channel with normally distributed membranes then fires at least 2% of the time.
 NARROW_WEIGHTS_SETTLING = 0.4  # Weights of under 8 bits need this share of a run to recover from their rounding.
 
 
@@ -241,6 +245,8 @@ def make_recipe(preset: str, **changes: Any) -> Recipe:
         raise SpikedetError("The ReLU twin has no spikes to budget. Set spike_budget to 0.")
     if (recipe.neuron == "lif" or recipe.is_from_sda) and recipe.budgeted:
         raise SpikedetError("Budgets count the spikes of TE-LIF and I-LIF neurons only. Set spike_budget to 0.")
+    if recipe.budgeted and "highest_threshold" not in changes:
+        recipe = recipe.model_copy(update={"highest_threshold": BUDGETED_THRESHOLD})
     if recipe.learned_thresholds and (recipe.front_end, recipe.task) != ("sda-mtf", "detect"):
         raise SpikedetError("Thresholds are learned only in the front end sda-mtf, before a detector.")
     # A threshold belongs to one pixel of the sensor, so its pictures are whole and never moved.

@@ -32,11 +32,11 @@ def program_of(outputs, channels=1, size=(12, 12), target=TINY, preprocessing=()
     return dataclasses.replace(program_for(network, target), host=Host(preprocessing=stated, **host).to_json())
 
 
-def detector(size=(12, 12), target=TINY, names=("ship", "boat"), channels=1, **preprocessing):
+def detector(size=(12, 12), target=TINY, names=("ship", "boat"), channels=1, voting=False, **preprocessing):
     outputs, levels = {}, []
     for stride, sign in (2, 1), (4, -1):
         outputs[f"boxes{stride}"] = 4 * BINS, (stride, stride), 1 / 512, 2048
         outputs[f"scores{stride}"] = len(names), (stride, stride), sign / 256, 2048 + sign * 852
         levels.append(Level(stride=stride, boxes=f"boxes{stride}", scores=f"scores{stride}"))
-    head = Head(levels=tuple(levels), bins=BINS, nms_iou=0.5)
+    head = Head(levels=tuple(levels), bins=BINS, nms_iou=0.5, voting=voting)
     return program_of(outputs, channels, size, target, preprocessing, head=head, names=names)

@@ -113,10 +113,10 @@ def assert_same_boxes(found, frame, names):
     np.testing.assert_allclose(found["score"], [each.score for each in frame.detections], atol=1e-6)
 
 
-@pytest.mark.parametrize("resize", ["letterbox", "native"])
-def test_the_boxes_are_those_of_run(host_for, resize):
+@pytest.mark.parametrize(("resize", "voting"), [("letterbox", True), ("native", False)])
+def test_the_boxes_are_those_of_run(host_for, resize, voting):
     names = ("ship", AWKWARD_NAME)
-    program = detector((48, 64), Target(), names, resize=resize, overlap=0.4)
+    program = detector((48, 64), Target(), names, voting=voting, resize=resize, overlap=0.4)
     host, counts = host_for(program), []
     for shape, confidence in [((48, 64), 0.5), ((40, 30), 0.25), ((90, 110), 0.25), ((48, 64), 0.001)]:
         found = host.detect(Image(noise(*shape)), confidence)

@@ -87,12 +87,15 @@ class Head(_Frozen):
 
     YOLOX's has five box channels: the centre's offset from the cell's corner and the logarithm of the size, both in
     strides, and an objectness whose sigmoid multiplies the scores.
+
+    With `voting`, a box that NMS keeps moves to the mean of the sure boxes that it overlaps by more than `nms_iou`.
     """
 
     kind: Literal["spikedet", "yolox"] = Field(default="spikedet", exclude_if=lambda kind: kind == "spikedet")
     levels: tuple[Level, ...] = Field(min_length=1)
     bins: int = Field(default=16, ge=2)
     nms_iou: float = Field(default=0.7, gt=0, le=1)
+    voting: bool = Field(default=False, exclude_if=lambda voting: not voting)
 
     @property
     def box_channels(self) -> int:

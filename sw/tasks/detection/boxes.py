@@ -1,7 +1,7 @@
-"""Scored boxes, their overlap and non-maximum suppression."""
+"""Scored boxes, their overlap, non-maximum suppression and voting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import cv2
@@ -9,6 +9,7 @@ import numpy as np
 
 MAX_CANDIDATES = 30_000
 MAX_DETECTIONS = 300  # for each frame
+LEAST_VOTER = 0.25  # A box needs this score to vote, so that scoring sees the boxes that a run shows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,3 +75,16 @@ def nms(candidates: Detections, threshold: float) -> Detections:
         if len(kept) >= MAX_DETECTIONS or count >= len(candidates):
             return top[np.asarray(kept, np.int64)[:MAX_DETECTIONS]]
         count *= 3
+
+
+def voted(kept: Detections, candidates: Detections, threshold: float) -> Detections:
+    """Move each sure box to the mean, weighted by score, of the sure candidates of its class that overlap it by more
+    than `threshold` (Gidaris and Komodakis, 2015). Neighbouring cells err differently, so their mean fits better.
+    """
+    voters = candidates[candidates.scores >= LEAST_VOTER].best(MAX_CANDIDATES)
+    sure, boxes = kept.scores >= LEAST_VOTER, kept.boxes.copy()
+    agree = (iou(boxes[sure], voters.boxes) > threshold) & (kept.classes[sure, None] == voters.classes)
+    weights = agree * voters.scores
+    totals = weights.sum(axis=1, keepdims=True)
+    boxes[sure] = np.divide(weights @ voters.boxes, totals, out=boxes[sure], where=totals > 0)
+    return replace(kept, boxes=boxes)

@@ -16,7 +16,7 @@ from spikedet.sw.options import Decoder, Protocol
 from spikedet.sw.sources.source import Item
 from spikedet.sw.sources.tiles import Tile
 from spikedet.sw.tasks.detection import decoder, gen1, head, tile_merge
-from spikedet.sw.tasks.detection.boxes import Detections, area, clip, nms
+from spikedet.sw.tasks.detection.boxes import Detections, area, clip, nms, voted
 from spikedet.sw.tasks.detection.prediction import Objects
 from spikedet.sw.tasks.detection.score import (
     COCO_DETECTIONS,
@@ -56,7 +56,10 @@ class DetectionTask(Task[Sighting, Objects]):
             found, overlap = head.decode(self.host.head, outputs, least, self.scoring), self.host.head.nms_iou
         else:
             return Detections.join(), tile.to_item(tile.bounds)
-        kept = nms(found, self.options.nms_iou or overlap)
+        overlap = self.options.nms_iou or overlap
+        kept = nms(found, overlap)
+        if not self._decoder and self.host.head and self.host.head.voting:
+            kept = voted(kept, found, overlap)
         boxes = clip(tile.to_item(clip(kept.boxes, tile.bounds)), np.array([0, 0, item.size[1], item.size[0]]))
         return Detections(boxes, kept.scores, kept.classes)[area(boxes) > 0], tile.to_item(tile.bounds)
 

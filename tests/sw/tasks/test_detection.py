@@ -63,6 +63,20 @@ def test_the_head_decodes_as_worked_by_hand():
     assert len(detect(confidence=0.8)) == 0
 
 
+@pytest.mark.parametrize("scoring", [False, True])
+@pytest.mark.parametrize(("voting", "right"), [(False, 44), (True, (0.75 * 44 + 0.5 * 52) / 1.25)])
+def test_sure_cells_of_one_class_vote_on_a_box(voting, right, scoring):
+    bins, logits = np.full((4, 4, 6, 8), -99, np.float32), np.full((1, 2, 6, 8), -9, np.float32)
+    # The cells see boxes from x = 12 to 44, 52, 52 and 52. The third is unsure, and the fourth of another class.
+    cells = [(3, 2, 1, np.log(3)), (3, 3, 1, 0), (2, 3, 1, -2), (2, 4, 0, 0)]
+    for row, column, number, logit in cells:
+        logits[0, number, row, column] = logit
+        bins[range(4), [column - 1, row - 2, 2 if column == 4 else 3, 4 - row], row, column] = 0
+    outputs, host = {"b": bins.reshape(1, 16, 6, 8), "s": logits}, Host(head=HEAD.model_copy(update={"voting": voting}))
+    found = predict(lambda _: outputs, (1, 48, 64), host, np.zeros((48, 64), np.uint8), scoring=scoring).found
+    np.testing.assert_allclose(found.boxes[:2], [[12, 20, right, 36], [12, 20, 52, 36]], rtol=1e-6)
+
+
 def test_a_decoder_that_returns_something_else_is_explained():
     with pytest.raises(SpikedetError, match="two arrays"):
         predict(lambda _: {}, (1, 8, 8), Host(), np.zeros((8, 8), np.uint8), decoder=lambda _: np.zeros((3, 6)))

@@ -107,7 +107,7 @@ def _results(program: Program, host: Host, outputs: dict[str, int]) -> dict[str,
     port, tail = network.outputs[result], set(network.tail_operators) - RESHAPING
     maps = {each.name: each.shape[1:] for each in network.outputs if _is_map(each) and not network.tail}
     facts: dict[str, Any] = {"task": "raw", "classes": 0, "result": result, "ends_in_softmax": False}
-    facts |= {"fixed_point": [], "levels": [], "bins": 0, "nms_iou": 0.0}
+    facts |= {"fixed_point": [], "levels": [], "bins": 0, "nms_iou": 0.0, "voting": False}
 
     is_vector = len(outputs) == 1 and port.tensor.values == len(host.names)
     if host.task == "classify" and is_vector and (not network.tail or tail in ({"Softmax"}, {"LogSoftmax"})):
@@ -117,7 +117,7 @@ def _results(program: Program, host: Host, outputs: dict[str, int]) -> dict[str,
     elif host.task in (None, "detect") and head and all(_fits(level, head.bins, maps) for level in head.levels):
         levels = [(level.stride, outputs[level.boxes], outputs[level.scores]) for level in head.levels]
         facts |= {"task": "detect", "classes": maps[head.levels[0].scores][0], "levels": levels}
-        facts |= {"bins": head.bins, "nms_iou": head.nms_iou}
+        facts |= {"bins": head.bins, "nms_iou": head.nms_iou, "voting": head.voting}
     return facts
 
 

@@ -1,7 +1,9 @@
-/* From the detection head's logits to boxes: decoding and non-maximum suppression. */
+/* From the detection head's logits to boxes: decoding, non-maximum suppression and voting. */
 #include "spikedet_internal.h"
 
-enum { BATCH = 64, MAX_CANDIDATES = 30000 };
+enum { BATCH = 64, MAX_CANDIDATES = 30000, VOTED_TOGETHER = 32 };
+
+static const float LEAST_VOTER = 0.25f;
 
 /* A cell that scores enough. `order` counts through the levels, the classes and the cells, and settles ties. */
 typedef struct {
@@ -87,6 +89,35 @@ static rectangle decode(const spikedet_frame *frame, const candidate *cell) {
     return box;
 }
 
+/* Move up to VOTED_TOGETHER boxes to the mean, weighted by score, of the sure candidates that overlap each. The sums
+ * are of distances from the box, which keeps them precise. */
+static void vote(const spikedet_frame *frame, float confidence, candidate *batch, spikedet_box *boxes, uint32_t kept) {
+    float moves[VOTED_TOGETHER][4], totals[VOTED_TOGETHER];
+    candidate last = {0, 0, 0, 0, 0, 0};
+    for (uint32_t box = 0; box < kept; ++box)
+        totals[box] = moves[box][0] = moves[box][1] = moves[box][2] = moves[box][3] = 0;
+    for (uint32_t seen = 0, count = BATCH; count == BATCH && seen < MAX_CANDIDATES;) {
+        count = next_batch(frame, larger(confidence, LEAST_VOTER), seen ? &last : 0, batch);
+        for (uint32_t at = 0; at < count && seen < MAX_CANDIDATES; ++at, ++seen) {
+            last = batch[at];
+            const rectangle voter = decode(frame, &last);
+            const float weight = sigmoid(last.logit);
+            for (uint32_t box = 0; box < kept; ++box) {
+                const rectangle own = bounds_of(&boxes[box]);
+                if (boxes[box].class_number != last.class_number || iou(voter, own) <= frame->model->nms_iou) continue;
+                totals[box] += weight;
+                for (int i = 0; i < 4; ++i) moves[box][i] += weight * (voter.side[i] - own.side[i]);
+            }
+        }
+    }
+    for (uint32_t box = 0; box < kept; ++box) {
+        if (boxes[box].score < LEAST_VOTER || totals[box] <= 0) continue;
+        rectangle moved = bounds_of(&boxes[box]);
+        for (int i = 0; i < 4; ++i) moved.side[i] += moves[box][i] / totals[box];
+        set_bounds(&boxes[box], moved);
+    }
+}
+
 static rectangle in_image(const spikedet_frame *frame, rectangle box) {
     for (int i = 0; i < 4; ++i) {
         const float inside = smaller(larger(box.side[i], 0), (float)frame_side(frame->model, i & 1));
@@ -116,6 +147,8 @@ int spikedet_boxes(const spikedet_frame *frame, float confidence, spikedet_box *
             set_bounds(&boxes[kept++], bounds);
         }
     }
+    for (uint32_t at = 0; frame->model->voting && at < kept; at += VOTED_TOGETHER)
+        vote(frame, confidence, batch, boxes + at, kept - at < VOTED_TOGETHER ? kept - at : VOTED_TOGETHER);
     count = 0;
     for (uint32_t at = 0; at < kept; ++at) {
         set_bounds(&boxes[at], in_image(frame, bounds_of(&boxes[at])));

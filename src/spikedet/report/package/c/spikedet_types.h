@@ -43,6 +43,7 @@ typedef struct {
     uint32_t level_count, bins;
     const spikedet_level *levels;
     float nms_iou;
+    uint32_t voting;
 } spikedet_model;
 
 #endif

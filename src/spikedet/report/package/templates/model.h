@@ -58,7 +58,8 @@ static const spikedet_model {{ name }}_program = {
     SPIKEDET_{{ resize | upper }}, {{ pad_value }}, {{ bgr | int }}, {{ crop }}, {{ overlap }},
     SPIKEDET_{{ task | upper }}, {{ NAME }}_CLASSES, {{ names | length }}, {{ name ~ "_names" if names else 0 }},
     {{ result }}, {{ ends_in_softmax | int }}, {{ name ~ "_fixed_point" if fixed_point else 0 }},
-    {{ levels | length }}, {{ bins }}, {{ name ~ "_levels" if levels else 0 }}, {{ [nms_iou] | c_floats }}
+    {{ levels | length }}, {{ bins }}, {{ name ~ "_levels" if levels else 0 }}, {{ [nms_iou] | c_floats }},
+    {{ voting | int }}
 };
 
 /* A file with only one model may use these names too. A second model's header takes them away, as they are then unclear. */
