@@ -10,6 +10,8 @@ from amaranth import Value
 from amaranth.hdl import Fragment, _ir, _nir
 from amaranth.lib import wiring
 
+from spikedet.support.collector import collector_paused
+
 Bits: TypeAlias = _nir.Value
 ALWAYS = _nir.Net.from_const(1)
 # No bit of these operators' results depends on a higher bit of an operand, so they can be cut to the bits in use.
@@ -22,6 +24,7 @@ def flat_ports(component: wiring.Component) -> dict[str, tuple[Value, wiring.Flo
     return {"_".join(map(str, path)): (Value.cast(value), member.flow) for path, member, value in members}
 
 
+@collector_paused()
 def build_netlist(component: wiring.Component, name: str) -> _nir.Netlist:
     directions = {wiring.In: _ir.PortDirection.Input, wiring.Out: _ir.PortDirection.Output}
     ports = {port: (value, directions[flow]) for port, (value, flow) in flat_ports(component).items()}

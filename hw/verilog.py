@@ -18,6 +18,7 @@ from spikedet.spec import registers
 from spikedet.spec.neuron import Neuron
 from spikedet.spec.target import NOT_IN_CIRCUIT, Target
 from spikedet.support.cache import cached_folder
+from spikedet.support.collector import collector_paused
 from spikedet.support.errors import SpikedetError
 
 Block = Literal["neuron", "streaming-neuron", "pe", "core"]
@@ -56,6 +57,7 @@ def convert(component: wiring.Component, name: str, ram: str = RAM_MODULE) -> st
     return modules_of(netlist, ram) + ("\n" + ram_verilog(ram) if ram_instances(netlist) else "")
 
 
+@collector_paused()
 def modules_of(netlist: Netlist, ram: str = RAM_MODULE) -> str:
     """Write every module of a netlist but the RAM."""
     return _waived(write_verilog(netlist, {RAM_MODULE: ram}))
