@@ -1,15 +1,17 @@
 """Time and peak memory of every verb, through the command line and the Python API, on small and large inputs.
 
-    python benchmarks/commands.py [VERB...] [--slow]
+    python benchmarks/commands.py [VERB...] [--slow] [--liberty CELLS.lib]
 
-Each case is a new process, on generated inputs. The command line is timed whole; the API from its call to its return,
-after its import. Each of the two starts with an empty cache. A large case has ten times a small one's work.
-`--slow` adds the cases that take minutes.
+Each case is a new process on one thread, with generated inputs. The command line is timed whole, and the API from its
+call to its return, after its import. Both are CPU times, and each of the two starts with an empty cache. A large case
+has about ten times a small one's work. `--slow` adds the cases that take minutes, of which `power` needs `--liberty`.
 """
 
 import argparse
 import json
 import os
+import re
+import shutil
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -19,24 +21,24 @@ from processes import command, python
 
 import spikedet
 from spikedet.events import EventInput
-from spikedet.sw.pretrained import SHIPPED_ONNX
+from spikedet.sw.pretrained import SHIPPED_CHECKPOINT, SHIPPED_ONNX
 
 SHIPPED_FRAME = (1, 416, 512)
 SMALL_FRAME = (1, 64, 64)
 
 CALL = """
-import json, sys, time, spikedet
+import json, os, sys, spikedet
 verb, arguments, options = json.loads(sys.argv[1])
 function = getattr(spikedet, verb)
 options |= {"on_frame": lambda frame: None} if verb == "run" else {}
-start = time.perf_counter()
+start = sum(os.times()[:4])
 function(*arguments, **options)
-print(time.perf_counter() - start)
+print(sum(os.times()[:4]) - start)
 """
 
 
 class Case(NamedTuple):
-    """`{n}` in an argument stands for each of `sizes`, and `{door}` keeps one door's results from the other."""
+    """`{n}` stands for each of `sizes`, `{door}` keeps the two callers' files apart, and commas make lists."""
 
     verb: str
     what: str
@@ -48,101 +50,124 @@ class Case(NamedTuple):
 
 FILES = {"json": "out.json", "outputs": "out.npz", "report": "out.html"}
 TRAINING = {"output": "run{n}{door}", "preset": "laptop", "epochs": 1, "device": "cpu"}
-FEW_POINTS = {"lanes": [64, 128], "sram_kib": [272], "bandwidth": [8], "windows": [4], "frames": 4}
+FEW_POINTS = {"lanes": [64, 128], "sram_kib": [400], "bandwidth": [8], "windows": [4], "frames": 4, "workers": 1}
+IMAGES, LAYERS, EVENTS = (20, 200), (50, 500), (2_000_000, 20_000_000)
 CASES = [
-    Case("verilog", "a neuron", "neuron", {"output": "out.v"}),
-    Case("verilog", "the core", "core", {"output": "out.v"}),
-    Case("demo", "with the core's Verilog cached", "", {"output": "demo{door}"}),
-    Case("train", "an epoch of {n:,} images of 64²", "training{n}", TRAINING, (100, 1000)),
-    Case("export", "that network", "run100{door}/last.safetensors", {"output": "out.onnx"}),
-    Case("compile", "the shipped model", "shipped.onnx", {"output": "out.spk"}),
-    Case("compile", "{n} layers", "deep{n}.onnx", {"output": "out.spk"}, (50, 500)),
-    Case("compile", "10 layers at {n:,}²", "wide{n}.onnx", {"output": "out.spk"}, (640, 2024)),
-    Case("inspect", "the shipped program", "shipped.spk"),
-    Case("inspect", "{n:,} events", "{n}.dat", {}, (2_000_000, 20_000_000)),
-    Case("run", "one image", "shipped.spk images20/val/0.jpg"),
-    Case("run", "{n} images, --json", "shipped.spk images{n}/val", {"json": "out.json"}, (20, 200)),
-    Case("run", "a 16-bit scene of {n:,}²", "shipped.spk {n}.tif", {"json": "out.json"}, (2000, 6325)),
-    Case("run", "{n:,} small frames, every file", "small.spk {n}.npy", FILES, (1000, 10_000)),
-    Case("run", "{n} layers, 1,000 small frames", "deep{n}.spk 1000.npy", {}, (50, 500)),
-    Case("run", "10 layers at {n:,}², 20 images", "wide{n}.spk images20/val", {}, (640, 2024)),
-    Case("run", "{n:,} events", "events.spk {n}.dat", {"json": "out.json"}, (2_000_000, 20_000_000)),
-    Case("eval", "the program, {n} images", "shipped.spk images{n}", {}, (20, 200)),
-    Case("energy", "{n} images", "shipped.onnx images{n}", {}, (10, 100)),
-    Case("explore", "2 points, 20 images", "shipped.onnx images20", FEW_POINTS),
-    Case("explore", "108 points, 20 images", "shipped.onnx images20", slow=True),
-    Case("synth", "a neuron", "neuron"),
-    Case("synth", "the core", "core", slow=True),
-    Case("bitstream", "the ULX3S", "", {"board": "ulx3s-85f", "output": "bitstream{door}"}, slow=True),
+    Case("verilog", "A core of {n} lanes", "core", {"output": "out.v", "target": "{n}.toml"}, (128, 1024)),
+    Case("demo", "With the core's Verilog cached", "", {"output": "demo{door}"}),
+    Case("train", "An epoch of {n} images of 64²", "training{n}", TRAINING, (100, 1000)),
+    Case(
+        "export",
+        "The shipped model at {n}²",
+        "shipped.safetensors",
+        {"output": "out.onnx", "size": ["{n}"] * 2},
+        (640, 2016),
+    ),
+    Case("compile", "The shipped model", "shipped.onnx", {"output": "out.spk"}),
+    Case("compile", "{n} layers", "deep{n}.onnx", {"output": "out.spk"}, LAYERS),
+    Case("compile", "10 layers at {n}²", "wide{n}.onnx", {"output": "out.spk"}, (640, 2024)),
+    Case("inspect", "{n} layers", "deep{n}.spk", {}, LAYERS),
+    Case("inspect", "{n} events", "{n}.dat", {}, EVENTS),
+    Case("run", "One image", "shipped.spk images20/val/0.jpg"),
+    Case("run", "{n} images, with `--json`", "shipped.spk images{n}/val", {"json": "out.json"}, IMAGES),
+    Case("run", "A 16-bit scene of {n}²", "shipped.spk {n}.tif", {"json": "out.json"}, (2000, 6325)),
+    Case("run", "{n} small frames, with every file", "small.spk {n}.npy", FILES, (1000, 10_000)),
+    Case("run", "{n} layers, on 1,000 small frames", "deep{n}.spk 1000.npy", {}, LAYERS),
+    Case("run", "10 layers at {n}², on 20 images", "wide{n}.spk images20/val", {}, (640, 2024)),
+    Case("run", "{n} events", "events.spk {n}.dat", {"json": "out.json"}, EVENTS),
+    Case("eval", "{n} images", "shipped.spk images{n}", {"workers": 1}, IMAGES),
+    Case(
+        "compare", "Two models, on {n} images", "shipped.spk,shipped.onnx", {"data": "images{n}", "workers": 1}, IMAGES
+    ),
+    Case("eigencam", "{n} images", "shipped.onnx images{n}/val", {"output": "heat{n}{door}"}, (2, 20)),
+    Case("energy", "{n} images", "shipped.onnx images{n}", {}, IMAGES),
+    Case("explore", "Two points, on {n} images", "shipped.onnx images{n}", FEW_POINTS, IMAGES),
+    Case("explore", "The default points, on 20 images", "shipped.onnx images20", slow=True),
+    Case("package", "The shipped model", "shipped.spk images2/val", {"output": "package{door}"}),
+    Case(
+        "package",
+        "{n} layers, with the core's Verilog cached",
+        "deep{n}.spk 1.npy",
+        {"output": "package{n}{door}"},
+        LAYERS,
+    ),
+    Case("power", "{n} small frames", "small.spk {n}.npy", {"liberty": "{liberty}"}, (1, 10), slow=True),
+    Case("synth", "A neuron", "neuron"),
+    Case("synth", "The core", "core", slow=True),
+    Case("bitstream", "The ULX3S", "", {"board": "ulx3s-85f", "output": "bitstream{door}"}, slow=True),
 ]
+EVENT_CHAIN = 2, (2, *workloads.SENSOR[::-1]), EventInput(window_us=40_000, slices=1)
+MAKERS = {
+    r"shipped\.onnx": lambda path: shutil.copy(SHIPPED_ONNX, path),
+    r"shipped\.safetensors": lambda path: shutil.copy(SHIPPED_CHECKPOINT, path),
+    r"small\.onnx": lambda path: workloads.chain(path, 4, SMALL_FRAME),
+    r"events\.onnx": lambda path: workloads.chain(path, *EVENT_CHAIN),
+    r"deep(\d+)\.onnx": lambda path, n: workloads.chain(path, n, SMALL_FRAME),
+    r"wide(\d+)\.onnx": lambda path, n: workloads.chain(path, 10, (3, n, n)),
+    r"\w+\.spk": lambda path: spikedet.compile(made(path.with_suffix(".onnx")), path),
+    r"training(\d+)": lambda path, n: workloads.dataset(path, {"train": n, "val": n // 10}, SMALL_FRAME[1:]),
+    r"images(\d+)": lambda path, n: workloads.dataset(path, {"val": n}, SHIPPED_FRAME[1:]),
+    r"(\d+)\.npy": lambda path, n: workloads.frames(path, n, SMALL_FRAME),
+    r"(\d+)\.tif": workloads.wide_scene,
+    r"(\d+)\.dat": workloads.recording,
+    r"(\d+)\.toml": lambda path, n: path.write_text(f"lanes = {n}\n"),
+}
 
 
-def make_inputs(folder):
-    def compiled(name, *arguments):
-        workloads.chain(folder / f"{name}.onnx", *arguments)
-        spikedet.compile(folder / f"{name}.onnx", folder / f"{name}.spk")
-
-    (folder / "shipped.onnx").write_bytes(SHIPPED_ONNX.read_bytes())
-    spikedet.compile(folder / "shipped.onnx", folder / "shipped.spk")
-    compiled("small", 4, SMALL_FRAME)
-    compiled("events", 2, (2, *workloads.SENSOR[::-1]), EventInput(window_us=40_000, slices=1))
-    makers = {
-        "deep{n}.spk": lambda path, n: compiled(path.stem, n, SMALL_FRAME),
-        "wide{n}.spk": lambda path, n: compiled(path.stem, 10, (3, n, n)),
-        "training{n}": lambda path, n: workloads.dataset(path, {"train": n, "val": n // 10}, SMALL_FRAME[1:]),
-        "images{n}": lambda path, n: workloads.dataset(path, {"val": n}, SHIPPED_FRAME[1:]),
-        "{n}.npy": lambda path, n: workloads.frames(path, n, SMALL_FRAME),
-        "{n}.tif": workloads.wide_scene,
-        "{n}.dat": workloads.recording,
-    }
-    for pattern, make in makers.items():
-        for size in {size for case in CASES if pattern in case.arguments.split() for size in case.sizes}:
-            make(folder / pattern.format(n=size), size)
+def made(path):
+    """Make the input that a name describes, if it is one and does not exist yet."""
+    for pattern, make in MAKERS.items():
+        if (match := re.fullmatch(pattern, path.name)) and not path.exists():
+            make(path, *map(int, match.groups()))
+    return path
 
 
-def through(door, case, size, folder):
-    """Seconds and peak MiB."""
-    arguments = case.arguments.format(n=size, door=door).split()
-    options = {
-        key: each.format(n=size, door=door) if isinstance(each, str) else each for key, each in case.options.items()
-    }
-    place = {"cwd": folder, "env": os.environ | {"SPIKEDET_CACHE": str(folder / f"cache{door}")}}
+def filled(value, **fields):
+    if isinstance(value, list):
+        return [filled(each, **fields) for each in value]
+    text = value.format(**fields) if isinstance(value, str) else value
+    return int(text) if value == "{n}" else text
+
+
+def through(door, case, folder, **fields):
+    """Give the seconds and the peak MiB."""
+    arguments = case.arguments.format(**fields).split()
+    options = {key: filled(each, door=door, **fields) for key, each in case.options.items()}
+    words = ",".join(arguments).split(",") if arguments else []
+    for word in [*words, *(str(options[key]) for key in ("data", "target") if key in options)]:
+        made(folder / Path(word).parts[0])
+    environment = os.environ | {"SPIKEDET_CACHE": str(folder / f"cache{door}"), "OMP_NUM_THREADS": "1"}
     if door == "api":
-        usage = python("-c", CALL, json.dumps([case.verb, arguments, options]), **place)
+        call = [case.verb, [each.split(",") if "," in each else each for each in arguments], options]
+        usage = python("-c", CALL, json.dumps(call), cwd=folder, env=environment)
         return float(usage.printed.split()[-1]), usage.mebibytes
     for key, value in options.items():
-        arguments += [f"--{key.replace('_', '-')}", *(value if isinstance(value, list) else [value])]
-    usage = command(case.verb, *arguments, **place)
-    return usage.wall, usage.mebibytes
+        words += [f"--{key.replace('_', '-')}", *(value if isinstance(value, list) else [value])]
+    usage = command(case.verb, *words, cwd=folder, env=environment)
+    return usage.cpu, usage.mebibytes
 
 
-def rows(case, folder):
-    small = None
-    for size in case.sizes:
-        figures = [figure for door in ("cli", "api") for figure in through(door, case, size, folder)]
-        growth = "{2:.1f}, {3:.2f}".format(*(a / b for a, b in zip(figures, small, strict=True))) if small else ""
-        yield "| `{}` | {} | {:.2f} | {:.0f} | {:.2f} | {:.0f} | {} |".format(
-            case.verb, case.what.format(n=size), *figures, growth
-        )
-        small = figures
+def row(case, folder, liberty):
+    cli, api = ([through(door, case, folder, n=n, liberty=liberty) for n in case.sizes] for door in ("cli", "api"))
+    cells = [", ".join(f"{seconds:.1f}" for seconds, _ in each) for each in (cli, api)]
+    cells += [", ".join(f"{mebibytes:,.0f}" for _, mebibytes in cli)]
+    what = case.what.format(n=" and ".join(f"{size:,}" for size in case.sizes))
+    return f"| `{case.verb}` | {what} | {' | '.join(cells)} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("verbs", nargs="*", help="only these")
     parser.add_argument("--slow", action="store_true")
+    parser.add_argument("--liberty", type=lambda name: Path(name).absolute())
     arguments = parser.parse_args()
-    verbs = {*arguments.verbs, *["train"] * ("export" in arguments.verbs)}
+    cases = [case for case in CASES if case.verb in (arguments.verbs or [case.verb]) and arguments.slow >= case.slow]
+    print("| Verb | On | The command, s | The function, s | The command's MiB |\n" + "|---" * 5 + "|")
+    usage = command("--help")
+    print(f"| `--help` | | {usage.cpu:.1f} | | {usage.mebibytes:.0f} |", flush=True)
     with tempfile.TemporaryDirectory() as name:
-        make_inputs(Path(name))
-        print("| Verb | On | Command, s | MiB | API, s | MiB | Growth of the API's time, memory |")
-        print("|---" * 7 + "|")
-        usage = command("--help")
-        print(f"| `--help` | | {usage.wall:.2f} | {usage.mebibytes:.0f} | | | |", flush=True)
-        for case in CASES:
-            if (case.verb in verbs or not verbs) and (arguments.slow or not case.slow):
-                for row in rows(case, Path(name)):
-                    print(row, flush=True)
+        for case in (case for case in cases if case.verb != "power" or arguments.liberty):
+            print(row(case, Path(name), arguments.liberty), flush=True)
 
 
 if __name__ == "__main__":
