@@ -40,14 +40,19 @@ class Normalise(nn.Module):
 recipe = {"epochs": arguments.relu_epochs, "channels": 3, "optimizer": "adamw", "learning_rate": 0.0005}
 recipe |= {"first_side": 1, "randaugment": 0, "erasing": 0, "warmup_epochs": 0, "validations": 1}
 relu = spikedet.train(arguments.data, arguments.output / "relu", model=nn.Sequential(Normalise(), resnet), **recipe)
-print(f"ReLU twin: top-1 {100 * relu.history[-1].top1:.1f}")
+print(f"ReLU, before the conversion: top-1 {100 * relu.scores['top1']:.1f}")
 
 files = random.Random(0).sample(sorted(arguments.data.glob("train/*/*")), 48)
 images = [cv2.resize(cv2.imread(str(file))[..., ::-1], relu.choices["frame"]) for file in files]
 frames = torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2) / 255
 spiking = convert_relu(resnet.cpu(), frames, window=4, mean=mean, std=std)
+
+recipe |= {"epochs": arguments.epochs}
+twin = spikedet.train(arguments.data, arguments.output / "twin", model=nn.Sequential(Normalise(), resnet), **recipe)
+print(f"ReLU, trained for as long as TE-LIF: top-1 {100 * twin.scores['top1']:.1f}")
+
 # Thresholds have far to move, and `gain` multiplies their learning rate.
-recipe |= {"epochs": arguments.epochs, "spike_budget": arguments.spike_budget, "gain": 15}
+recipe |= {"spike_budget": arguments.spike_budget, "gain": 15}
 # On small images the last layers wait for their weights, and narrow weights arrive sooner.
 recipe |= {"weight_bits": arguments.weight_bits}
 trained = spikedet.train(arguments.data, arguments.output / "telif", model=spiking, **recipe)
