@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import torch
@@ -11,22 +10,18 @@ from torch import Tensor, nn
 
 from spikedet.spec.neuron import MAX_WINDOW
 
+_SET_BITS = torch.tensor([value.bit_count() for value in range(2**MAX_WINDOW)], dtype=torch.float32)
 _SAMPLE_STEP = 13  # It is prime, so that every column is sampled.
 _LEAST_SAMPLED = 5000  # A map with fewer positions than this is counted whole.
 FREE_RATE = 0.03  # A channel with fewer set bits for each value is not charged for them.
-
-
-@cache
-def _set_bits(device: torch.device) -> Tensor:
-    return torch.tensor([value.bit_count() for value in range(2**MAX_WINDOW)], dtype=torch.float32, device=device)
 
 
 def _channel_rates(values: Tensor, axis: int, sampled: bool, scale: int = 1) -> Tensor:
     """Count the mean set bits of each channel."""
     rows = values.detach().movedim(axis, -1).reshape(-1, values.shape[axis])
     rows = rows[::_SAMPLE_STEP] if sampled and len(rows) > _LEAST_SAMPLED else rows
-    integers = (rows.float() * scale).round_().int().clamp_(0, 2**MAX_WINDOW - 1)
-    return _set_bits(values.device).index_select(0, integers.flatten()).view(rows.shape).mean(0)
+    integers = (rows.float() * scale).round_().int().clamp_(0, len(_SET_BITS) - 1)
+    return _SET_BITS.to(values.device).index_select(0, integers.flatten()).view(rows.shape).mean(0)
 
 
 def mean_set_bits(spikes: Tensor) -> float:
@@ -63,10 +58,8 @@ class SpikeCount:
     @property
     def per_synapse(self) -> Tensor:
         """Accumulates per dense MAC. While training it is taken from a sample, and has a gradient."""
-        total = torch.zeros_like(self.rates[0])
-        for rate, macs in zip(self.rates, self.macs, strict=True):  # A CUDA graph cannot copy a list to the GPU.
-            total = total.add(rate, alpha=macs)
-        return total / sum(self.macs)
+        rates = torch.stack(self.rates)
+        return (rates * rates.new_tensor(self.macs)).sum() / sum(self.macs)
 
 
 @contextmanager

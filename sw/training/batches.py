@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import cv2
 import torch
 from lightning.fabric import Fabric
 from torch import Tensor
@@ -13,10 +12,6 @@ from spikedet.sw.training.augment import Pictures, WholeFrame
 
 MOST_WORKERS = 8
 WHOLE_FRAME_PERIOD = 3  # While a network of crops settles, one step in this many sees whole frames.
-
-
-def _start_worker(_: int) -> None:
-    cv2.setNumThreads(0)  # The workers already fill the cores.
 
 
 class Batches:
@@ -29,18 +24,6 @@ class Batches:
         share = self.recipe.batch // fabric.world_size
         self.passes = min(-(-share // self.recipe.device_batch), share // 2)
         self.pass_size = share // self.passes
-        on_cpu = fabric.device.type == "cpu"  # There the network needs every core, and loading is a small part.
-        workers = 0 if on_cpu else min(MOST_WORKERS, usable_cores() // fabric.world_size)
-        self._wanted: list[list[Any]] = []
-        self._loader = torch.utils.data.DataLoader(
-            pictures,
-            batch_sampler=self._wanted,
-            collate_fn=pictures.collate,
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            worker_init_fn=_start_worker,
-            pin_memory=fabric.device.type == "cuda",
-        )
 
     def shows_whole_frames(self, step: int) -> bool:
         """Attention averages over a frame, which is far emptier than a crop that was placed on an object."""
@@ -71,8 +54,14 @@ class Batches:
         return [WholeFrame(number) for number in numbers[:count]]
 
     def _load(self, keys: Sequence[Sequence[Any]]) -> Iterator[tuple[Tensor, Any]]:
-        """The loader keeps its workers, so a series that starts ends the one before it."""
-        self._wanted[:] = map(list, keys)
-        for pixels, targets in self._loader:
+        on_cpu = self.fabric.device.type == "cpu"  # There the network needs every core, and loading is a small part.
+        loader = torch.utils.data.DataLoader(
+            self.pictures,
+            batch_sampler=[list(each) for each in keys],
+            collate_fn=self.pictures.collate,
+            num_workers=0 if on_cpu else min(MOST_WORKERS, usable_cores() // self.fabric.world_size),
+            pin_memory=self.fabric.device.type == "cuda",
+        )
+        for pixels, targets in loader:
             pixels, targets = self.fabric.to_device((pixels, targets))
             yield pixels.permute(0, 3, 1, 2).float().div_(self.pictures.framing.preprocessing.divisor), targets

@@ -23,14 +23,12 @@ class Thresholds:
     """
 
     def __init__(self, network: nn.Module, highest: float) -> None:
-        norms = firing_norms(network) if highest else []
-        self.slopes, self.biases = [each.weight.detach() for each in norms], [each.bias.detach() for each in norms]
-        self.highest = highest
+        self.norms, self.highest = firing_norms(network) if highest else [], highest
 
+    @torch.no_grad()
     def hold(self) -> None:
-        if self.slopes:
-            lowest = torch._foreach_mul(torch._foreach_abs(self.slopes), -self.highest)
-            torch._foreach_maximum_(self.biases, torch._foreach_add(lowest, 0.5))
+        for norm in self.norms:
+            norm.bias.clamp_(min=0.5 - self.highest * norm.weight.abs())  # A neuron first fires at a half.
 
 
 @torch.no_grad()

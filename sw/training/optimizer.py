@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from itertools import product
 from typing import Any
@@ -13,20 +12,19 @@ from torch import Tensor, nn
 from spikedet.sw.nn.detector import firing_norms
 from spikedet.sw.nn.neuron import has_neurons
 from spikedet.sw.training.recipes import Recipe
-from spikedet.sw.training.replay import ReplayedUpdate
 
 MOMENTUM, WARMUP_MOMENTUM = 0.937, 0.8
 
 
-def orthogonalised(stack: Tensor) -> Tensor:
-    """Bring the singular values of each matrix of a stack near 1, by five Newton–Schulz steps (Jordan et al., 2024)."""
-    if stack.shape[1] > stack.shape[2]:
-        return orthogonalised(stack.mT).mT
-    stack = stack / (stack.norm(dim=(1, 2), keepdim=True) + 1e-12)
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """The matrix with its singular values brought near 1, by five Newton–Schulz steps (Jordan et al., 2024)."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-12)
     for _ in range(5):
-        gram = stack @ stack.mT
-        stack = torch.baddbmm(stack, torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315), stack, beta=3.4445)
-    return stack
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.7750, alpha=2.0315), matrix, beta=3.4445)
+    return matrix
 
 
 class Muon(torch.optim.Optimizer):
@@ -34,30 +32,19 @@ class Muon(torch.optim.Optimizer):
 
     def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay})
-        (group,) = self.param_groups
-        self.dtype, self.rate = dtype, group["params"][0].new_zeros(())
-        self.update = ReplayedUpdate(self._update)
-
-    def step(self, closure: Any = None) -> Any:
-        self.rate.fill_(self.param_groups[0]["lr"])
-        self.update(self.rate.device)
+        self.dtype = dtype
 
     @torch.no_grad()
-    def _update(self) -> None:
-        (group,) = self.param_groups
-        by_shape = defaultdict(list)
-        for kernel in (kernel for kernel in group["params"] if kernel.grad is not None):
-            if "velocity" not in self.state[kernel]:
-                self.state[kernel]["velocity"] = torch.zeros_like(kernel)
-            by_shape[kernel.shape].append(kernel)
-        for kernels in by_shape.values():
-            gradients, velocities = [each.grad for each in kernels], [self.state[each]["velocity"] for each in kernels]
-            torch._foreach_lerp_(velocities, gradients, 1 - MOMENTUM)
-            stack = torch.stack(torch._foreach_lerp(gradients, velocities, MOMENTUM)).flatten(2)
-            adam_sized_rate = self.rate * (0.2 * math.sqrt(max(stack.shape[1:])))
-            updates = orthogonalised(stack.to(self.dtype)).float() * adam_sized_rate
-            torch._foreach_mul_(kernels, 1 - self.rate * group["weight_decay"])
-            torch._foreach_sub_(kernels, updates.unflatten(2, kernels[0].shape[1:]).unbind())
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for kernel in (kernel for kernel in group["params"] if kernel.grad is not None):
+                if "velocity" not in self.state[kernel]:
+                    self.state[kernel]["velocity"] = torch.zeros_like(kernel)
+                velocity = self.state[kernel]["velocity"].lerp_(kernel.grad, 1 - MOMENTUM)
+                update = orthogonalised(kernel.grad.lerp(velocity, MOMENTUM).flatten(1).to(self.dtype))
+                adam_sized_rate = group["lr"] * 0.2 * math.sqrt(max(update.shape))
+                kernel.mul_(1 - group["lr"] * group["weight_decay"])
+                kernel.sub_(update.reshape(kernel.shape), alpha=adam_sized_rate)
 
 
 def make_optimizers(
@@ -125,11 +112,13 @@ class MovingAverage:
     def __init__(self, network: nn.Module, decay: float) -> None:
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
         self.decay = decay
-        self._averages, self._latest = (
-            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
-            for each in (self.network, network)
-        )
+        self._pairs = [
+            (average, latest)
+            for average, latest in zip(self.network.state_dict().values(), network.state_dict().values(), strict=True)
+            if average.is_floating_point()
+        ]
 
     def update(self, step: int) -> None:
         decay = self.decay * (1 - math.exp(-(step + 1) / 2000))
-        torch._foreach_lerp_(self._averages, self._latest, 1 - decay)
+        for average, latest in self._pairs:
+            average.lerp_(latest, 1 - decay)

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from spikedet.spec.weights import NO_EXPONENT, round_to_int8
 from spikedet.sw.nn.attention import DSSA
 from spikedet.sw.nn.layers import Aggregation
-from spikedet.sw.training.replay import ReplayedUpdate
 
 LEAST_GATED_EXPONENT = -10  # On a finer grid, float32 could not tell a tie at DSSA's gate from its neighbours.
 CLEARANCE = 0.25  # This much of a step keeps membranes off the threshold, where float rounding would decide the spike.
@@ -81,7 +80,6 @@ class WeightRounding:
     def __init__(self, network: nn.Module, frame: Tensor, divisor: float, bits: int = 8) -> None:
         self.synapses, self.bits = find_synapses(network, frame, divisor), bits
         self.steps: dict[str, Tensor] = {}
-        self._round = ReplayedUpdate(self.round)
 
     @torch.no_grad()
     def choose_steps(self) -> None:
@@ -115,17 +113,14 @@ class WeightRounding:
     def applied(self) -> Iterator[None]:
         """Round only inside the block. Gradients taken there then move the unrounded weights, straight through."""
         touched = [self.synapses[name] for name in self.steps]
-        tensors = [each.layer.weight.detach() for each in touched]
-        tensors += [each.norm.bias.detach() for each in touched if each.norm]
-        if not tensors:
-            yield
-            return
-        originals = torch._foreach_mul(tensors, 1)  # This copies them all at once.
-        self._round(tensors[0].device)
+        tensors = [each.layer.weight for each in touched] + [each.norm.bias for each in touched if each.norm]
+        originals = [tensor.detach().clone() for tensor in tensors]
+        self.round()
         try:
             yield
         finally:
-            torch._foreach_copy_(tensors, originals)
+            for tensor, original in zip(tensors, originals, strict=True):
+                tensor.detach().copy_(original)
 
     def _rounded(self, weights: Tensor, step: Tensor) -> Tensor:
         half = 2 ** (self.bits - 1)

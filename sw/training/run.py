@@ -112,9 +112,7 @@ def train(
             stack.enter_context(folder.held())
         earlier = folder.earlier_run(plan.description)
         fabric.launch()
-        recordable = not (plan.description.own_network or plan.framing.events)
-        task = task_type(plan.description.host)
-        trainer = Trainer(fabric, plan.network, plan.pictures(), task, plan.teacher, recordable=recordable)
+        trainer = Trainer(fabric, plan.network, plan.pictures(), task_type(plan.description.host), plan.teacher)
         choices = plan.choices(trainer.steps) | {"device": device, "precision": fabric.strategy.precision.precision}
         if fabric.is_global_zero:
             on_start(choices)

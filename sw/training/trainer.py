@@ -22,16 +22,11 @@ from spikedet.sw.training.checkpoint import Epoch
 from spikedet.sw.training.dead_channels import Thresholds
 from spikedet.sw.training.distillation import distillation_loss
 from spikedet.sw.training.optimizer import MovingAverage, apply_schedule, make_optimizers
-from spikedet.sw.training.replay import ReplayedPasses
 from spikedet.sw.training.rounding import WeightRounding
 from spikedet.sw.training.task_loss import task_loss
 
 GRADIENT_LIMIT = 10.0
 FEWEST_BATCHES, MOST_BATCHES = 8, 64  # Batch-norm statistics are measured on this many.
-
-
-def _placed(network: nn.Module, fabric: Fabric) -> nn.Module:
-    return fabric.to_device(network.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
 
 
 class Trainer:
@@ -42,34 +37,23 @@ class Trainer:
     """
 
     def __init__(
-        self,
-        fabric: Fabric,
-        network: nn.Module,
-        pictures: Pictures,
-        task: type[Task],
-        teacher: nn.Module | None = None,
-        *,
-        recordable: bool = False,
+        self, fabric: Fabric, network: nn.Module, pictures: Pictures, task: type[Task], teacher: nn.Module | None = None
     ) -> None:
-        """A `recordable` network runs the same kernels whatever its frames hold."""
         self.fabric, self.pictures, self.recipe, self.task = fabric, pictures, pictures.recipe, task
         self.batches = Batches(fabric, pictures)
         self.steps = self.batches.steps
 
-        self.network = _placed(network.train(), fabric)
+        self.network = fabric.to_device(network.train().to(memory_format=torch.channels_last))  # type: ignore[call-overload]
         mixed = fabric.strategy.precision.precision == "bf16-mixed"
         optimizers = make_optimizers(self.network, self.recipe, torch.bfloat16 if mixed else torch.float32)
         self.model, *self.optimizers = fabric.setup(self.network, *optimizers)
         self.average = MovingAverage(self.network, self.recipe.ema_decay)
-        self.teacher = None if teacher is None else _placed(teacher.eval(), fabric)
+        self.teacher = None if teacher is None else fabric.to_device(teacher).eval()
         budget = SpikeBudget(self.recipe.spike_budget, self.steps * self.batches.passes).to(fabric.device)
         self.budget = budget if self.recipe.budgeted else None
         self.rounding, self.average_rounding = self._rounding(self.network), self._rounding(self.average.network)
         self.average_rounding.steps = self.rounding.steps
         self.thresholds = Thresholds(self.network, self.recipe.highest_threshold)
-        self.parameters = list(self.network.parameters())
-        replays = recordable and fabric.device.type == "cuda" and fabric.world_size == 1
-        self.replayed = ReplayedPasses(self._forward, fabric.backward) if replays else None
 
     def run_epoch(self, epoch: int, progress: Progress = no_progress) -> Epoch:
         started = time.monotonic()
@@ -81,7 +65,6 @@ class Trainer:
         for step in steps:
             if step == self.batches.settling_step:
                 self._start_settling()
-                batches = self.batches.of_steps(range(step, steps.stop))
             with self.rounding.applied():
                 for part in range(passes):
                     with self.fabric.no_backward_sync(self.model, enabled=part < passes - 1):
@@ -91,7 +74,7 @@ class Trainer:
             progress("Training", step + 1, self.steps)
         means: Any = self.fabric.all_reduce({name: torch.stack(each).mean() for name, each in terms.items()})
         means = {name: float(mean) for name, mean in means.items()}
-        if not nn.utils.get_total_norm(self.parameters).isfinite():
+        if not all(weights.isfinite().all() for weights in self.network.parameters()):
             raise SpikedetError(f"Training diverged in epoch {epoch + 1}. Start again with a lower learning_rate.")
         if steps.stop <= self.batches.settling_step:
             self._measure_statistics(steps.stop, len(steps) // 8)
@@ -100,43 +83,31 @@ class Trainer:
 
     def learn(self, frames: Tensor, targets: Any, number: int) -> dict[str, Tensor]:
         """Make one forward and backward pass, which is the run's `number`th."""
-        step = number // self.batches.passes
-        mode = step >= self.batches.settling_step, self._free_rate
-        outputs, added = self.replayed(frames, mode) if self.replayed else self._forward(frames)
-        last_epoch = step >= self.steps - self.pictures.steps_per_epoch
-        spikes = added.pop("spikes", None)
-        terms = task_loss(self.task, self.recipe, outputs, targets, frames.shape[2], last_epoch) | added
+        free_rate = min(FREE_RATE, self.budget.budget / 5) if self.budget else 0
+        with count_spikes(self.network, free_rate) if self.budget else nullcontext() as count:
+            outputs = self.model(frames)
+        last_epoch = number // self.batches.passes >= self.steps - self.pictures.steps_per_epoch
+        terms = task_loss(self.task, self.recipe, outputs, targets, frames.shape[2], last_epoch)
+        if self.teacher is not None:
+            with torch.no_grad(), self.fabric.autocast():
+                taught = self.teacher(frames)
+            terms["teacher"] = self.recipe.distillation * distillation_loss(outputs, taught)
         loss = torch.stack(list(terms.values())).sum()
-        if self.budget and self.batches.shows_whole_frames(step):
-            loss = loss + self.budget.integral * spikes  # Frames are quieter, and would mislead it.
-        elif self.budget:
-            terms["spikes"] = spikes
-            loss = loss + self.budget(spikes, number)
+        if self.budget and count and self.batches.shows_whole_frames(number // self.batches.passes):
+            loss = loss + self.budget.integral * count.per_synapse  # Frames are quieter, and would mislead it.
+        elif self.budget and count:
+            terms["spikes"] = count.per_synapse
+            loss = loss + self.budget(terms["spikes"], number)
         # The paper's learning rates go with a loss that is summed over the batch.
         self.fabric.backward(loss * self.recipe.batch / self.batches.passes)
         return {name: term.detach() for name, term in terms.items()}
 
-    def _forward(self, frames: Tensor) -> tuple[Any, dict[str, Any]]:
-        """Give the network's outputs, with its spikes for each synapse and its teacher's loss if those are wanted."""
-        with count_spikes(self.network, self._free_rate) if self.budget else nullcontext() as count:
-            outputs = self.model(frames)
-        added = {"spikes": count.per_synapse} if count else {}
-        if self.teacher is not None:
-            with torch.no_grad(), self.fabric.autocast():
-                taught = self.teacher(frames)
-            added["teacher"] = self.recipe.distillation * distillation_loss(outputs, taught)
-        return outputs, added
-
-    @property
-    def _free_rate(self) -> float:
-        return min(FREE_RATE, self.budget.budget / 5) if self.budget else 0
-
     def update(self, step: int) -> None:
-        nn.utils.clip_grad_norm_(self.parameters, GRADIENT_LIMIT)
+        nn.utils.clip_grad_norm_(self.network.parameters(), GRADIENT_LIMIT)
         for optimizer in self.optimizers:
             apply_schedule(optimizer, self.recipe, step, self.steps)
             optimizer.step()
-            optimizer.zero_grad(set_to_none=False)  # Recorded kernels find the gradients where they were.
+            optimizer.zero_grad()
         self.thresholds.hold()
         self.average.update(step)
 

@@ -11,7 +11,7 @@ def test_orthogonalising_approaches_the_polar_factor(shape):
     torch.manual_seed(0)
     matrix = torch.randn(shape) * 1e-3
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    assert torch.linalg.matrix_norm(orthogonalised(matrix[None])[0] - left @ right, 2) < 0.35
+    assert torch.linalg.matrix_norm(orthogonalised(matrix) - left @ right, 2) < 0.35
 
 
 @pytest.mark.parametrize("preset", PRESETS)
