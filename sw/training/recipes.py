@@ -176,8 +176,7 @@ _SDA_DETECTOR: dict[str, Any] = _PAPER_BACKBONE | {"weight_decay": 0, "zoom": 0.
 
 PRESETS: dict[str, dict[str, Any]] = {
     "laptop": _LAPTOP | {"least_epoch": 1200},
-    "ships": _LAPTOP
-    | {"model": "p", "native": True, "overhead": True, "spike_budget": 0.16, "epochs": 100, "plain_epochs": 15},
+    "ships": _LAPTOP | {"model": "p", "native": True, "overhead": True, "spike_budget": 0.165, "epochs": 130},
     "coco": {"copy_paste": 0.15},
     "ssdd": _PAPER_OVERHEAD | {"learning_rate": 0.02},
     "nwpu": _PAPER_OVERHEAD | {"learning_rate": 0.0007, "batch": 32, "size": 1024, "weight_decay": 0.0005},

@@ -102,8 +102,7 @@ def assign(cells: Cells, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
     chosen = torch.zeros_like(table, dtype=torch.bool).scatter_(1, best, True)[group, cell]
     places = cells.scores.shape[0] * cells.scores.shape[1]
     chosen &= overlap == largest(overlap * chosen, image * inside.shape[1] + cell, places)
-    kept = chosen.nonzero()[:, 0]
-    box, cell, group, overlap, alignment = (each[kept] for each in (box, cell, group, overlap, alignment))
+    box, cell, group, overlap, alignment = (each[chosen] for each in (box, cell, group, overlap, alignment))
     return box, cell, alignment / largest(alignment, group, groups) * largest(overlap, group, groups)
 
 

@@ -12,7 +12,7 @@ PRETRAINED = files("spikedet.sw") / "pretrained"
 
 def test_the_shipped_checkpoint_is_a_whole_run_of_the_documented_preset():
     description = Checkpoint.load(PRETRAINED / "ssdd.safetensors").description
-    assert description.recipe == make_recipe("ships")
+    assert description.recipe == make_recipe("ships", highest_threshold=0)
     assert len(description.history) == description.recipe.epochs
 
 
