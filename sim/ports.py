@@ -54,8 +54,6 @@ def frame_for(port: Port, inputs: Mapping[str, Floats]) -> Floats:
     if port.channels_last:
         frame = np.ascontiguousarray(port.frame_shape.from_model(frame.reshape(port.shape)))
     planes = frame.reshape(port.tensor.channels, port.tensor.height, port.tensor.width)
-    if port.holds_frame:
-        _refuse_misfit(port, planes)
     return _with_ties_settled(port, planes).reshape(frame.shape) if port.tie_origin else frame
 
 
@@ -66,8 +64,11 @@ def _with_ties_settled(port: Port, planes: Floats) -> Floats:
         return (np.rint(planes / scale + shift) - shift) * scale
 
 
-def _refuse_misfit(port: Port, planes: Floats) -> None:
+def refuse_misfit(port: Port, frame: Floats) -> None:
     """Refuse a frame that the encoding would plainly ruin, by clipping much of it or by leaving it a few levels."""
+    if not port.holds_frame:
+        return
+    planes = frame.reshape(port.tensor.channels, port.tensor.height, port.tensor.width)
     scale, zero, ceiling = _per_plane(port.scale), _per_plane(port.zero), port.tensor.ceiling
     ends = np.stack([planes.min(axis=(1, 2), keepdims=True), planes.max(axis=(1, 2), keepdims=True)]).astype(float)
     levels = ends / scale + zero
@@ -96,7 +97,10 @@ def refuse_nan(port: Port, found: bool) -> None:
 
 
 def encode_inputs(network: Network, inputs: Mapping[str, Floats]) -> dict[Tensor, Values]:
-    return {port.tensor: encode(port, frame_for(port, inputs)) for port in network.inputs}
+    frames = {port: frame_for(port, inputs) for port in network.inputs}
+    for port, frame in frames.items():
+        refuse_misfit(port, frame)
+    return {port.tensor: encode(port, frame) for port, frame in frames.items()}
 
 
 def takes_plain_pixels(network: Network) -> bool:

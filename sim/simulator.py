@@ -122,7 +122,7 @@ class Simulator:
         self._tensors.begin_frame(trace)
         self._plan.run()
         for each in self._inputs:
-            ports.refuse_nan(each.port, each.met_nan)
+            each.check()
 
         tally, cycles = reduce(np.add, self._tallies), self._scans.position_cycles
         columns, lanewise_ops = self._activity.counts(tally[: self._activity.tally_length])

@@ -91,8 +91,8 @@ class Value:
         """Convert the numbers to floats."""
         return Real(self.builder, self.builder.emitter.sitofp(self.node, _float32(self.lanes)))
 
-    def maximum(self, other: Value | int) -> Value:
-        return self._intrinsic("smax", self.type, self.like(other))
+    def maximum(self, other: Value | int, signed: bool = True) -> Value:
+        return self._intrinsic("smax" if signed else "umax", self.type, self.like(other))
 
     def minimum(self, other: Value | int, signed: bool = True) -> Value:
         return self._intrinsic("smin" if signed else "umin", self.type, self.like(other))
@@ -106,7 +106,7 @@ class Value:
         return self.builder.emit("bitcast", flags.node, integer(self.lanes or 1)).resize(64)
 
     def reduce(self, operation: str) -> Value:
-        """Combine all lanes into one number, by `add`, `or` or `smax`."""
+        """Combine all lanes into one number, by `add`, `or`, `smax` or `umax`."""
         return self._intrinsic(f"vector.reduce.{operation}", integer(self.bits))
 
     def where(self, condition: Value, otherwise: Value | int) -> Value:
@@ -153,6 +153,10 @@ class Real:
         self.builder, self.node, self.type = builder, node, node.type
 
     __add__, __sub__, __mul__, __truediv__ = map(_real_operator, ("fadd", "fsub", "fmul", "fdiv"))
+
+    def as_integers(self) -> Value:
+        """Reinterpret the same bits as integers. Those of floats without a sign are in the floats' own order."""
+        return self.builder.emit("bitcast", self.node, integer(32, getattr(self.type, "count", None)))
 
     def floor_within(self, ceiling: Value) -> Value:
         """Round down to integers from 0 to `ceiling`, whose type they take. NaN gives 0."""

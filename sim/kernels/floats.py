@@ -14,6 +14,7 @@ from spikedet.sim.kernels.plan import Band, Word
 ENCODE_LANES = 16
 DECODE_LANES = 8
 BAND_BYTES = 2**14
+FINDINGS = ("nan", "clipped", "large")  # A large value is more than `few_levels` from zero.
 
 
 class Planes(NamedTuple, Generic[Word]):
@@ -34,15 +35,17 @@ def encode(
     exchange: Value,
     planes: Planes[Value],
     ceiling: Value,
+    few_levels: Value,
     stage: Value,
     tally: Value,
     *,
     value_bytes: int,
     interleaved: int,
 ) -> None:
-    """`exchange` holds the frame's address, and then a word that is set on meeting NaN."""
+    """`exchange` holds the frame's address, and then a word for each of `FINDINGS`, which is set on meeting it."""
     builder, pixels, frame = band.builder, band.rows * planes.width, exchange.load()
-    pixel_bytes, nan = planes.channels * value_bytes, Variable(builder.constant(0, 32, ENCODE_LANES))
+    pixel_bytes = planes.channels * value_bytes
+    largest, highest = (Variable(builder.constant(0, 32, ENCODE_LANES)) for _ in range(2))
     for group in builder.range(planes.channels, interleaved or 1):
         members = [group + member for member in range(interleaved or 1)]
         tallies = [[Variable(builder.constant(0, 32, ENCODE_LANES)) for _ in range(2)] for _ in members]
@@ -51,9 +54,12 @@ def encode(
             for channel, counts in zip(members, tallies, strict=True):
                 address = frame + ((channel * planes.height + band.first) * planes.width + first) * 4
                 bits = _load_floats(address, pixels - first, inside)
-                nan.set(nan.maximum(bits & 2**31 - 1))
                 scale, offset = _constants(planes, channel, ENCODE_LANES)
-                values = (bits.as_floats() / scale + offset).floor_within(bits.like(ceiling))
+                scaled = bits.as_floats() / scale
+                level = scaled + offset
+                largest.set(largest.maximum(scaled.as_integers() & 2**31 - 1))
+                highest.set(highest.maximum(level.as_integers(), signed=False))  # A negative level is then highest.
+                values = level.floor_within(bits.like(ceiling))
                 digits.append([(values >> 8 * byte).resize(8) for byte in range(value_bytes)])
                 add_each(counts, (each.where(inside, 0) for each in spikes_and_nonzeros(digits[-1])))
             destination = band.scratch + stage + first * pixel_bytes + group
@@ -68,8 +74,15 @@ def encode(
         for channel, counts in zip(members, tallies, strict=True):
             for index, count in enumerate(counts):
                 (band.scratch + tally + (planes.channels * index + channel) * 8).increase(count.reduce("add"))
-    with builder.when(nan.reduce("smax") > int(np.float32(np.inf).view(np.int32))):
-        (exchange + 8).store(builder.constant(1))
+    magnitude = largest.reduce("smax")
+    found = {
+        "nan": magnitude > int(np.float32(np.inf).view(np.int32)),
+        "clipped": highest.reduce("umax").resize(64) >= (ceiling + 1).to_floats().as_integers(),
+        "large": magnitude > few_levels.to_floats().as_integers(),
+    }
+    for number, name in enumerate(FINDINGS, 1):
+        with builder.when(found[name]):
+            (exchange + 8 * number).store(builder.constant(1))
 
 
 def _load_floats(address: Value, left: Value, inside: Value) -> Value:

@@ -2,6 +2,7 @@
 
 import ctypes
 from ctypes import c_char_p, c_float, c_uint32, c_void_p
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -170,6 +171,14 @@ def test_state_goes_from_frame_to_frame_until_it_is_forgotten(host_for, tmp_path
             assert [host.library.output(number, c) for c in range(expected.size)] == expected.ravel().tolist()
         assert expected.any()
         host.library.spikedet_forget(host.session)
+
+
+def test_a_program_for_dark_images_saturates_the_bright_pixels_of_its_table():
+    program = detector()
+    dark = replace(program.network.inputs[0], scale=np.float32([1 / 1020]), holds_frame=True)
+    program = replace(program, network=replace(program.network, inputs=(dark,)))
+    (described,) = describe_program(program, host_of(program))["inputs"]
+    assert described["from_pixel"] == [min(4 * pixel, 255) for pixel in range(256)]
 
 
 def test_mistakes_have_their_own_codes(host_for):

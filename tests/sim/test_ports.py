@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from onnx import parser
 
 from spikedet.sim import ports
-from spikedet.spec.network import Network, Port, Tensor
+from spikedet.sim.simulator import Simulator
+from spikedet.spec.network import Layer, Network, Port, Tensor, Term
 from spikedet.support.errors import SpikedetError
+from tests.hw.programs import TINY, program_for
 
 TENSOR = Tensor("t", 1, 3, 2, 300)
 PORT = Port("x", (1, 2, 1, 3), TENSOR, np.float32([0.5, -2]), np.float32([0, 10]))
@@ -61,6 +65,22 @@ def frame_port(scale, zero=0):
     return Port("x", (1, 1, 8, 8), Tensor("x", 8, 8, 1, 255), np.float32([scale]), np.float32([zero]), holds_frame=True)
 
 
+def copying(port):
+    channels = port.tensor.channels
+    copy = replace(port, name="y", tensor=replace(port.tensor, name="y"))
+    zeros = np.zeros(channels, np.uint8)
+    term = Term(port.tensor, np.ones((channels, 1, 1, 1), np.int8), zeros, groups=channels)
+    return Network((port,), (Layer("y", copy.tensor, port.shape[2:], (term,), zeros.astype(np.int64), zeros),), (copy,))
+
+
+def on_the_host(port, frame):
+    return ports.encode_inputs(copying(port), {"x": frame})[port.tensor]
+
+
+def in_the_simulator(port, frame):
+    return Simulator(program_for(copying(port), TINY), threads=2).run({"x": frame}, trace=True).tensors[port.tensor]
+
+
 RAMP = np.linspace(0, 1, 64, dtype=np.float32).reshape(1, 1, 8, 8)
 
 
@@ -76,9 +96,10 @@ RAMP = np.linspace(0, 1, 64, dtype=np.float32).reshape(1, 1, 8, 8)
         (frame_port(1, 103.53), RAMP),
     ],
 )
-def test_a_frame_plainly_outside_the_encoding_is_refused(port, frame):
+@pytest.mark.parametrize("encode", [on_the_host, in_the_simulator])
+def test_a_frame_plainly_outside_the_encoding_is_refused(port, frame, encode):
     with pytest.raises(SpikedetError, match=r"holds values from .* compiled for .* --calibrate"):
-        ports.frame_for(port, {"x": frame})
+        encode(port, frame)
 
 
 @pytest.mark.parametrize(
@@ -90,10 +111,11 @@ def test_a_frame_plainly_outside_the_encoding_is_refused(port, frame):
         (PORT, np.full(PORT.shape, 1e6)),  # The graph itself clips this one.
     ],
 )
-def test_a_frame_that_the_encoding_holds_well_is_taken(port, frame):
-    np.testing.assert_array_equal(ports.frame_for(port, {"x": frame}), frame)
+@pytest.mark.parametrize("encode", [on_the_host, in_the_simulator])
+def test_a_frame_that_the_encoding_holds_well_is_taken(port, frame, encode):
+    np.testing.assert_array_equal(encode(port, frame), ports.encode(port, frame))
 
 
 def test_a_range_that_starts_at_zero_has_no_minus_sign():
     with pytest.raises(SpikedetError, match="compiled for 0 to 1 in steps"):
-        ports.frame_for(frame_port(1 / 255), {"x": 255 * RAMP})
+        on_the_host(frame_port(1 / 255), 255 * RAMP)

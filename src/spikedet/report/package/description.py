@@ -95,9 +95,7 @@ def _from_pixel(port: Port, preprocessing: Preprocessing) -> list[int]:
     if tuple(port.frame_shape) != (tensor.channels, tensor.height, tensor.width):
         return []
     ramp = to_frame(np.arange(256, dtype=np.uint8)[None, :, None].repeat(tensor.channels, axis=2), preprocessing)
-    # A tensor of another name is not held to be a frame, which could be refused for its range.
-    row = replace(tensor, name=f"{port.name} ramp", height=1, width=256)
-    narrow = replace(port, shape=ramp.shape, tensor=row, channels_last=False)
+    narrow = replace(port, shape=ramp.shape, tensor=replace(tensor, height=1, width=256), channels_last=False)
     return encode(narrow, frame_for(narrow, {port.name: ramp}))[0].T.ravel().tolist()
 
 
