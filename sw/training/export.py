@@ -40,12 +40,12 @@ def export(
     `network` is the module for a checkpoint of your own network. A module from `load_checkpoint` is exported as its
     checkpoint would be. Any other module has no description of its head, so `run` gives its raw outputs.
     """
-    _check_sides(size)
     if isinstance(checkpoint, nn.Module):
         if description := description_of(checkpoint):
             return export_network(checkpoint, description, output, size)
         if size is None:
             raise SpikedetError("To export a module, give `size=(height, width)`.")
+        _check_sides(size)
         return _write(
             checkpoint, (_input_channels(checkpoint, size), *size), Host(preprocessing=Preprocessing()), output
         )

@@ -10,7 +10,7 @@ from spikedet.sw.nn.front_ends import EventDetector
 from spikedet.sw.training.checkpoint import Checkpoint
 from spikedet.sw.training.events import adapted
 from spikedet.sw.training.framing import Framing
-from spikedet.sw.training.recipes import PRESETS, Architecture, Recipe, task_of_preset
+from spikedet.sw.training.recipes import PRESETS, Architecture, Recipe, make_recipe, task_of_preset
 
 BUDGET_KEYS = {"spike_budget", "cycle_budget", "energy_budget"}
 
@@ -34,8 +34,9 @@ def inherited_keys(start: Checkpoint | None, preset: str, changes: dict[str, Any
         kept |= events.model_dump(include={"front_end", "slices", "coarse_slices", "slots"})
         kept |= start.description.recipe.model_dump(include={"frames", "mask", "leak", "learned_thresholds"})
         kept["window_ms"] = events.window_us / 1000
+    wanted = make_recipe(preset, **kept | changes)
     for key in ("model", "width", "attention", "channels"):
-        if str(changes.get(key, kept[key])).removesuffix(".0") != str(kept[key]).removesuffix(".0"):
+        if getattr(wanted, key) != kept[key]:
             raise SpikedetError(f"{start.path} has {key} {kept[key]}, not {changes[key]}. Leave `{key}` out.")
     return kept
 

@@ -9,6 +9,7 @@ from torch import nn
 import spikedet
 from spikedet.cli import main
 from spikedet.nn import replace_neurons
+from spikedet.support.errors import SpikedetError
 from spikedet.sw.training.checkpoint import Checkpoint
 from spikedet.sw.training.distillation import distillation_loss
 from spikedet.sw.training.initial_weights import inherited_keys
@@ -35,6 +36,13 @@ def test_fine_tuning_keeps_the_budget_unless_another_is_given(trained):
     assert inherited_keys(start, "laptop", {})["spike_budget"] == 0.3
     for preset, changes in [("ships", {}), ("laptop", {"cycle_budget": 1e6}), ("laptop", {"neuron": "relu"})]:
         assert "spike_budget" not in inherited_keys(start, preset, changes)
+
+
+def test_fine_tuning_takes_the_checkpoints_own_layout_in_any_spelling(trained):
+    start = Checkpoint.load(trained.checkpoint)
+    assert inherited_keys(start, "laptop", {"attention": "DSSA", "width": "1.00"})["attention"] == "full"
+    with pytest.raises(SpikedetError, match=r"has width 1(\.0)?, not 0\.5"):
+        inherited_keys(start, "laptop", {"width": "0.5"})
 
 
 def test_a_result_shows_itself_and_its_module_loads(trained):
