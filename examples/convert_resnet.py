@@ -21,9 +21,9 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
 parser.add_argument("-o", "--output", type=Path, required=True)
 parser.add_argument("--classes", type=int, default=10, help="how many DATA has")
-parser.add_argument("--relu-epochs", type=int, default=2)
+parser.add_argument("--relu-epochs", type=int, default=8)
 parser.add_argument("--epochs", type=int, default=8, help="after the conversion")
-parser.add_argument("--spike-budget", type=float, default=0.55)
+parser.add_argument("--spike-budget", type=float, default=0.65)
 parser.add_argument("--weight-bits", type=int, default=4)
 arguments = parser.parse_args()
 
@@ -48,17 +48,17 @@ frames = torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2) / 255
 spiking = convert_relu(resnet.cpu(), frames, window=4, mean=mean, std=std)
 
 recipe |= {"epochs": arguments.epochs}
-twin = spikedet.train(arguments.data, arguments.output / "twin", model=nn.Sequential(Normalise(), resnet), **recipe)
-print(f"ReLU, trained for as long as TE-LIF: top-1 {100 * twin.scores['top1']:.1f}")
-
 # Thresholds have far to move, and `gain` multiplies their learning rate.
-recipe |= {"spike_budget": arguments.spike_budget, "gain": 15}
+lean = {"spike_budget": arguments.spike_budget, "gain": 15}
 # On small images the last layers wait for their weights, and narrow weights arrive sooner.
-recipe |= {"weight_bits": arguments.weight_bits}
-trained = spikedet.train(arguments.data, arguments.output / "telif", model=spiking, **recipe)
+lean |= {"weight_bits": arguments.weight_bits}
+trained = spikedet.train(arguments.data, arguments.output / "telif", model=spiking, **recipe, **lean)
 program = spikedet.compile(trained.onnx, arguments.output / "model.spk").program
 scored = spikedet.eval(program, arguments.data).to_json()
 print(
     f"TE-LIF, compiled: top-1 {100 * scored['top1']:.1f}, {scored['ac_ops'] / scored['dense_macs']:.2f} accumulates "
     f"a MAC, {scored['cycles']:,.0f} cycles against {scored['dense_macs'] / program.target.lanes:,.0f} on a dense array"
 )
+
+twin = spikedet.train(arguments.data, arguments.output / "twin", model=nn.Sequential(Normalise(), resnet), **recipe)
+print(f"ReLU, trained for as long as TE-LIF: top-1 {100 * twin.scores['top1']:.1f}")
